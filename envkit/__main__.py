@@ -5,9 +5,10 @@ import sys
 
 
 def main() -> None:
-    # An active `target` environment puts another Python's packages ahead of envkit's own.
+    # A `target` environment or a module puts another Python's packages ahead of envkit's own.
+    foreign = set(map(os.path.abspath, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
     active = os.environ.get("ENVKIT_ACTIVE")
-    sys.path[:] = [folder for folder in sys.path if folder != active]
+    sys.path[:] = sorted((each for each in sys.path if each != active), key=foreign.__contains__)
 
     from envkit.cli.app import run
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 import tempfile
@@ -10,8 +11,20 @@ from hypothesis import settings
 from simulated_driver import build_simulated_driver
 from support import Account, need
 
+pytest_plugins = ["installed", "schedulers", "module_systems"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a large environment or a scheduler stay in one process, and start first."""
+    groups = ("real", "cluster")
+    for item in items:
+        if item.path.parent.name in groups:
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+    items.sort(key=lambda item: item.path.parent.name not in groups)
 
 
 @pytest.fixture(scope="session")
@@ -58,7 +71,8 @@ def registry(running_registry):
 def lab_variables(public, running_registry):
     matrix = public / "lab/matrix.toml"
     matrix.parent.mkdir()
-    matrix.write_text(tiny.MATRIX)
+    probe = shutil.copy(tiny.PROBE, matrix.parent)
+    matrix.write_text(tiny.MATRIX.replace(str(tiny.PROBE), probe))
     variables = {
         "ENVKIT_MATRIX": matrix,
         "PIP_INDEX_URL": f"{running_registry.address}/simple",
@@ -77,6 +91,19 @@ def member(account, lab_variables, registry):
     account.variables |= lab_variables | {"SCRATCH": account.scratch}
     registry.requests.clear()
     return account
+
+
+@pytest.fixture(scope="session")
+def colleague(public, from_wheel, lab_variables):
+    """Makes accounts like `member`'s, for an unprivileged user."""
+
+    def colleague(name):
+        user = "nobody" if os.geteuid() == 0 else None
+        account = Account(public / name, from_wheel, user, dict(lab_variables))
+        account.variables |= {"SCRATCH": account.scratch, "PATH": "/usr/bin:/bin", "USER": user}
+        return account
+
+    return colleague
 
 
 @pytest.fixture

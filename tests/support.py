@@ -4,8 +4,10 @@ import json
 import os
 import pwd
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,13 +23,22 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
-def need(program):
-    return shutil.which(program) or unavailable(f"{program} is not installed")
+def need(program, path=None):
+    return shutil.which(program, path=path) or unavailable(f"{program} is not installed")
 
 
 def need_root():
     if os.geteuid() != 0:
         unavailable("switching users and mounting need root")
+
+
+def wait_until(condition, seconds=120):
+    """Returns the condition's value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.2)
+    return value
 
 
 def files_under(folder):
@@ -40,6 +51,8 @@ class Account:
     command: list = field(default_factory=lambda: [sys.executable, "-P", "-m", "envkit"])
     user: str | None = None
     variables: dict = field(default_factory=dict)
+    network: int | None = None
+    """A process whose network namespace the commands run in."""
 
     def __post_init__(self):
         self.home, self.scratch = self.folder / "home", self.folder / "scratch"
@@ -50,6 +63,8 @@ class Account:
 
     def options(self, **variables):
         usual = {"HOME": self.home, "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
+        # Whatever cluster the tests run on, they see only those that they start.
+        usual["ENVKIT_SITE"] = "local"
         merged = usual | self.variables | variables
         options = {
             "env": {name: str(value) for name, value in merged.items() if value is not None},
@@ -57,14 +72,22 @@ class Account:
             "text": True,
             "stdin": subprocess.DEVNULL,
         }
-        if self.user:
+        if self.user and not self.network:
             group = pwd.getpwnam(self.user).pw_gid
             options |= {"user": self.user, "group": group, "extra_groups": []}
         return options
 
+    def words(self, command):
+        entering = []
+        if self.network:
+            user = pwd.getpwnam(self.user or "root")
+            ids = [f"--setuid={user.pw_uid}", f"--setgid={user.pw_gid}"]
+            entering = [shutil.which("nsenter"), f"--target={self.network}", "--net", *ids]
+        return list(map(str, [*entering, *command]))
+
     def run(self, *command, status=0, **variables):
         done = subprocess.run(
-            list(map(str, command)), capture_output=True, timeout=900, **self.options(**variables)
+            self.words(command), capture_output=True, timeout=900, **self.options(**variables)
         )
         assert done.returncode == status, f"{done.returncode}\n{done.stdout}\n{done.stderr}"
         return done
@@ -75,12 +98,19 @@ class Account:
         return done
 
     def json(self, *arguments, **keywords):
-        return json.loads(self.envkit(*arguments, "--json", **keywords).stdout)
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        done = self.envkit(*arguments[:end], "--json", *arguments[end:], **keywords)
+        return json.loads(done.stdout)
 
     def start(self, *arguments):
-        command = list(map(str, [*self.command, *arguments]))
+        command = self.words([*self.command, *arguments])
         return subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **self.options()
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            # A shell that put the tests in the background has told them to ignore Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            **self.options(),
         )
 
     def findings(self, *arguments, **keywords):

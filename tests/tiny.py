@@ -56,6 +56,30 @@ cudnn = "8.0.4"
 native = [60, 70]
 ptx = [70]
 sonames = ["libtinycuda.so.1", "libtinyblas.so.1"]
+
+[stack.named]
+cuda = "11.0"
+cudnn = "8.6.0"
+cudnn_native = [60, 70]
+
+# For the choice among a site's modules: it wants CUDA's own sonames, and no registry has them.
+[[release]]
+framework = "tiny"
+version = "1.0.0"
+label = "site"
+pythons = ["{PYTHON}"]
+python = "{PYTHON}"
+glibc = "2.17"
+pins = ["helper"]
+
+[release.gpu]
+package = "tiny"
+stack = "named"
+cuda = "11.0"
+cudnn = "8.0.4"
+native = [60, 70]
+ptx = [70]
+sonames = ["libcudart.so.11.0", "libcusolver.so.10", "libcudnn.so.8"]
 """
 
 

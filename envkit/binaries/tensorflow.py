@@ -9,6 +9,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from email.message import Message
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
@@ -79,18 +80,29 @@ def read_installed(record: Path) -> BuildFacts:
     return _read([record.parent.parent / file for file in files if _is_wanted(file)])
 
 
+def read_folder(site_packages: Path, package: str, version: str) -> BuildFacts | None:
+    """A build that another tool installed. None if its libraries are not where a wheel has them."""
+    places = ("*.so*", "python/*.so", f"include/*/*/*/*/{_HEADER}", f"include/*/*/*/*/*/{_HEADER}")
+    files = [file for place in places for file in site_packages.glob(f"tensorflow*/{place}")]
+    metadata = email.message_from_string(f"Name: {package}\nVersion: {version}")
+    try:
+        return _read([file for file in files if _is_wanted(str(file))], metadata)
+    except (ValueError, ELFError):
+        return None
+
+
 def _is_wanted(name: str) -> bool:
     return bool(name.endswith((".dist-info/METADATA", f"/{_HEADER}")) or _CORE.search(name))
 
 
-def _read(files: list[Path]) -> BuildFacts:
+def _read(files: list[Path], metadata: Message | None = None) -> BuildFacts:
     # Some wheels hold the same library twice, as `.so` and `.so.1`.
     core = {file.name.split(".so")[0]: file for file in files if _CORE.search(str(file))}
     described = next((file for file in files if file.name == "METADATA"), None)
-    if not core or not described:
+    metadata = email.message_from_bytes(described.read_bytes()) if described else metadata
+    if not core or not metadata:
         raise ValueError("it has no TensorFlow libraries for Linux")
     libraries = [read_library(file) for file in core.values()]
-    metadata = email.message_from_bytes(described.read_bytes())
     headers = b"".join(file.read_bytes() for file in files if file.name == _HEADER)
     macros = dict(re.findall(r'#define TF_(\w+)_VERSION "([0-9.]+)"', headers.decode("latin-1")))
     native = sum((library.native for library in libraries), Counter[int]())

@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+from itertools import takewhile
 from typing import Annotated, NoReturn
 
 import typer
@@ -14,8 +15,10 @@ from envkit.cli import (
     activate,
     clean,
     create,
+    dask,
     doctor,
     info,
+    job,
     keras,
     listing,
     lock,
@@ -23,6 +26,8 @@ from envkit.cli import (
     output,
     remove,
     run_command,
+    site,
+    watch,
 )
 from envkit.errors import EnvkitError, UsageError
 
@@ -39,12 +44,16 @@ app.command("create")(create.create)
 app.command("doctor")(doctor.doctor)
 app.command("activate")(activate.activate)
 app.command("run", context_settings={"allow_interspersed_args": False})(run_command.run)
+app.command("job")(job.job)
+app.command("watch")(watch.watch)
+app.command("dask")(dask.dask)
 app.command("list")(listing.list_environments)
 app.command("info")(info.info)
 app.command("remove")(remove.remove)
 app.command("clean")(clean.clean)
 app.command("lock")(lock.lock)
 app.add_typer(matrix.app, name="matrix")
+app.add_typer(site.app, name="site")
 app.add_typer(keras.app, name="keras")
 
 
@@ -83,7 +92,7 @@ def _prepare_process() -> None:
 def run() -> None:
     _prepare_process()
     arguments = sys.argv[1:]
-    own = [] if arguments[:1] == ["run"] else arguments
+    own = [] if arguments[:1] == ["run"] else [*takewhile("--".__ne__, arguments)]
     wants_json = "--json" in own
     # Unquoted and unset, `--prefix $SCRATCH` would take the next option for its folder.
     if "--prefix" in own:

@@ -1,11 +1,12 @@
 """Progress: bars on a terminal, plain lines in a log."""
 
 import contextlib
+import functools
 import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from envkit.cli import output
@@ -93,3 +94,21 @@ def showing_progress() -> Iterator[Progress]:
         yield bars
     finally:
         bars.stop()
+
+
+@contextlib.contextmanager
+def status_line(hint: str) -> Iterator[Callable[[str], None]]:
+    """One line that is redrawn on a terminal. A log gets a line when the text changes."""
+    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        from rich import console, text
+
+        started = time.monotonic()
+
+        def redraw(status: str) -> None:
+            minutes, seconds = divmod(int(time.monotonic() - started), 60)
+            line.update(text.Text(f"{status} [{minutes}:{seconds:02}; {hint}]"))
+
+        with console.Console(stderr=True).status("", spinner="line") as line:
+            yield redraw
+    else:
+        yield functools.lru_cache(maxsize=1)(output.note)

@@ -1,17 +1,12 @@
 """envkit doctor"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from envkit.cli import options, output
-
-if TYPE_CHECKING:
-    from envkit.doctor.finding import Finding
-    from envkit.envs.record import EnvRecord
-
-COLOURS = {"pass": "green", "warn": "yellow", "fail": "red", "skip": "blue"}
-INDENT = " " * 6
+from envkit.cli import job_options, options, output
+from envkit.cli.findings import conclusion, print_finding
+from envkit.errors import UsageError
 
 
 def doctor(
@@ -30,18 +25,83 @@ def doctor(
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Show the evidence for what passed too.")
     ] = False,
+    submit: Annotated[
+        bool, typer.Option("--submit", help="Run it on a GPU node, and wait for its report.")
+    ] = False,
+    all_gpu_types: Annotated[
+        bool, typer.Option("--all-gpu-types", help="Submit one job for each kind of GPU.")
+    ] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Submit, and do not wait.")] = False,
+    collect: Annotated[
+        bool, typer.Option("--collect", help="Wait for what --detach submitted, and show it.")
+    ] = False,
+    site: options.SiteOption = None,
+    gpu_type: job_options.GpuType = None,
+    time: job_options.Time = None,
+    memory: job_options.Memory = None,
+    partition: job_options.Partition = None,
+    qos: job_options.Qos = None,
+    account: job_options.Account = None,
+    directives: job_options.Directives = None,
     as_json: options.Json = False,
 ) -> None:
     """Check an environment, and train a small model on each GPU.
 
     Without NAME: the active environment, else your newest. Exits 1 if a check fails.
     """
-    from envkit.compat.choosing import require_known_gpus
-    from envkit.doctor.examine import examine
-    from envkit.envs import catalog
+    from envkit.jobs.request import Wishes
     from envkit.sites.node import require_linux_x86_64
 
     require_linux_x86_64()
+    submit = submit or all_gpu_types or detach
+    if submit and gpu and len(gpu) == 1 and not gpu_type:
+        gpu_type, gpu = gpu[0], None
+    wishes = Wishes(
+        gpu_type=gpu_type,
+        time=time,
+        memory=memory,
+        partition=partition,
+        qos=qos,
+        account=account,
+        directives=directives or (),
+    )
+    mistakes = (
+        (not submit and wishes != Wishes(), "A job's options need --submit."),
+        (submit and collect, "--collect fetches an earlier --submit, and starts none."),
+        (submit and (gpu or driver), "With --submit, the node tells its own GPU and driver."),
+        (all_gpu_types and gpu_type, "--all-gpu-types and --gpu-type exclude each other."),
+    )
+    if mistake := next((text for is_made, text in mistakes if is_made), None):
+        raise UsageError(mistake, "See `envkit doctor --help`.")
+    if not submit and not collect:
+        raise typer.Exit(_here(name, gpu, driver, quick, require_gpu, timeout, verbose, as_json))
+
+    from envkit.cli import visit
+
+    record = options.chosen_environment(name)
+    if collect:
+        raise typer.Exit(visit.collect_earlier(record, verbose, as_json))
+    on_node = [f"--timeout={timeout}", *["--quick"] * quick]
+    sent = visit.send(record, site, wishes, on_node, to_all_kinds=all_gpu_types)
+    if detach:
+        raise typer.Exit(visit.leave(record, sent, as_json))
+    raise typer.Exit(visit.wait_and_show(record, [sent], verbose, as_json))
+
+
+def _here(
+    name: str | None,
+    gpu: list[str] | None,
+    driver: str | None,
+    quick: bool,
+    require_gpu: bool,
+    timeout: int,
+    verbose: bool,
+    as_json: bool,
+) -> int:
+    from envkit.compat.choosing import require_known_gpus
+    from envkit.doctor.examine import examine, opened_case
+    from envkit.envs import catalog
+
     told = options.told_target(gpu, driver)
     require_known_gpus(told)
     found = catalog.active_or_newest() if name is None else (catalog.find(name), "as named")
@@ -50,61 +110,24 @@ def doctor(
     if found:
         which = "" if name else f", {found[1]}"
         tell(f"Checking {found[0].name}{which}\nENV = {found[0].path}")
-    findings = []
-    for finding in examine(
+    with opened_case(
         record,
         options.the_matrix(),
         told,
         quick=quick,
         require_gpu=require_gpu,
         training_seconds=timeout,
-    ):
-        findings.append(finding)
-        if not as_json:
-            _print_finding(finding, record, verbose)
-    is_ok = all(finding.status != "fail" for finding in findings)
+    ) as case:
+        for finding in examine(case):
+            if not as_json:
+                print_finding(finding, record, verbose)
+        node = case.node
+    is_ok = all(finding.status != "fail" for finding in case.findings)
     if as_json:
         environment = record and {"name": record.name, "path": record.path}
-        output.print_json({"ok": is_ok, "environment": environment, "findings": findings})
+        output.print_json(
+            {"ok": is_ok, "environment": environment, "findings": case.findings, "node": node}
+        )
     else:
-        output.say(f"\n{_conclusion(findings)}")
-    raise typer.Exit(0 if is_ok else 1)
-
-
-def _print_finding(finding: "Finding", record: "EnvRecord | None", verbose: bool) -> None:
-    status = finding.status
-    line = output.wrapped(finding.summary, INDENT)
-    is_library = status == "pass" and finding.id.startswith("library.")
-    if is_library and record:
-        line = _library_line(finding, record, verbose)
-    typer.echo(output.painted(status, COLOURS[status]) + line[len(status) :])
-    if finding.evidence and (status in ("warn", "fail") or (verbose and not is_library)):
-        typer.echo(output.wrapped(finding.evidence, INDENT + "  "))
-    if finding.fix:
-        # Never wrapped, so that it can be pasted.
-        typer.echo(f"{INDENT}  {'to run it' if status == 'skip' else 'fix'}: {finding.fix}")
-
-
-def _library_line(finding: "Finding", record: "EnvRecord", verbose: bool) -> str:
-    soname, version = finding.summary.split(" ", 1)
-    start = f"{INDENT}{soname:23} {version:10} ENV"
-    path = finding.evidence.removeprefix(str(record.path))
-    if len(start + path) > output.width() and not verbose and "/nvidia/" in path:
-        path = "/..." + path[path.rindex("/nvidia/") : path.rindex("/") + 1]
-    return start + path
-
-
-def _conclusion(findings: "list[Finding]") -> str:
-    failed, warned = (
-        sum(each.status == status for each in findings) for status in ("fail", "warn")
-    )
-    passed = [each.id for each in findings if each.status == "pass"]
-    gpus = sum(identity.startswith("training.gpu") for identity in passed)
-    if failed:
-        return f"{failed} check{'s' * (failed > 1)} failed."
-    lead = f"No check failed; {warned} warning{'s' * (warned > 1)}." if warned else "No faults."
-    if gpus:
-        return f"{lead} The model trained on {gpus} GPU{'s' * (gpus > 1)}."
-    if any(identity.startswith("library.") for identity in passed):
-        return f"{lead} The CUDA libraries load; nothing was run on a GPU."
-    return lead
+        output.say(f"\n{conclusion(case.findings)}")
+    return 0 if is_ok else 1

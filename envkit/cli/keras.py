@@ -59,6 +59,33 @@ def unlink(
     _show(keras_dir.unlink(copy_back=not no_copy, dry_run=dry_run), dry_run, as_json)
 
 
+@app.command()
+def prefetch(
+    datasets: Annotated[
+        list[str], typer.Argument(metavar="DATASET...", help="Like mnist or cifar10.")
+    ],
+    name: Annotated[
+        str | None,
+        typer.Option("--env", metavar="NAME", help="Whose Keras. Default: active, else newest."),
+    ] = None,
+    dry_run: options.DryRun = False,
+    as_json: options.Json = False,
+    yes: options.UnusedYes = False,
+) -> None:
+    """Fetch Keras data sets now, for jobs on nodes without a network."""
+    from envkit.cli.bars import Lines
+    from envkit.envs import prefetch as workflow
+
+    record = options.chosen_environment(name)
+    folder = workflow.datasets_folder(record, Lines(), dry_run=dry_run)
+    output.note(f"{'Would fetch' if dry_run else 'Fetching'} {', '.join(datasets)} into {folder}")
+    new = [] if dry_run else workflow.prefetch(record, datasets, folder)
+    if as_json:
+        output.print_json({"path": folder, "datasets": datasets, "fetched": new})
+    elif not dry_run:
+        output.say(f"Fetched {', '.join(p.name for p in new)}." if new else "It was all there.")
+
+
 def _show(change: "Change", dry_run: bool, as_json: bool) -> None:
     from envkit.envs.keras_dir import keras_dir
 

@@ -29,7 +29,13 @@ def lock(
     as_json: options.Json = False,
 ) -> None:
     """Generate the locks of matrix entries (for maintainers)."""
-    from envkit.locks.lock import current_lock, lock_path, stored_lock, write_lock
+    from envkit.locks.lock import (
+        current_lock,
+        lock_path,
+        require_installable,
+        stored_lock,
+        write_lock,
+    )
     from envkit.locks.resolve import resolve
     from envkit.registries.workspace import Workspace
     from envkit.sites.node import require_linux_x86_64
@@ -46,6 +52,7 @@ def lock(
     with tempfile.TemporaryDirectory(prefix="envkit-") as temporary:
         workspace = Workspace(Path(temporary, "cache"), Path(temporary))
         for build in builds:
+            require_installable(build)
             path = directory / build.name / "lock.toml" if directory else lock_path(build)
             if not dry_run:
                 require_linux_x86_64()

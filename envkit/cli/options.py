@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from envkit.compat.matrix import Matrix
     from envkit.compat.verdict import Target
     from envkit.envs.record import EnvRecord
+    from envkit.sites.profile import Site
 
 
 def the_matrix(files: list[Path] | None = None) -> "Matrix":
@@ -21,6 +22,15 @@ def the_matrix(files: list[Path] | None = None) -> "Matrix":
 
     from_variable = filter(None, os.environ.get("ENVKIT_MATRIX", "").split(os.pathsep))
     return load_matrix([*map(Path, from_variable), *(files or [])])
+
+
+def the_site(typed: str | None) -> "Site":
+    from envkit.sites.recognition import find_site
+
+    found = find_site(typed)
+    if typed is None and not found.site.is_generic:
+        note(f"Site: {found.site.title} ({found.reason})")
+    return found.site
 
 
 def told_target(gpus: list[str] | None, driver: str | None, glibc: str | None = None) -> "Target":
@@ -62,6 +72,12 @@ def _entry_names() -> list[str]:
     return sorted({name for build in builds for name in (build.name, build.family)})
 
 
+def _site_names() -> list[str]:
+    from envkit.sites.loading import shipped_names
+
+    return shipped_names()
+
+
 def _environment_names() -> list[str]:
     from envkit.envs.catalog import everything
 
@@ -93,8 +109,17 @@ PrefixOption = Annotated[
     typer.Option(
         "--prefix",
         metavar="DIR",
-        help="Scratch or group storage. Default: $ENVKIT_PREFIX, $SCRATCH, $OAK, $WORK, "
-        "then your data folder.",
+        help="Scratch or group storage. Default: $ENVKIT_PREFIX, the site's storage, "
+        "$SCRATCH, $OAK, $WORK, then your data folder.",
+    ),
+]
+SiteOption = Annotated[
+    str | None,
+    typer.Option(
+        "--site",
+        metavar="NAME|FILE",
+        autocompletion=_site_names,
+        help="The cluster's profile. Default: $ENVKIT_SITE, else the one recognised.",
     ),
 ]
 Gpus = Annotated[

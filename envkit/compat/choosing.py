@@ -1,12 +1,13 @@
 """Pick the entry to build for a target, or say why none will do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
 from envkit.compat.build import Build
 from envkit.compat.gpus import unknown_gpu_advice
 from envkit.compat.matrix import Matrix
-from envkit.compat.verdict import Level, Target, Verdict, fitting, judge
+from envkit.compat.verdict import Level, Target, Verdict, fitting, judge, judge_nodes
 from envkit.compat.versions import numbers, series
 from envkit.errors import EnvkitError, UsageError
 
@@ -23,8 +24,7 @@ class Choice:
 
 def newest_fitting(matrix: Matrix, typed: str, target: Target) -> Build:
     """With no entry that fits, the newest stands in, and its verdict tells why."""
-    candidates = matrix.candidates(typed)
-    return (fitting(candidates, target) or candidates)[-1]
+    return newest_for_nodes(matrix, typed, [target])
 
 
 def alternatives(matrix: Matrix, build: Build, target: Target) -> list[Build]:
@@ -64,17 +64,35 @@ def require_known_gpus(target: Target) -> None:
             raise UsageError(f"The GPU {gpu.name!r} is not known.", unknown_gpu_advice(gpu))
 
 
-def choose(matrix: Matrix, typed: str, target: Target, *, anyway: bool) -> Choice:
-    require_known_gpus(target)
-    candidates = matrix.candidates(typed)
-    build = newest_fitting(matrix, typed, target)
-    verdict = judge(build, target)
+def newest_for_nodes(matrix: Matrix, typed: str, nodes: Sequence[Target]) -> Build:
+    """The newest of those that run on the most kinds of node."""
+    return max(
+        reversed(matrix.candidates(typed)),
+        key=lambda build: sum(len(fitting([build], node)) for node in nodes),
+    )
+
+
+def advice_for_nodes(matrix: Matrix, build: Build, nodes: Sequence[Target]) -> str:
+    return advice(matrix, build, max(nodes, key=lambda n: len(alternatives(matrix, build, n))))
+
+
+def nodes_text(nodes: Sequence[Target]) -> str:
+    return "; ".join(dict.fromkeys(map(str, nodes)))
+
+
+def choose(
+    matrix: Matrix, typed: str | None, build: Build, nodes: Sequence[Target], *, anyway: bool
+) -> Choice:
+    """Judge the `build` that `typed` has led to, on the kinds of node that it may be sent to."""
+    candidates = matrix.candidates(typed) if typed else [build]
+    verdict = judge_nodes(build, nodes)
     if verdict.level == Level.FAILS and not anyway:
         raise EnvkitError(
-            f"{build.name} does not work with {target}. Nothing was downloaded.",
-            f"{advice(matrix, build, target)} To build it all the same, add --anyway.",
+            f"{build.name} does not work with {nodes_text(nodes)}. Nothing was downloaded.",
+            f"{advice_for_nodes(matrix, build, nodes)} To build it all the same, add --anyway.",
             "\n".join(verdict.deciding),
         )
-    plain = [b for b in fitting(candidates, target) if judge(b, target).level == Level.WORKS]
+    usable = [each for each in candidates if each.is_installable and each.name != build.name]
+    plain = [each for each in usable if judge_nodes(each, nodes).level == Level.WORKS]
     safer = plain[-1] if plain and verdict.level == Level.CAVEAT else None
     return Choice(build, verdict, was_picked=len(candidates) > 1, without_caveat=safer)

@@ -66,6 +66,18 @@ def judge(build: Build, target: Target) -> Verdict:
     return Verdict(tuple(sorted(reasons, key=lambda reason: -reason[0])))
 
 
+def judge_nodes(build: Build, nodes: Sequence[Target]) -> Verdict:
+    """A job can keep off the kinds of node that fail, so they are a caveat unless all do."""
+    verdicts = [judge(build, node) for node in nodes]
+    worst = Level.FAILS if all(each.level == Level.FAILS for each in verdicts) else Level.CAVEAT
+    reasons = dict.fromkeys(
+        (worst if level == Level.FAILS else level, text)
+        for verdict in verdicts
+        for level, text in verdict.reasons
+    )
+    return Verdict(tuple(sorted(reasons, key=lambda reason: -reason[0])))
+
+
 def fitting(builds: Iterable[Build], target: Target) -> list[Build]:
     """The entries that can be installed and do not fail, in the order given."""
     return [b for b in builds if b.is_installable and judge(b, target).level != Level.FAILS]

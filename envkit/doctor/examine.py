@@ -1,5 +1,6 @@
 """Run the checks in order: quick ones first, and each after those that it depends on."""
 
+import contextlib
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -26,7 +27,8 @@ CHECKS: dict[str, Check] = {
 }
 
 
-def examine(
+@contextlib.contextmanager
+def opened_case(
     record: EnvRecord | None,
     matrix: Matrix,
     told: Target,
@@ -34,14 +36,14 @@ def examine(
     quick: bool,
     require_gpu: bool,
     training_seconds: float,
-) -> Iterator[Finding]:
+) -> Iterator[Case]:
     grant = gpu_grant()
     needed = f"this job was given GPUs ({grant})" if grant else None
     with tempfile.TemporaryDirectory(prefix="envkit-", ignore_cleanup_errors=True) as temporary:
         inside = None
         if record and not lacking_to_enter(record):
             inside = Inside(record.path, record.path / "activate", Path(temporary))
-        case = Case(
+        yield Case(
             matrix=matrix,
             record=record,
             inside=inside,
@@ -51,10 +53,13 @@ def examine(
             quick=quick,
             training_seconds=training_seconds,
         )
-        for subject, check in CHECKS.items():
-            for finding in _guarded(subject, check, case):
-                case.findings.append(finding)
-                yield finding
+
+
+def examine(case: Case) -> Iterator[Finding]:
+    for subject, check in CHECKS.items():
+        for finding in _guarded(subject, check, case):
+            case.findings.append(finding)
+            yield finding
 
 
 def _guarded(subject: str, check: Check, case: Case) -> Iterator[Finding]:

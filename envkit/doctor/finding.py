@@ -1,5 +1,7 @@
 """What a check looks at, and what it finds."""
 
+import os
+import socket
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -9,7 +11,7 @@ from envkit.compat.verdict import Target
 from envkit.envs.entering import Inside
 from envkit.envs.keras_dir import KerasDir
 from envkit.envs.record import EnvRecord
-from envkit.sites.node import Driver, read_driver
+from envkit.sites.node import Device, Driver, read_driver
 
 Status = Literal["pass", "warn", "fail", "skip"]
 
@@ -21,6 +23,14 @@ class Finding:
     summary: str
     evidence: str = ""
     fix: str = ""
+
+
+@dataclass(frozen=True)
+class NodeFacts:
+    host: str
+    gpus: tuple[Device, ...]
+    driver: str | None
+    glibc: str | None
 
 
 @dataclass
@@ -46,6 +56,12 @@ class Case:
     @property
     def target(self) -> Target:
         return self.told.over(self.driver.target)
+
+    @property
+    def node(self) -> NodeFacts:
+        host = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+        here = self.driver.target
+        return NodeFacts(host, self.driver.devices, here.driver, here.glibc)
 
     def failed(self, subject: str) -> bool:
         return any(f.status == "fail" and f.id.split(".")[0] == subject for f in self.findings)

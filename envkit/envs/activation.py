@@ -5,11 +5,14 @@ from pathlib import Path
 
 from envkit.envs.cuda_home import cuda_home
 from envkit.envs.kinds import KINDS
+from envkit.envs.layout import PRIVATE
 from envkit.envs.record import EnvRecord
 from envkit.locks.requests import name_of
 
 # The driver's maximum. Its default is too small for the kernels that it compiles from PTX.
 CUDA_CACHE_BYTES = 4 * 1024**3
+DASK_FOLDER = "etc/dask"
+MODULE_HELPER = f"{PRIVATE}/modules"
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Activation:
     """Made again if a purge took them."""
     keras: str
     """KERAS_HOME, unless ~/.keras is a link to somewhere else."""
+    module_helper: str | None = None
+    """The script that loads the environment's modules, before any other change."""
 
 
 def activation_of(record: EnvRecord, root: Path) -> Activation:
@@ -43,6 +48,13 @@ def activation_of(record: EnvRecord, root: Path) -> Activation:
     for requirement in record.requested:
         variables |= record.entry.framework.variables_with.get(name_of(requirement), {})
     paths = {"PATH": str(root / "bin")}
+    if record.has_module_framework:
+        # The module may need both, and may set them differently on each node.
+        del variables["PYTHONHOME"], variables["PYTHONPATH"]
+        paths["PYTHONPATH"] = str(root)
+    if record.kind == "target":
+        # Dask looks in its Python's `etc`, and that Python is not in this folder.
+        variables["DASK_ROOT_CONFIG"] = str(root / DASK_FOLDER)
     flags = {}
     if record.entry.is_gpu:
         cuda = str(cuda_home(root))
@@ -55,4 +67,5 @@ def activation_of(record: EnvRecord, root: Path) -> Activation:
         flags=flags,
         folders=(str(cache / "cuda"),),
         keras=str(record.layout.keras),
+        module_helper=str(root / MODULE_HELPER) if record.modules else None,
     )

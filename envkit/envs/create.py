@@ -1,7 +1,7 @@
 """Build an environment, prove it, and only then let it exist."""
 
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -16,8 +16,8 @@ from envkit.envs.proof import prove
 from envkit.envs.record import FORMAT_VERSION, LOCK, EnvRecord, remember, write_record
 from envkit.envs.remove import remove_files
 from envkit.envs.workshop import workshop
-from envkit.locks.lock import Lock, current_lock, stored_lock, write_lock
-from envkit.locks.resolve import resolve
+from envkit.locks.lock import Lock, current_lock, stored_lock, without_cuda, write_lock
+from envkit.locks.resolve import resolve, resolve_overlay
 from envkit.progress import Progress
 from envkit.registries.workspace import Workspace
 from envkit.sites.storage import require_writable
@@ -50,8 +50,13 @@ def create(plan: Plan, progress: Progress) -> Created:
 
 
 def _build(plan: Plan, workspace: Workspace, progress: Progress) -> Created:
+    modules = plan.modules
+    if modules and modules.python:
+        workspace = replace(workspace, libraries=tuple(modules.loaded.added("LD_LIBRARY_PATH")))
     lock = _lock_for(plan, workspace, progress)
-    interpreter = find_interpreter(plan.python) if KINDS[plan.kind].can_use_machine_python else None
+    interpreter = modules.interpreter if modules else None
+    if not interpreter and KINDS[plan.kind].can_use_machine_python:
+        interpreter = find_interpreter(plan.python)
     if interpreter:
         progress.say(f"Using this machine's Python {plan.python}: {interpreter}")
     record = EnvRecord(
@@ -64,11 +69,13 @@ def _build(plan: Plan, workspace: Workspace, progress: Progress) -> Created:
         interpreter=str(interpreter) if interpreter else None,
         requested=plan.packages,
         entry=msgspec.structs.replace(plan.build, locks=""),
+        modules=modules.use if modules else None,
     )
     build = plan.layout.new_build(plan.name)
     plan.layout.mark_disposable(build)
     (build / PRIVATE).mkdir(parents=True)
-    assemble(record, lock, build, Installer(workspace, progress, thorough=plan.request.force))
+    installer = Installer(workspace, progress, thorough=plan.request.force)
+    assemble(record, lock, build, installer, modules.cuda.files if modules and modules.cuda else {})
     progress.say(f"Checking that {plan.build.title} works")
     proof = prove(record, build, workspace.temporary)
     record = msgspec.structs.replace(record, vital=vital_files(record, build))
@@ -84,11 +91,17 @@ def _build(plan: Plan, workspace: Workspace, progress: Progress) -> Created:
 
 
 def _lock_for(plan: Plan, workspace: Workspace, progress: Progress) -> Lock:
-    lock = current_lock(plan.build)
-    if lock and lock.python == plan.python and not plan.packages:
-        return lock
-    progress.say(f"Resolving packages for Python {plan.python} under the entry's pins")
-    return resolve(plan.build, plan.python, plan.packages, workspace, base=stored_lock(plan.build))
+    modules, entry = plan.modules, plan.entry
+    if modules and modules.framework and modules.python:
+        progress.say(f"Resolving packages beside the module's {len(modules.python.packages)}")
+        return resolve_overlay(entry, plan.packages, modules.python.packages, workspace)
+    lock = current_lock(entry)
+    if not lock or lock.python != plan.python or plan.packages:
+        progress.say(f"Resolving packages for Python {plan.python} under the entry's pins")
+        lock = resolve(entry, plan.python, plan.packages, workspace, base=stored_lock(entry))
+    return (
+        without_cuda(lock, entry, modules.cuda.stack.wheels) if modules and modules.cuda else lock
+    )
 
 
 def _remembered(created: Created, progress: Progress) -> Created:

@@ -5,11 +5,11 @@ and libstdc++ under ssh, git, vim and the scheduler's commands.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envkit.envs.layout import PRIVATE
-from envkit.system.files import link_relatively
+from envkit.system.files import link_relatively, point_link
 
 PTXAS = "bin/ptxas"
 LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
@@ -19,7 +19,9 @@ def cuda_home(root: Path) -> Path:
     return root / PRIVATE / "cuda"
 
 
-def gather_cuda(root: Path, site_packages: Path, conda_records: Sequence[Path]) -> None:
+def gather_cuda(
+    root: Path, site_packages: Path, conda_records: Sequence[Path], from_modules: Mapping[str, Path]
+) -> None:
     """`conda_records` are the conda-meta files of the packages that supply CUDA."""
     from_conda = [
         record.parent.parent / file
@@ -33,7 +35,9 @@ def gather_cuda(root: Path, site_packages: Path, conda_records: Sequence[Path]) 
     links = {place: file for file in (*from_wheels, *from_conda) if (place := _place_of(file))}
     for place, file in links.items():
         link_relatively(cuda_home(root) / place, file)
-    if PTXAS in links:
+    for place, file in from_modules.items():
+        point_link(cuda_home(root) / place, file)
+    if PTXAS in links | dict(from_modules):
         # Some of TensorFlow's callers ignore XLA_FLAGS and search PATH.
         link_relatively(root / PTXAS, cuda_home(root) / PTXAS)
 

@@ -21,10 +21,14 @@ def entering(script: Path, command: Sequence[str | Path]) -> list[str]:
 
 
 def rebuild_command(record: EnvRecord) -> str:
-    words = ["envkit", "create", record.entry.name, "--prefix", record.prefix, "--force"]
+    entry = [] if record.has_module_framework else [record.entry.name]
+    words = ["envkit", "create", *entry, "--prefix", record.prefix, "--force"]
     words += ["--name", record.name] if record.name != record.entry.name else []
     words += ["--kind", record.kind]
     words += ["--python", record.python] if record.python != record.entry.python else []
+    for module in record.modules.asked if record.modules else ():
+        words += ["--module", module]
+    words += ["--cuda", "modules"] if record.has_module_cuda else []
     return shlex.join(words + [word for each in record.requested for word in ("--with", each)])
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from envkit.compat.verification import verification_of
 from envkit.envs.plan import Plan
-from envkit.locks.lock import stored_lock
+from envkit.locks.lock import stored_lock, without_cuda
 from envkit.sites.storage import require_room
 
 # A rough guess for an entry that was never measured, such as a lab's own.
@@ -14,10 +14,17 @@ TYPICAL_INODES = 50_000
 # Files in the cache are hard-linked, which leaves bytecode and folders.
 CACHED_BYTES = 300_000_000
 MARGIN = 1.1
+OVERLAY_BYTES, OVERLAY_INODES = 500_000_000, 10_000
 
 
 def needed(plan: Plan) -> tuple[int, int]:
     """Bytes and inodes, caches included."""
+    if plan.modules and plan.modules.framework:
+        return OVERLAY_BYTES, OVERLAY_INODES
+    if plan.modules and plan.modules.cuda:
+        lock = stored_lock(plan.entry)
+        download = without_cuda(lock, plan.entry, ()).download_bytes if lock else OVERLAY_BYTES
+        return int(download * UNPACKED_PER_DOWNLOADED * MARGIN), TYPICAL_INODES
     if measured := verification_of(plan.build):
         size, inodes = measured.disk_bytes, measured.inodes
     else:
@@ -35,6 +42,8 @@ def require_space(plan: Plan) -> None:
 
 
 def note_cached(plan: Plan) -> None:
+    if plan.modules and (plan.modules.cuda or plan.modules.framework):
+        return
     _cached_mark(plan).parent.mkdir(parents=True, exist_ok=True)
     _cached_mark(plan).touch()
 

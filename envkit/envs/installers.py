@@ -56,6 +56,8 @@ class Installer:
 
     def wheels(self, lock: Lock, options: Sequence[str], site_packages: Path) -> None:
         names = [package.name for package in lock.pypi]
+        if not names:
+            return
         label = f"{len(names)} Python packages"
         fresh: set[str] = set()
         suspects: list[str] = []

@@ -1,10 +1,11 @@
 """The three kinds of environment. They differ in where things go, and in little else."""
 
+import shlex
 from pathlib import Path
 from typing import Protocol
 
 from envkit.envs.layout import PRIVATE
-from envkit.envs.record import KindName
+from envkit.envs.record import EnvRecord, KindName
 from envkit.registries.workspace import Workspace, failure
 from envkit.system import process
 from envkit.system.files import point_link, write_new
@@ -21,6 +22,24 @@ if os.path.realpath(os.path.dirname(sys.executable)) == os.path.realpath(_here +
     sys.path[:] = [_path for _path in sys.path if _path not in site.getsitepackages()]
     # Python does not run the .pth files of a folder on PYTHONPATH.
     site.addsitedir(_here)
+'''
+OVERLAY_SITECUSTOMIZE = '''\
+"""Written by envkit: put this folder last, so that it never shadows a module's packages."""
+import importlib.machinery
+import importlib.util
+import os
+import site
+import sys
+
+_here = os.path.dirname(os.path.abspath(__file__))
+sys.path[:] = [_path for _path in sys.path if os.path.abspath(_path) != _here]
+# This file hides the module's own, if it has one.
+_hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
+# PYTHONPATH reaches every Python, and this is meant for one.
+if os.path.realpath(sys.executable) == os.path.realpath(_here + "/.envkit/python"):
+    site.addsitedir(_here)
+if _hidden:
+    _hidden.loader.exec_module(importlib.util.module_from_spec(_hidden))
 '''
 
 
@@ -94,4 +113,20 @@ class PipTarget(Venv):
         return {"PYTHONPATH": str(root), "PIP_TARGET": str(root)}
 
 
+class Overlay(PipTarget):
+    """A `target` folder on top of a module that has the framework."""
+
+    def lay_out(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
+        point_link(root / PRIVATE / "python", interpreter)
+        # Through a link, a module that is itself a venv would lose its packages.
+        start = f'#!/bin/sh\nexec {shlex.quote(str(interpreter))} "$@"\n'
+        for name in ("python", "python3"):
+            write_new(root / "bin" / name, start, executable=True)
+        write_new(root / "sitecustomize.py", OVERLAY_SITECUSTOMIZE)
+
+
 KINDS: dict[KindName, Kind] = {"conda": Conda(), "venv": Venv(), "target": PipTarget()}
+
+
+def kind_of(record: EnvRecord) -> Kind:
+    return Overlay() if record.has_module_framework else KINDS[record.kind]

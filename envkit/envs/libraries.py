@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from envkit.compat.build import Build
+from envkit.compat.build import Build, GpuCode
 from envkit.compat.versions import DOTTED, numbers
 from envkit.envs.cuda_home import LIBDEVICE, PTXAS, cuda_home
 from envkit.envs.entering import Inside
+from envkit.system.probe import ProbeRunner
 
 # Gigabytes of libraries, on a file system that may be cold and shared.
 LOAD_SECONDS = 600
@@ -25,19 +26,31 @@ class Library:
     def is_under(self, root: Path) -> bool:
         return self.path is not None and Path(self.path).is_relative_to(os.path.realpath(root))
 
+    def belongs_to(self, root: Path) -> bool:
+        """It is the environment's own file, or the module's file that it links to."""
+        place = {"ptxas": PTXAS, "libdevice": LIBDEVICE}.get(self.name, f"lib64/{self.name}")
+        return self.is_under(root) or self.path == os.path.realpath(cuda_home(root) / place)
+
 
 def load_libraries(build: Build, inside: Inside) -> list[Library]:
     if not build.code or not build.stack:
         return []
-    loaded = [_judged(each, build.code.cudnn) for each in _load(list(build.libraries), inside)]
+    loaded = load_by_soname(build.libraries, build.code, inside.probe)
     home = cuda_home(inside.root)
     tools = [_ptxas(home / PTXAS, inside)] if build.stack.ptxas else []
-    return [*loaded, *tools, _libdevice(home / LIBDEVICE)]
+    # An old toolkit from a site's modules may have neither.
+    needs_libdevice = build.stack.ptxas or build.stack.is_installable
+    tools += [_libdevice(home / LIBDEVICE)] if needs_libdevice else []
+    return [*loaded, *tools]
 
 
-def _load(sonames: list[str], inside: Inside) -> Iterator[Library]:
+def load_by_soname(sonames: Sequence[str], code: GpuCode, probe: ProbeRunner) -> list[Library]:
+    return [_judged(each, code.cudnn) for each in _load(list(sonames), probe)]
+
+
+def _load(sonames: list[str], probe: ProbeRunner) -> Iterator[Library]:
     while sonames:
-        report = inside.probe("libraries_probe.py", {"sonames": sonames}, LOAD_SECONDS)
+        report = probe("libraries_probe.py", {"sonames": sonames}, LOAD_SECONDS)
         answers = report.all("library")
         for each in answers:
             yield Library(each["soname"], each.get("path"), each.get("version"), each.get("error"))

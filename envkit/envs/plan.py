@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envkit.compat.build import Build
-from envkit.compat.choosing import Choice, choose
+from envkit.compat.choosing import Choice
 from envkit.compat.matrix import Matrix
-from envkit.compat.verdict import Target
 from envkit.envs import catalog
 from envkit.envs.entering import rebuild_command
 from envkit.envs.kinds import KINDS
 from envkit.envs.layout import PRIVATE, Prefix, checked_name
+from envkit.envs.module_plan import ModulePlan
 from envkit.envs.record import EnvRecord, KindName
+from envkit.envs.source import choose_source
 from envkit.errors import EnvkitError, UsageError, did_you_mean
-from envkit.locks.lock import require_installable
-from envkit.locks.requests import checked_packages, checked_python, parse_python
+from envkit.locks.requests import checked_packages
+from envkit.sites.profile import Site
 from envkit.sites.storage import ChosenPrefix, choose_prefix
+from envkit.sites.targets import Nodes
 from envkit.system.files import is_mine
 
 # Conda packages leave 255 bytes for the prefix inside their binaries.
@@ -26,13 +28,17 @@ MOST_PATH_BYTES = 250
 
 @dataclass(frozen=True)
 class Request:
-    entry: str
+    entry: str | None
+    """None if a module has the framework."""
+    site: Site
+    nodes: Nodes
     prefix: str | None = None
     name: str | None = None
     kind: str | None = None
     python: str | None = None
     packages: Sequence[str] = ()
-    target: Target = Target()  # noqa: RUF009 (it is frozen)
+    modules: Sequence[str] = ()
+    cuda: str | None = None
     force: bool = False
     anyway: bool = False
 
@@ -40,7 +46,10 @@ class Request:
 @dataclass(frozen=True)
 class Plan:
     request: Request
+    entry: Build
+    """As the matrix has it, or as a module's own build is."""
     choice: Choice
+    modules: ModulePlan | None
     name: str
     kind: KindName
     python: str
@@ -49,6 +58,7 @@ class Plan:
 
     @property
     def build(self) -> Build:
+        """The entry, with the CUDA that it gets here."""
         return self.choice.build
 
     @property
@@ -64,20 +74,29 @@ class Plan:
 
 
 def make_plan(request: Request, matrix: Matrix) -> Plan:
-    prefix = choose_prefix(request.prefix)
+    prefix = choose_prefix(request.prefix, request.site)
     if os.path.exists(prefix.path / "envkit/__init__.py"):
         raise UsageError(f"{prefix.path} holds envkit's own source.", "Choose another --prefix.")
-    if request.python is not None:
-        matrix = _with_python(matrix, request.entry, request.python)
-    choice = choose(matrix, request.entry, request.target, anyway=request.anyway)
-    build = choice.build
-    require_installable(build)
+    source = choose_source(
+        matrix,
+        request.entry,
+        request.site,
+        request.nodes,
+        kind=None if request.kind is None else _parse_kind(request.kind),
+        python=request.python,
+        modules=request.modules,
+        cuda=request.cuda,
+        anyway=request.anyway,
+    )
+    build = source.choice.build
     plan = Plan(
         request=request,
-        choice=choice,
+        entry=source.entry,
+        choice=source.choice,
+        modules=source.modules,
         name=build.name if request.name is None else checked_name(request.name),
-        kind=_kind(build, request.kind),
-        python=checked_python(build, request.python),
+        kind=source.kind,
+        python=source.python,
         packages=checked_packages(build, request.packages),
         prefix=prefix,
     )
@@ -121,11 +140,17 @@ def is_already_done(plan: Plan, old: EnvRecord | None) -> bool:
     if plan.is_elsewhere_than(old):
         raise EnvkitError(f"You already have an environment {old.name}, at {old.path}.", choices)
     asked = plan.request
+    modules = plan.modules.use if plan.modules else None
+    has_them = set(modules.loaded if modules else ()) <= set(
+        old.modules.loaded if old.modules else ()
+    )
     differences = [
         (old.entry.name != plan.build.name, f"is {old.entry.name}"),
         (asked.kind and old.kind != plan.kind, f"is of kind {old.kind}"),
         (asked.python and old.python != plan.python, f"has Python {old.python}"),
         (not set(plan.packages) <= set(old.requested), "was made without some of those packages"),
+        (asked.modules and not has_them, "was made without some of those modules"),
+        (asked.cuda and old.has_module_cuda != bool(modules and modules.cuda), "has another CUDA"),
     ]
     for differs, text in differences:
         if differs:
@@ -138,14 +163,6 @@ def is_already_done(plan: Plan, old: EnvRecord | None) -> bool:
     return True
 
 
-def _with_python(matrix: Matrix, entry: str, python: str) -> Matrix:
-    """`tf-gpu --python 3.8` is the newest of those that have that Python, if any has."""
-    wanted = parse_python(python)
-    if not any(wanted in build.pythons for build in matrix.candidates(entry)):
-        return matrix
-    return Matrix(tuple(build for build in matrix.builds if wanted in build.pythons))
-
-
 def _known(plan: Plan) -> EnvRecord | None:
     try:
         here = catalog.at_path(plan.path) if plan.prefix.is_explicit else None
@@ -156,9 +173,7 @@ def _known(plan: Plan) -> EnvRecord | None:
         raise
 
 
-def _kind(build: Build, typed: str | None) -> KindName:
-    if typed is None:
-        return "conda" if build.stack and build.stack.conda else "venv"
+def _parse_kind(typed: str) -> KindName:
     wanted = typed.strip().lower().replace("virtualenv", "venv")
     for kind in KINDS:
         if kind == wanted:

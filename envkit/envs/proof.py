@@ -1,5 +1,6 @@
 """The check that a new build must pass before it becomes an environment."""
 
+import re
 import signal
 from collections.abc import Mapping
 from dataclasses import replace
@@ -24,6 +25,7 @@ def probe_framework(
 ) -> Report:
     stack = record.entry.stack
     if stack and stack.driver_stub:
+        # A module's stub has an absolute path.
         stub = KINDS[record.kind].conda_prefix(inside.root) / stack.driver_stub
         request = {**request, "driver_stub": str(stub)}
     return inside.probe(record.entry.framework.probe, request, timeout)
@@ -46,7 +48,7 @@ def prove(record: EnvRecord, build: Path, temporary: Path) -> str:
     faults = [
         f"{library.name}: {library.error or f'came from {library.path}'}"
         for library in load_libraries(entry, inside)
-        if library.error or not library.is_under(build)
+        if library.error or not library.belongs_to(build)
     ]
     if faults:
         raise EnvkitError(
@@ -56,13 +58,15 @@ def prove(record: EnvRecord, build: Path, temporary: Path) -> str:
         )
     report = probe_framework(record, inside, {}, IMPORT_SECONDS)
     imported = report.first("imported")
-    if not imported or imported["version"].split("-")[0] != entry.version:
+    if not imported or re.split("[^0-9.]", imported["version"])[0].rstrip(".") != entry.version:
         what = f"gave version {imported['version']}" if imported else ending_of(report.outcome)
         extras = "Leave out or pin the --with package that the message names. "
+        extras *= bool(record.requested)
+        if "libcuda.so.1: cannot open" in report.outcome.output:
+            extras = "It needs the driver: run this on a GPU node, or add the toolkit's --module. "
         raise EnvkitError(
             f"Importing {entry.title} {what}, so the environment was not created.",
-            (extras if record.requested else "")
-            + "If the login node limits memory, run the command in an interactive job.",
+            extras + "If the login node limits memory, run the command in an interactive job.",
             report.outcome.tail(12),
         )
     stub = " (with a stub for the driver, which it needs to import)" if report.first("stub") else ""

@@ -10,6 +10,7 @@ import platformdirs
 
 from envkit.compat.build import Build
 from envkit.envs.layout import NAME, PRIVATE, Prefix
+from envkit.sites.profile import ModuleName
 from envkit.system.documents import as_json, read_document
 from envkit.system.files import write_atomically
 
@@ -19,6 +20,18 @@ LOCK = "lock.toml"
 
 KindName = Literal["conda", "venv", "target"]
 State = Literal["ready", "damaged", "purged"]
+
+
+class ModuleUse(msgspec.Struct, frozen=True, kw_only=True):
+    asked: tuple[ModuleName, ...]
+    loaded: tuple[ModuleName, ...]
+    """What activation loads: full names, in order, with those that others load."""
+    command: str
+    """The module system's program, for a job that has not been told of one."""
+    folders: tuple[str, ...]
+    """The entries of MODULEPATH that they came from."""
+    cuda: bool
+    framework: bool
 
 
 class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -35,6 +48,15 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
     """A copy, so that the environment outlives changes to the matrix."""
     vital: tuple[str, ...] = ()
     """A few files whose absence shows damage without reading the whole environment."""
+    modules: ModuleUse | None = None
+
+    @property
+    def has_module_cuda(self) -> bool:
+        return self.modules is not None and self.modules.cuda
+
+    @property
+    def has_module_framework(self) -> bool:
+        return self.modules is not None and self.modules.framework
 
     @property
     def layout(self) -> Prefix:

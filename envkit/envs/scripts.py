@@ -1,13 +1,17 @@
 """Write the static scripts of an environment."""
 
+import os
+import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
 
-from envkit.envs.activation import activation_of
+from envkit.envs.activation import MODULE_HELPER, activation_of
+from envkit.envs.guard import GUARD, write_guard
 from envkit.envs.record import EnvRecord
 from envkit.envs.shells import CSH, FISH, POSIX
 from envkit.system.files import link_relatively, write_new
+from envkit.system.own_python import library_folders
 
 
 def write_scripts(record: EnvRecord, build: Path) -> None:
@@ -17,8 +21,17 @@ def write_scripts(record: EnvRecord, build: Path) -> None:
         # A venv's own script would start a job without CUDA, and so on the CPU.
         link_relatively(build / "bin" / shell.script, build / shell.script)
     write_new(build / "deactivate.csh", CSH.template("undo"))
-    command = POSIX.template("envkit", python=POSIX.quote(sys.executable))
+    libraries = POSIX.quote(":".join(library_folders()))
+    command = POSIX.template("envkit", python=POSIX.quote(sys.executable), libraries=libraries)
     write_new(build / "bin/envkit", command, executable=True)
+    if record.modules:
+        helper = POSIX.template(
+            "modules",
+            wanted=POSIX.quote(" ".join(record.modules.loaded)),
+            program=POSIX.quote(record.modules.command),
+            folders=shlex.join(record.modules.folders),
+        )
+        write_new(build / MODULE_HELPER, helper, executable=True)
     if record.kind == "conda":
         # conda sets these two itself, and puts them back itself.
         hook = replace(
@@ -30,3 +43,11 @@ def write_scripts(record: EnvRecord, build: Path) -> None:
             name = f"envkit.{shell.suffix}"
             write_new(build / "etc/conda/activate.d" / name, shell.enter(hook))
             write_new(build / "etc/conda/deactivate.d" / name, shell.template("undo"))
+    # Last, because it is also the sign that the scripts are up to date.
+    write_guard(record.entry, build)
+
+
+def bring_up_to_date(record: EnvRecord) -> None:
+    """An earlier envkit's environment lacks what job scripts and Dask rely on."""
+    if not os.path.exists(record.path / GUARD):
+        write_scripts(record, record.path.resolve())

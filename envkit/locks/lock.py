@@ -1,6 +1,7 @@
 """The lock format: every file of an environment, by name and SHA-256, and no address."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,6 +9,7 @@ import msgspec
 
 from envkit.compat.build import Build
 from envkit.errors import EnvkitError
+from envkit.locks.requests import name_of
 from envkit.system.documents import as_json, as_toml, read_document
 from envkit.system.files import write_atomically
 
@@ -115,12 +117,24 @@ def current_lock(build: Build) -> Lock | None:
     return lock if lock and lock.inputs == inputs_digest(build) else None
 
 
+def without_cuda(lock: Lock, build: Build, kept_wheels: Sequence[str]) -> Lock:
+    """For an environment whose CUDA comes from elsewhere."""
+    dropped = {
+        name_of(w) for w in (build.stack.wheels if build.stack else ()) if w not in kept_wheels
+    }
+    return msgspec.structs.replace(
+        lock,
+        conda=tuple(package for package in lock.conda if package.role != "cuda"),
+        pypi=tuple(package for package in lock.pypi if package.name not in dropped),
+    )
+
+
 def require_installable(build: Build) -> None:
     if build.stack and not build.is_installable:
         raise EnvkitError(
             f"{build.name} needs CUDA {build.stack.cuda} and cuDNN {build.stack.cudnn} from a "
             "site's CUDA modules: no registry serves them.",
-            "envkit cannot build on modules yet. `envkit matrix` shows the entries it can create.",
+            "If your site has them, create it with --cuda modules.",
         )
 
 

@@ -4,7 +4,7 @@ import contextlib
 import datetime
 import sys
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -14,6 +14,8 @@ from envkit.compat.build import Build
 from envkit.compat.versions import is_older
 from envkit.errors import EnvkitError
 from envkit.locks.lock import PypiFile, PypiPackage
+from envkit.locks.requests import name_of
+from envkit.locks.stand_ins import write_stand_ins
 from envkit.registries.uv import list_file, run_uv
 from envkit.registries.workspace import Workspace, failure, known_advice
 
@@ -33,6 +35,7 @@ class Question:
     as_of: datetime.date | None = None
     only_wheels: Sequence[str] = ()
     with_dependencies: bool = True
+    left_out: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -54,20 +57,38 @@ class PypiResolver:
             preferred=preferred,
             as_of=build.as_of,
         )
-        try:
-            packages = self._preferring_wheels(question)
-        except NoSolutionError:
-            # The user may want something newer than the release, and mirrors may lack dates.
-            if not (build.as_of and (requested or preferred)):
-                raise
-            packages = self._preferring_wheels(replace(question, as_of=None))
+        packages = self._of_its_time(question, or_later=bool(requested or preferred))
         # cuDNN's wheel depends on a cuBLAS wheel that would shadow the toolkit's own.
         exact = self._ask(Question(cuda, with_dependencies=False)) if cuda else []
         by_name = {package.name: package for package in (*packages, *exact)}
         return tuple(package for _, package in sorted(by_name.items()))
 
+    def overlay(
+        self, requested: Sequence[str], provided: Mapping[str, str]
+    ) -> tuple[PypiPackage, ...]:
+        """What `requested` needs beyond the `provided` packages, whose versions it must fit."""
+        pins = [p.requirement for p in self.build.pins if name_of(p.requirement) not in provided]
+        stand_ins = write_stand_ins(provided, self.workspace.temporary / "provided")
+        question = Question(
+            requested, [*pins, *stand_ins], as_of=self.build.as_of, left_out=tuple(provided)
+        )
+        try:
+            return tuple(self._of_its_time(question, or_later=True))
+        except NoSolutionError as error:
+            hint = "Each --with must fit the module's own packages. Loosen it, or use --kind venv."
+            raise EnvkitError(error.message, hint, error.detail) from error
+
     def build_tools(self, preferred: Sequence[PypiPackage]) -> tuple[PypiPackage, ...]:
         return tuple(self._ask(Question(["setuptools<81", "wheel"], preferred=preferred)))
+
+    def _of_its_time(self, question: Question, *, or_later: bool) -> list[PypiPackage]:
+        try:
+            return self._preferring_wheels(question)
+        except NoSolutionError:
+            # The user may want something newer than the release, and mirrors may lack dates.
+            if not (question.as_of and or_later):
+                raise
+            return self._preferring_wheels(replace(question, as_of=None))
 
     def _preferring_wheels(self, question: Question) -> list[PypiPackage]:
         """Users may have no compiler: take an older wheel over a newer source archive."""
@@ -105,12 +126,13 @@ class PypiResolver:
         if question.as_of:
             options += [f"--exclude-newer={question.as_of}T23:59:59Z"]
             options += [f"--exclude-newer-package={name}=false" for name in ALWAYS_CURRENT]
+        options += [f"--no-emit-package={name}" for name in question.left_out]
         self._compile([*common, *options, "--output-file", pins])
         described = workspace.temporary / "pylock.toml"
         described.unlink(missing_ok=True)
         self._compile([*common, pins, "--no-deps", "--output-file", described.name])
         content = tomllib.loads(described.read_text(encoding="utf-8"))
-        return [_package(package) for package in content["packages"]]
+        return [_package(package) for package in content.get("packages", ())]
 
     def _compile(self, arguments: Sequence[str]) -> None:
         outcome = run_uv(self.workspace, arguments)

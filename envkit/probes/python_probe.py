@@ -1,8 +1,10 @@
-"""Describe this Python, and say which parts of the standard library it was built without."""
+"""Describe this Python: its packages, and the parts of the standard library that it lacks."""
 
 import importlib
 import json
+import os
 import platform
+import re
 import sys
 import sysconfig
 
@@ -17,18 +19,31 @@ def is_missing(module: str) -> bool:
     return False
 
 
+def report(event: str, **fields: object) -> None:
+    print("@envkit " + json.dumps(dict(fields, event=event)))
+
+
+def report_packages() -> None:
+    """From the folders' names, as Python 3.6 has no importlib.metadata."""
+    for folder in filter(os.path.isdir, sys.path):
+        for name in [os.path.basename(folder), *sorted(os.listdir(folder))]:
+            named = re.match(r"([^-]+)-([0-9][^-]*?)(-py.*)?\.(dist-info|egg-info|egg)$", name)
+            if named:
+                report("package", name=named.group(1), version=named.group(2), folder=folder)
+
+
 def main() -> None:
     # Debian packages distutils apart, and old frameworks import it.
     needed = NEEDED + (("distutils.util",) if sys.version_info[:2] < (3, 10) else ())
     is_special = any(map(sysconfig.get_config_var, ("Py_GIL_DISABLED", "Py_DEBUG")))
-    description = {
-        "event": "python",
-        "version": platform.python_version(),
-        "base": sys.base_prefix,
-        "standard": platform.python_implementation() == "CPython" and not is_special,
-        "missing": [module for module in needed if is_missing(module)],
-    }
-    print("@envkit " + json.dumps(description))
+    report(
+        "python",
+        version=platform.python_version(),
+        base=sys.base_prefix,
+        standard=platform.python_implementation() == "CPython" and not is_special,
+        missing=[module for module in needed if is_missing(module)],
+    )
+    report_packages()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import json
 import os
 import sys
 import time
-from typing import Any, Callable, Dict, List, Sequence, Tuple
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 CPU = "/device:CPU:0"
 BATCH, STEPS, FEATURES, UNITS = 32, 6, 8, 16
@@ -249,12 +249,31 @@ def run_step(name: str, device: str) -> None:
         report("step", name=name, seconds=time.time() - started, **result)
 
 
-def load_driver_stub(path: str) -> None:
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        ctypes.CDLL(path)
-        report("stub", path=path)
+def import_tensorflow(driver_stub: Optional[str]) -> Any:
+    """Some builds link to the driver, and so do not import on a node without one."""
+    if driver_stub:
+        try:
+            ctypes.CDLL("libcuda.so.1")
+        except OSError:
+            ctypes.CDLL(driver_stub)
+            report("stub", path=driver_stub)
+    import tensorflow
+
+    return tensorflow
+
+
+def fetch(names: Sequence[str]) -> None:
+    loaders = {name: getattr(tf.keras.datasets, name) for name in dir(tf.keras.datasets)}
+    known = sorted(name for name, loader in loaders.items() if hasattr(loader, "load_data"))
+    report("datasets", known=known)
+    for name in names if set(names) <= set(known) else ():
+        try:
+            loaders[name].load_data()
+            getattr(loaders[name], "get_word_index", list)()
+        except Exception as error:
+            report("fetched", name=name, error=str(error))
+        else:
+            report("fetched", name=name)
 
 
 def listed_gpus() -> List[str]:
@@ -268,13 +287,12 @@ def listed_gpus() -> List[str]:
 def main() -> None:
     global np, tf
     request = json.loads(sys.argv[1])
-    if request.get("driver_stub"):
-        load_driver_stub(request["driver_stub"])
     import numpy
-    import tensorflow
 
-    np, tf = numpy, tensorflow
+    np, tf = numpy, import_tensorflow(request.get("driver_stub"))
     report("imported", version=tf.__version__, path=os.path.dirname(tf.__file__))
+    if "datasets" in request:
+        fetch(request["datasets"])
     device = request.get("device")
     if device == "GPU":
         report("listed", gpus=listed_gpus())

@@ -35,12 +35,17 @@ _ADVICE = (
 class Workspace:
     cache: Path
     temporary: Path
+    libraries: tuple[str, ...] = ()
+    """Folders that the environment's Python needs on the loader's path."""
 
     def variables(self) -> dict[str, str]:
         """The user's variables, less those that point an installer at another environment."""
         leaking = ("PYTHON", "UV_", "PIP_", "VIRTUAL_ENV", "CONDA_PREFIX")
         kept = {name: value for name, value in os.environ.items() if not name.startswith(leaking)}
         threads = str(max(2, worker_count()))
+        if self.libraries:
+            folders = [*self.libraries, *filter(None, [kept.get("LD_LIBRARY_PATH")])]
+            kept["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
         return kept | {
             "TMPDIR": str(self.temporary),
             "XDG_CACHE_HOME": str(self.cache),

@@ -1,1 +1,1 @@
-"""What this node has: storage, GPUs, and a job's allocation."""
+"""The cluster: its profile, storage, scheduler and modules, and this node."""

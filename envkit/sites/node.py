@@ -3,7 +3,6 @@
 import os
 import platform
 import sys
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -12,13 +11,12 @@ from envkit.compat.gpus import Gpu
 from envkit.compat.nvidia import nvidia
 from envkit.compat.verdict import Target
 from envkit.errors import EnvkitError
-from envkit.system.probe import Report, run_probe
+from envkit.system.own_python import probe_here
+from envkit.system.probe import ProbeRunner
 
 # Without persistence mode, the driver takes several seconds to wake each GPU.
 DRIVER_SECONDS = 90
 CUDA_ERROR_NO_DEVICE = 100
-
-ProbeRunner = Callable[[str, Mapping[str, object], float], Report]
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ def has_nvidia_kernel_module() -> bool:
 
 def read_driver(probe: ProbeRunner | None = None) -> Driver:
     """Ask the driver, in a process of its own: a broken one can crash or hang its caller."""
-    report = (probe or _probe_here)("driver_probe.py", {}, DRIVER_SECONDS)
+    report = (probe or probe_here())("driver_probe.py", {}, DRIVER_SECONDS)
     if report.first("absent"):
         return Driver()
     loaded = report.first("driver") or {}
@@ -84,7 +82,3 @@ def read_driver(probe: ProbeRunner | None = None) -> Driver:
         devices=tuple(msgspec.convert(device, Device) for device in report.all("device")),
         fault=fault,
     )
-
-
-def _probe_here(script: str, request: Mapping[str, object], timeout: float) -> Report:
-    return run_probe([sys.executable, "-I", "-S"], script, request, timeout=timeout)

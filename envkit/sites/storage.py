@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import platformdirs
 
 from envkit.errors import EnvkitError, UsageError
 from envkit.progress import size_text
+from envkit.sites.profile import Site, Storage
+from envkit.sites.recognition import known_site
+from envkit.sites.variables import user_name
 from envkit.system.files import nearest_existing
 
-PREFIX_VARIABLES = ("ENVKIT_PREFIX", "SCRATCH", "OAK", "WORK")
 # The loader splits its path on `:` and `;` and expands `$`. Conda pastes the prefix into
 # Python and shell source unquoted.
 _UNUSABLE = re.compile(r"""[:;$'"`\\]""")
@@ -41,21 +44,59 @@ class Room:
         return self.free_bytes >= size and (self.free_inodes is None or self.free_inodes >= inodes)
 
 
-def default_prefixes() -> list[ChosenPrefix]:
-    named = [(name, os.environ.get(name, "")) for name in PREFIX_VARIABLES]
+def default_prefixes(site: Site | None = None) -> list[ChosenPrefix]:
+    site = site or known_site()
     return [
-        *(ChosenPrefix(_absolute(value), f"${name}") for name, value in named if value.strip()),
+        *_from_variables("ENVKIT_PREFIX"),
+        *(_from_site(site) if site else ()),
+        *_from_variables("SCRATCH", "OAK", "WORK"),
         ChosenPrefix(platformdirs.user_data_path(), "your data folder"),
     ]
 
 
-def choose_prefix(typed: str | None) -> ChosenPrefix:
+def _from_variables(*names: str) -> list[ChosenPrefix]:
+    named = [(name, os.environ.get(name, "")) for name in names]
+    return [ChosenPrefix(_absolute(value), f"${name}") for name, value in named if value.strip()]
+
+
+def _from_site(site: Site) -> Iterator[ChosenPrefix]:
+    for role in site.prefix:
+        storage = site.storage[role]
+        if storage.folder and os.path.isdir(storage.folder):
+            own = storage.folder / user_name() if storage.shared else storage.folder
+            yield ChosenPrefix(own, f"{site.title}'s {role} storage")
+
+
+def storage_of(path: Path, site: Site) -> Storage | None:
+    """The innermost of the site's storage that holds a path."""
+    real = Path(os.path.realpath(path))
+    folders = {Path(os.path.realpath(s.folder)): s for s in site.storage.values() if s.folder}
+    return next((folders[each] for each in (real, *real.parents) if each in folders), None)
+
+
+def purge_warning(prefix: Path, site: Site) -> str | None:
+    storage = storage_of(prefix, site)
+    if not storage or not storage.purge_days:
+        return None
+    lasting = (
+        f" {each.path} is not purged."
+        for each in _from_site(site)
+        if not ((other := storage_of(each.path, site)) and other.purge_days)
+    )
+    return (
+        f"{site.title} {storage.purge_rule} in {storage.folder}. "
+        f"Your home keeps the record, and `envkit doctor` tells how to rebuild.{next(lasting, '')}"
+    )
+
+
+def choose_prefix(typed: str | None, site: Site | None = None) -> ChosenPrefix:
     if typed is not None and not typed.strip():
         raise UsageError(
             "--prefix is empty. Is the variable that you gave it, like $SCRATCH, set here?",
             "Give a folder on scratch or group storage, or leave --prefix out.",
         )
-    chosen = default_prefixes()[0] if typed is None else ChosenPrefix(_absolute(typed), "--prefix")
+    told = None if typed is None else ChosenPrefix(_absolute(typed), "--prefix")
+    chosen = told or default_prefixes(site)[0]
     if not nearest_existing(chosen.path).is_dir():
         raise UsageError(f"{nearest_existing(chosen.path)} is not a folder.", "Choose a --prefix.")
     for spelling in (str(chosen.path), os.path.realpath(chosen.path)):

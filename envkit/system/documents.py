@@ -1,29 +1,45 @@
 """Read and write envkit's versioned TOML and JSON documents."""
 
 import json
+import re
 import tomllib
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
-from envkit.errors import UsageError
+from envkit.errors import UsageError, did_you_mean
 
 MOST_BYTES = 4_000_000
+CORRECT_IT = "Correct the file, or restore it from a copy."
 
 T = TypeVar("T")
 
 
 def read_document(path: Path, shape: type[T], *, newest: int) -> T:
     """`newest` is the highest format version that this envkit understands."""
-    hint = "Correct the file, or restore it from a copy."
+    return converted(read_tables(path, newest=newest), shape, path)
+
+
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise ValueError(f"it is over the limit of {MOST_BYTES // 1_000_000} MB")
         # Given bytes, json's helper recognises a BOM and UTF-16 as Windows editors write them.
-        text = content.decode(json.detect_encoding(content))
+        return content.decode(json.detect_encoding(content))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"Cannot read {path}: {error}.", "Save it as UTF-8.") from error
+    except ValueError as error:
+        raise UsageError(f"Cannot read {path}: {error}.", "Check the path.") from error
+
+
+def read_tables(path: Path, *, newest: int) -> dict[str, Any]:
+    text, hint = read_text(path), CORRECT_IT
+    try:
         data = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
         version = data.get("version") if isinstance(data, dict) else None
         if not isinstance(version, int) or version < 1:
@@ -31,13 +47,25 @@ def read_document(path: Path, shape: type[T], *, newest: int) -> T:
         if version > newest:
             hint = "Upgrade envkit."
             raise ValueError(f"its format is version {version}, and this envkit reads {newest}")
-        return msgspec.convert(data, shape)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
+        return dict(data)
     except RecursionError as error:
         raise UsageError(f"Cannot read {path}: it is nested too deeply.", hint) from error
-    except (ValueError, msgspec.ValidationError) as error:
+    except ValueError as error:
         raise UsageError(f"Cannot read {path}: {error}.", hint) from error
+
+
+def converted(tables: dict[str, Any], shape: type[T], path: Path) -> T:
+    try:
+        return msgspec.convert(tables, shape)
+    except msgspec.ValidationError as error:
+        unknown = re.search(r"unknown field `(.*?)`", str(error))
+        suggestion = did_you_mean(unknown[1].lower(), _keys_of(shape)) if unknown else ""
+        raise UsageError(f"Cannot read {path}: {error}.", suggestion + CORRECT_IT) from error
+
+
+def _keys_of(shape: type) -> set[str]:
+    _, tables = msgspec.json.schema_components([shape])
+    return {key for table in tables.values() for key in table.get("properties", ())}
 
 
 def as_toml(document: object) -> bytes:

@@ -24,9 +24,13 @@ def write_atomically(path: Path, content: bytes) -> None:
 def write_new(path: Path, text: str, *, executable: bool = False) -> None:
     """Write a file of a build. What was there may be a hard link into the cache: never edit it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o777 if executable else 0o666), "wb") as out:
-        out.write(os.fsencode(text))
+    draft = _draft_of(path)
+    try:
+        draft.touch(0o777 if executable else 0o666)
+        draft.write_bytes(os.fsencode(text))
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def point_link(link: Path, target: Path) -> None:

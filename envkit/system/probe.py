@@ -28,6 +28,10 @@ class Report:
         return next(iter(self.all(kind)), None)
 
 
+ProbeRunner = Callable[[str, Mapping[str, object], float], Report]
+"""Takes a script, a request and a time limit."""
+
+
 def run_probe(
     python: Sequence[str | Path],
     script: str | Path,

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -52,9 +53,10 @@ def run(
     cwd: Path | None = None,
     timeout: float | None = None,
     take_line: Callable[[str], bool] = lambda line: False,
+    kept_lines: int | None = KEPT_LINES,
 ) -> Outcome:
     """Run a program to its end. Lines for which `take_line` is true stay out of the output."""
-    kept: deque[str] = deque(maxlen=KEPT_LINES)
+    kept: deque[str] = deque(maxlen=kept_lines)
     child = subprocess.Popen(
         command,
         env=env,
@@ -88,6 +90,23 @@ def run(
     reader.join(10)
     status = -signal.SIGKILL if child.returncode is None else child.returncode
     return Outcome(status, "".join(kept), timed_out=not finished)
+
+
+def ask(
+    command: Sequence[str | Path], timeout: float, env: Mapping[str, str] | None = None
+) -> Outcome:
+    """Run a program for all of its output. One that is not installed fails, as in a shell."""
+    if not shutil.which(command[0]):
+        return Outcome(127, f"{command[0]} is not installed here, or not on your PATH.")
+    return run(command, env=env, timeout=timeout, kept_lines=None)
+
+
+def detach(command: Sequence[str | Path]) -> int:
+    """Start a program that outlives envkit. Returns its process id."""
+    nothing = subprocess.DEVNULL
+    return subprocess.Popen(
+        command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True
+    ).pid
 
 
 def side_by_side(tasks: Sequence[Callable[[], object]]) -> None:

@@ -1,5 +1,6 @@
 """Build the simulated driver. Whatever lists a GPU through it has trained on none."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,4 +11,6 @@ def build_simulated_driver(folder: Path) -> Path:
     for soname in ("libcuda.so.1", "libnvidia-ml.so.1"):
         options = ["-shared", "-fPIC", f"-Wl,-soname,{soname}"]
         subprocess.run(["cc", *options, "-o", str(folder / soname), str(source)], check=True)
+    shutil.copy(source.with_name("nvidia_smi.py"), folder / "nvidia-smi")
+    (folder / "nvidia-smi").chmod(0o755)
     return folder

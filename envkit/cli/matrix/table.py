@@ -100,4 +100,4 @@ def _print_table(builds: "list[Build]", verdicts: dict[str, str]) -> None:
     output.print_table(rows)
     typer.echo("\nDRIVER is the oldest branch that runs it; GPUS, capabilities with native code.")
     if not all(build.is_installable for build in builds):
-        typer.echo("* needs a site's CUDA modules, so `envkit create` cannot build it.")
+        typer.echo("* needs a site's CUDA modules, so create it with --cuda modules.")

@@ -8,7 +8,7 @@ from envkit.doctor.finding import Case, Finding, Status
 from envkit.sites.allocation import gpu_grant
 from envkit.sites.node import has_nvidia_kernel_module
 
-ON_A_GPU_NODE = "srun --gres=gpu:1 envkit doctor  # or your site's way"
+ON_A_GPU_NODE = "envkit doctor --submit"
 
 
 def check(case: Case) -> Iterator[Finding]:

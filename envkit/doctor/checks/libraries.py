@@ -31,8 +31,10 @@ def _finding(library: Library, record: EnvRecord, broken: list[str]) -> Finding:
         verb = "does not load" if ".so" in library.name else "is not usable, and XLA needs it"
         return Finding(identity, "fail", f"{library.name} {verb}", library.error, fix)
     assert library.path
-    if not library.is_under(record.path):
+    if not library.belongs_to(record.path):
         summary = f"{library.name} {library.version} comes from outside the environment"
         return Finding(identity, "warn", summary, library.path, fix)
+    if not library.is_under(record.path):
+        return Finding(identity, "pass", f"{library.name} {library.version}", library.path)
     inner = os.path.relpath(library.path, os.path.realpath(record.path))
     return Finding(identity, "pass", f"{library.name} {library.version}", str(record.path / inner))

@@ -7,6 +7,7 @@ say) can take the changes back before it activates again:
     _ENVKIT_ADDED_<name>  the folder put on a search path; only that folder is taken off again
     _ENVKIT_OLD_<name>    the value before, if there was one
     _ENVKIT_NEW_<name>    the value set; if the user has changed it since, theirs stays
+    _ENVKIT_MODULES       the script that loaded modules; _OURS are those, _BEFORE those swapped out
 """
 
 import re
@@ -49,9 +50,11 @@ class Shell:
 
     def enter(self, activation: Activation) -> str:
         """The changes alone, with no prompt and no `deactivate` command."""
+        helper = activation.module_helper
         return self.template(
             "enter",
             undo=self.template("undo"),
+            load=self.template("load", helper=self.quote(helper)) if helper else "",
             changes=self.changes(activation),
             folders=" ".join(map(self.quote, activation.folders)),
             keras=self.quote(activation.keras),

@@ -1,4 +1,5 @@
 @undo@
+@load@
 setenv _ENVKIT_CHANGED KERAS_HOME,
 
 # Keras falls back to /tmp/.keras when its folder is missing or is someone else's.

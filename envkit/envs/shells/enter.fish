@@ -1,4 +1,5 @@
 @undo@
+@load@
 function _envkit_set
     set -l name $argv[1]
     set -gx _ENVKIT_CHANGED "$_ENVKIT_CHANGED$name,"

@@ -1,4 +1,5 @@
 @undo@
+@load@
 _envkit_set() {
     export _ENVKIT_CHANGED="${_ENVKIT_CHANGED-}$1,"
     eval "if [ -n \"\${$1+set}\" ]; then export _ENVKIT_OLD_$1=\"\$$1\"; fi"

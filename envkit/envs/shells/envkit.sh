@@ -1,7 +1,12 @@
 #!/bin/sh
 # Written by envkit, so that the `envkit` command works while this environment is active:
 # envkit runs on another Python, which the activation's variables must not reach.
-unset PYTHONPATH PYTHONNOUSERSITE
+unset PYTHONPATH PYTHONHOME PYTHONNOUSERSITE
+# If that Python is a module's, this environment's modules may have displaced it.
+libraries=@libraries@
+if [ -n "$libraries" ]; then
+    export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$libraries"
+fi
 IFS=:
 set -f
 for folder in $PATH; do

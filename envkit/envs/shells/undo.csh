@@ -26,6 +26,15 @@ foreach _envkit_name ($_ENVKIT_CHANGED:as/,/ /)
     unsetenv _ENVKIT_ADDED_$_envkit_name _ENVKIT_OLD_$_envkit_name _ENVKIT_NEW_$_envkit_name
 end
 unsetenv _ENVKIT_CHANGED
+if ($?_ENVKIT_MODULES) then
+    if (-x $_ENVKIT_MODULES:q) then
+        alias _envkit_modules '$_ENVKIT_MODULES:q csh'
+        eval "`_envkit_modules unload`"
+        eval "`_envkit_modules restore`"
+        unalias _envkit_modules
+    endif
+endif
+unsetenv _ENVKIT_MODULES*
 if ($?prompt && $?envkit_prompt) eval 'set prompt = $envkit_prompt:q'
 unset _envkit_* envkit_prompt
 unalias deactivate envkit_deactivate

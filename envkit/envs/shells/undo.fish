@@ -23,5 +23,9 @@ for _envkit_name in (string split -n , -- "$_ENVKIT_CHANGED")
     set -eg $added $old $new
 end
 set -e _envkit_name
-set -eg _ENVKIT_CHANGED
+if test -x "$_ENVKIT_MODULES"
+    $_ENVKIT_MODULES fish unload | source
+    $_ENVKIT_MODULES fish restore | source
+end
+set -eg _ENVKIT_CHANGED _ENVKIT_MODULES _ENVKIT_MODULES_OURS _ENVKIT_MODULES_BEFORE
 true

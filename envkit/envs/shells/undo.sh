@@ -25,3 +25,8 @@ while _envkit_name=${_envkit_todo%%,*}; [ -n "$_envkit_name" ]; do
     unset "_ENVKIT_ADDED_$_envkit_name" "_ENVKIT_OLD_$_envkit_name" "_ENVKIT_NEW_$_envkit_name"
 done
 unset _ENVKIT_CHANGED _envkit_todo _envkit_name _envkit_now _envkit_new _envkit_added _envkit_old
+if [ -x "${_ENVKIT_MODULES-}" ]; then
+    eval "$("$_ENVKIT_MODULES" sh unload)" || true
+    eval "$("$_ENVKIT_MODULES" sh restore)" || true
+fi
+unset _ENVKIT_MODULES _ENVKIT_MODULES_OURS _ENVKIT_MODULES_BEFORE

@@ -1,0 +1,78 @@
+"""envkit dask"""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from envkit.cli import job_options, options, output
+from envkit.errors import EnvkitError
+
+if TYPE_CHECKING:
+    from envkit.envs.record import EnvRecord
+    from envkit.sites.profile import Site
+
+
+def dask(
+    name: options.OptionalName = None,
+    site: options.SiteOption = None,
+    gpus: job_options.Gpus = None,
+    gpu_type: job_options.GpuType = None,
+    cpus: job_options.Cpus = None,
+    time: job_options.Time = None,
+    memory: job_options.Memory = None,
+    partition: job_options.Partition = None,
+    qos: job_options.Qos = None,
+    account: job_options.Account = None,
+    log_folder: job_options.LogFolder = None,
+    directives: job_options.Directives = None,
+    dry_run: options.DryRun = False,
+    as_json: options.Json = False,
+    yes: options.UnusedYes = False,
+) -> None:
+    """Set what each worker of SLURMCluster() or SGECluster() asks for.
+
+    `create` has already written the site's defaults.
+    """
+    from envkit.envs.entering import rebuild_command, require_enterable
+    from envkit.jobs.dask import configure, jobqueue_version, settings_path
+    from envkit.jobs.request import Wishes
+
+    record = options.chosen_environment(name)
+    require_enterable(record)
+    wishes = Wishes(
+        gpus=gpus,
+        gpu_type=gpu_type,
+        cpus=cpus,
+        time=time,
+        memory=memory,
+        partition=partition,
+        qos=qos,
+        account=account,
+        log_folder=log_folder,
+        directives=directives or (),
+    )
+    profile = options.the_site(site)
+    text, warnings = configure(record, profile, options.the_matrix(), wishes, dry_run=dry_run)
+    for warning in warnings:
+        output.warn(warning)
+    if not jobqueue_version(record) and not record.has_module_framework:
+        output.warn(f"It has no dask-jobqueue yet: {rebuild_command(record)} --with dask-jobqueue")
+    if as_json:
+        output.print_json({"path": settings_path(record), "settings": text, "written": not dry_run})
+    else:
+        typer.echo(text, nl=False)
+        output.note(f"{'Would write' if dry_run else 'Wrote'} {settings_path(record)}")
+
+
+def configure_by_default(record: "EnvRecord", site: "Site") -> None:
+    """For a new environment, whether or not it has Dask yet."""
+    if site.scheduler == "local":
+        return
+    from envkit.jobs.dask import configure, jobqueue_version
+    from envkit.jobs.request import Wishes
+
+    try:
+        configure(record, site, options.the_matrix(), Wishes(), dry_run=False)
+    except (EnvkitError, OSError) as error:
+        if jobqueue_version(record):
+            output.warn(f"Dask was not set up: {error} `envkit dask` takes other choices.")

@@ -1,0 +1,133 @@
+"""envkit doctor --submit, --detach and --collect"""
+
+import shlex
+from collections.abc import Sequence
+
+from envkit.cli import options, output
+from envkit.cli.bars import status_line
+from envkit.cli.findings import conclusion, print_finding
+from envkit.doctor import visit as visits
+from envkit.doctor.collect import Result, collect, sightings_of
+from envkit.doctor.visit import Visit
+from envkit.envs.entering import require_enterable
+from envkit.envs.record import EnvRecord
+from envkit.errors import UsageError
+from envkit.jobs.request import Wishes
+from envkit.sites.survey import surveyed
+from envkit.sites.visited import remember_sightings
+
+
+def send(
+    record: EnvRecord,
+    site: str | None,
+    wishes: Wishes,
+    on_node: Sequence[str],
+    *,
+    to_all_kinds: bool,
+) -> Visit:
+    require_enterable(record)
+    profile = surveyed(options.the_site(site))
+    visit = visits.send(
+        record, profile, options.the_matrix(), wishes, on_node, to_all_kinds=to_all_kinds
+    )
+    for errand in visit.errands:
+        if errand.id:
+            output.note(f"Submitted job {errand.id}{f' for {errand.label}' * to_all_kinds}.")
+    return visit
+
+
+def leave(record: EnvRecord, visit: Visit, as_json: bool) -> int:
+    if not any(errand.id for errand in visit.errands):
+        return wait_and_show(record, [visit], False, as_json)
+    for errand in visit.errands:
+        if errand.refusal:
+            output.warn(f"The job for {errand.label} was rejected: {errand.refusal}")
+    if as_json:
+        jobs = [{"gpu": each.label, "id": each.id} for each in visit.errands]
+        output.print_json(_document(record, True) | {"findings": [], "jobs": jobs})
+    else:
+        output.say(f"For the report: envkit doctor {shlex.quote(record.name)} --collect")
+    return 0
+
+
+def collect_earlier(record: EnvRecord, verbose: bool, as_json: bool) -> int:
+    earlier = visits.open_visits(record)
+    if not earlier:
+        raise UsageError(
+            f"No doctor's job is out for {record.name}.",
+            f"Send one: envkit doctor {shlex.quote(record.name)} --submit",
+        )
+    return wait_and_show(record, earlier, verbose, as_json)
+
+
+def wait_and_show(record: EnvRecord, sent: Sequence[Visit], verbose: bool, as_json: bool) -> int:
+    results = [result for visit in sent for result in _wait(visit)]
+    is_ok = all(result.is_ok for result in results)
+    findings = [result.finding for result in results]
+    if len(results) == 1 and results[0].report:
+        findings += results[0].report.findings
+    if as_json:
+        jobs = [_described(result) for result in results]
+        output.print_json(_document(record, is_ok) | {"findings": findings, "jobs": jobs})
+    elif len(results) == 1:
+        output.say(f"ENV = {record.path}")
+        for finding in findings:
+            print_finding(finding, record, verbose)
+        output.say(f"\n{conclusion(findings)}")
+    else:
+        _print_table(record, results, verbose)
+    return 0 if is_ok else 1
+
+
+def _wait(visit: Visit) -> list[Result]:
+    try:
+        with status_line("Ctrl-C cancels") as on_status:
+            results = collect(visit, on_status)
+    except KeyboardInterrupt:
+        output.note(f"Cancelled job {', '.join(visits.cancel(visit))}.")
+        raise
+    try:
+        if seen := sightings_of(visit, results):
+            remember_sightings(seen)
+    except OSError as error:
+        output.warn(f"Cannot keep what was seen in your home folder ({error.strerror}).")
+    return results
+
+
+def _document(record: EnvRecord, is_ok: bool) -> dict[str, object]:
+    return {"ok": is_ok, "environment": {"name": record.name, "path": record.path}}
+
+
+def _described(result: Result) -> dict[str, object]:
+    return {
+        "gpu": result.errand.label,
+        "id": result.errand.id,
+        "state": result.state,
+        "ok": result.is_ok,
+        "node": result.report and result.report.node,
+        "findings": result.report.findings if result.report else [],
+    }
+
+
+def _print_table(record: EnvRecord, results: Sequence[Result], verbose: bool) -> None:
+    rows = [["TYPE", "JOB", "NODE", "GPU", "DRIVER", "TRAINED", "RESULT"]]
+    for result in results:
+        findings = [result.finding, *(result.report.findings if result.report else ())]
+        if shown := [f for f in findings if verbose or f.status in ("warn", "fail")]:
+            output.say(f"{result.errand.label}:")
+            for finding in shown:
+                print_finding(finding, record, verbose)
+            output.say("")
+        node = result.report.node if result.report else None
+        trained = any(f.id.startswith("training.gpu.") and f.status == "pass" for f in findings)
+        cells = (
+            result.errand.label,
+            result.errand.id,
+            node and node.host,
+            node and ", ".join(dict.fromkeys(gpu.name for gpu in node.gpus)),
+            node and node.driver,
+            "yes" if trained else "no",
+            ("pass" if result.is_ok else "fail") if node else result.state,
+        )
+        rows.append([str(cell or "-") for cell in cells])
+    output.print_table(rows)

@@ -1,0 +1,181 @@
+"""Send the doctor to GPU nodes. A visit is a folder on the prefix: its ticket, reports and logs."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from envkit.compat.matrix import Matrix
+from envkit.envs.record import EnvRecord
+from envkit.errors import EnvkitError, UsageError
+from envkit.jobs.placement import Place, gpu_place, partition_named, selectable
+from envkit.jobs.quoting import join, quote
+from envkit.jobs.request import Wishes
+from envkit.jobs.resources import resources_for
+from envkit.jobs.scheduler import RefusedError
+from envkit.jobs.script import header, purge_lines
+from envkit.jobs.submit import SCHEDULERS, submit
+from envkit.sites.profile import SchedulerName, Site
+from envkit.sites.storage import require_writable
+from envkit.sites.units import parse_time
+from envkit.system.documents import as_json, read_document
+from envkit.system.files import remove_tree, write_atomically
+from envkit.system.own_python import shell_command
+
+FORMAT_VERSION = 1
+TICKET = "visit.json"
+USUAL_TIME = "30m"
+# Slurm's default may be too little to import a framework and start cuDNN.
+MEMORY_ON_UNKNOWN_SLURM = "8G"
+
+
+class Errand(msgspec.Struct, frozen=True, kw_only=True):
+    label: str
+    kind: str | None
+    """The label of the one kind of GPU that it asks for."""
+    report: str
+    id: str | None = None
+    log: str | None = None
+    refusal: str = ""
+    """The scheduler's words, if it took no job."""
+
+
+class Visit(msgspec.Struct, frozen=True, kw_only=True):
+    version: int
+    folder: str
+    site: str
+    scheduler: SchedulerName
+    errands: tuple[Errand, ...] = ()
+
+
+def visits_folder(record: EnvRecord) -> Path:
+    return record.layout.cache / "visits" / record.name
+
+
+def open_visits(record: EnvRecord) -> list[Visit]:
+    tickets = sorted(visits_folder(record).glob(f"*/{TICKET}"), key=os.path.getmtime)
+    visits = [(path, read_document(path, Visit, newest=FORMAT_VERSION)) for path in tickets]
+    # It is deleted afterwards, so it is the folder that was found, whatever the ticket says.
+    return [msgspec.structs.replace(visit, folder=str(path.parent)) for path, visit in visits]
+
+
+def send(
+    record: EnvRecord,
+    site: Site,
+    matrix: Matrix,
+    wishes: Wishes,
+    options: Sequence[str],
+    *,
+    to_all_kinds: bool,
+) -> Visit:
+    """`options` are the doctor's own, for its run on the node."""
+    if site.scheduler == "local":
+        raise UsageError(
+            "There is no scheduler here to send the doctor through.",
+            "Run `envkit doctor` without --submit, or name your cluster with --site.",
+        )
+    if not record.entry.is_gpu:
+        raise UsageError(
+            f"{record.name} is a CPU build, which has no use for a GPU node.",
+            "Run `envkit doctor` without --submit, or create a -gpu entry.",
+        )
+    if to_all_kinds:
+        places = _every_kind(site, wishes.partition)
+    else:
+        places = {"gpu": gpu_place(site, record.entry, matrix, wishes.partition, wishes.gpu_type)}
+    folder = visits_folder(record) / secrets.token_hex(4)
+    require_writable(folder, "The reports are written there, so it must be yours.")
+    visit = Visit(
+        version=FORMAT_VERSION, folder=str(folder), site=site.name, scheduler=site.scheduler
+    )
+    try:
+        for number, (label, place) in enumerate(places.items()):
+            report = folder / f"{number}.json"
+            errand = _errand(record, site, matrix, wishes, options, label, place, report)
+            visit = msgspec.structs.replace(visit, errands=(*visit.errands, errand))
+            write_atomically(folder / TICKET, as_json(visit))
+    except BaseException:
+        cancel(visit)
+        raise
+    return visit
+
+
+def cancel(visit: Visit) -> list[str]:
+    """Returns the jobs' ids."""
+    ids = [errand.id for errand in visit.errands if errand.id]
+    for job_id in ids:
+        SCHEDULERS[visit.scheduler].cancel(job_id)
+    close(visit)
+    return ids
+
+
+def close(visit: Visit) -> None:
+    Path(visit.folder, TICKET).unlink(missing_ok=True)
+    # NFS keeps the log of a job that is still ending.
+    with contextlib.suppress(OSError):
+        remove_tree(Path(visit.folder))
+
+
+def _every_kind(site: Site, only: str | None) -> dict[str, Place]:
+    places: dict[str, Place] = {}
+    usual = site.jobs.gpu_partition
+    seen = set()
+    for name in [only] if only else sorted(site.partition, key=lambda name: name != usual):
+        partition = partition_named(site, name)
+        for kind in partition.gpus:
+            if (kind.gpu, kind.type) in seen:
+                continue
+            seen.add((kind.gpu, kind.type))
+            chosen, warnings = selectable(site, (kind,), partition)
+            label = kind.label if kind.model in places or kind.type else kind.model
+            places.setdefault(label, Place(name, partition, chosen, tuple(warnings)))
+    if not places:
+        raise EnvkitError(
+            f"No kinds of GPU are known for {site.title}{f' in {only}' if only else ''}.",
+            "Leave out --all-gpu-types, or list them in a profile of your own.",
+        )
+    return places
+
+
+def _errand(
+    record: EnvRecord,
+    site: Site,
+    matrix: Matrix,
+    wishes: Wishes,
+    options: Sequence[str],
+    label: str,
+    place: Place,
+    report: Path,
+) -> Errand:
+    limit = place.partition.max_time
+    usual_time = min(filter(None, (USUAL_TIME, limit)), key=parse_time)
+    needs_memory = site.is_generic and site.scheduler == "slurm"
+    wishes = replace(
+        wishes,
+        gpus=1,
+        time=wishes.time or usual_time,
+        memory=wishes.memory or (MEMORY_ON_UNKNOWN_SLURM if needs_memory else None),
+        mail="none",
+        log_folder=str(report.parent),
+    )
+    job = resources_for(wishes, site, record.entry, matrix, "envkit-doctor", place=place)
+    doctor = join(["-m", "envkit", "doctor", str(record.path), "--require-gpu", "--json", *options])
+    unfinished = quote(f"{report}.part")
+    lines = [
+        *header(job, site),
+        *purge_lines(site),
+        f"{shell_command()} {doctor} >{unfinished}",
+        f"mv {unfinished} {quote(str(report))}",
+    ]
+    kind = place.kinds[0].label if len(place.kinds) == 1 else None
+    errand = Errand(label=label, kind=kind, report=report.name)
+    try:
+        submitted = submit(SCHEDULERS[site.scheduler], "\n".join([*lines, ""]), job)
+    except RefusedError as error:
+        return msgspec.structs.replace(errand, refusal=error.detail or error.message)
+    assert submitted
+    return msgspec.structs.replace(errand, id=submitted.id, log=submitted.log.name)

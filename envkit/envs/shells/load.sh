@@ -1,0 +1,4 @@
+export _ENVKIT_MODULES=@helper@
+eval "$("$_ENVKIT_MODULES" sh make-room)" || true
+eval "$("$_ENVKIT_MODULES" sh load)" || true
+"$_ENVKIT_MODULES" sh check || return 1

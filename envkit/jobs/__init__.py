@@ -1,0 +1,1 @@
+"""Job scripts, schedulers, watching a job, and Dask."""

@@ -1,0 +1,49 @@
+"""No scheduler: a job is a process on this machine, and its id is the process's."""
+
+import contextlib
+import os
+import signal
+import socket
+from pathlib import Path
+
+from envkit.jobs.request import Resources
+from envkit.jobs.scheduler import JobStatus
+from envkit.sites.profile import Jobs
+from envkit.system import process
+
+
+class Local:
+    title = "This machine"
+    marker = "#"
+    cores_variable: str | None = None
+    task_variable: str | None = None
+    first_task = 0
+    job_variable = ""
+    release_command = "kill -CONT"
+
+    def directives(self, job: Resources, rules: Jobs) -> list[str]:
+        return []
+
+    def log_pattern(self, job: Resources, job_id: str) -> str:
+        return f"{job.name}-{job_id}.out"
+
+    def check(self, script: Path) -> None:
+        """Nothing limits a job here."""
+
+    def submit(self, script: Path, job: Resources) -> str:
+        folder = job.log_folder or Path()
+        # The script's file is gone once envkit ends, and the log's name needs the id.
+        start = 'exec bash -c "$1" "$0" >"$2/$0-$$.out" 2>&1'
+        text = os.fsdecode(script.read_bytes())
+        return str(process.detach(["/bin/sh", "-c", start, job.name, text, folder]))
+
+    def status(self, job_id: str) -> JobStatus | None:
+        is_running = job_id.isdigit() and os.path.exists(f"/proc/{job_id}/cwd")
+        return JobStatus("running", "", (socket.gethostname(),), job_id) if is_running else None
+
+    def cancel(self, job_id: str) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(int(job_id), signal.SIGTERM)
+
+    def on_node(self, status: JobStatus, node: str, command: str) -> list[str]:
+        return ["/bin/sh", "-c", command]

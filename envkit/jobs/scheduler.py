@@ -1,0 +1,76 @@
+"""What envkit needs of a scheduler."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from envkit.errors import EnvkitError
+from envkit.jobs.request import Resources
+from envkit.sites.profile import Jobs
+from envkit.system.process import Outcome
+
+ANSWER_SECONDS = 120
+
+State = Literal["waiting", "held", "stuck", "running", "done", "failed", "killed", "timed-out"]
+ENDED = ("done", "failed", "killed", "timed-out")
+
+
+class RefusedError(EnvkitError):
+    """The scheduler answered, and said no."""
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    state: State
+    """`held` waits for a person. `stuck` can never start."""
+    reason: str = ""
+    nodes: tuple[str, ...] = ()
+    step_id: str = ""
+    """The id that its processes know it by, which for an array's task may be another."""
+
+
+class Scheduler(Protocol):
+    title: str
+    marker: str
+    cores_variable: str | None
+    task_variable: str | None
+    first_task: int
+    job_variable: str
+    release_command: str
+
+    def directives(self, job: Resources, rules: Jobs) -> list[str]: ...
+
+    def log_pattern(self, job: Resources, job_id: str) -> str:
+        """The log's name, with `*` for an array's tasks."""
+
+    def check(self, script: Path) -> None:
+        """Raise if the scheduler would refuse it, or could never run it."""
+
+    def submit(self, script: Path, job: Resources) -> str: ...
+
+    def status(self, job_id: str) -> JobStatus | None:
+        """None if the scheduler does not know the job, or no longer."""
+
+    def cancel(self, job_id: str) -> None: ...
+
+    def on_node(self, status: JobStatus, node: str, command: str) -> list[str]:
+        """The words that run a shell command beside the job."""
+
+
+def refusal(title: str, outcome: Outcome) -> EnvkitError:
+    if outcome.status == 127 or outcome.timed_out:
+        return silence(title, outcome)
+    return RefusedError(
+        f"{title} refused the job.",
+        "Check --partition, --account, --qos, --gpus, --cpus, --mem and --time against "
+        "`envkit site` and your site's limits.",
+        outcome.tail(8),
+    )
+
+
+def silence(title: str, outcome: Outcome) -> EnvkitError:
+    return EnvkitError(
+        f"{title} does not answer here.",
+        "Run this on the cluster's login node, or try again in a minute.",
+        outcome.tail(3) or f"Its command {outcome.ending}.",
+    )

@@ -1,0 +1,100 @@
+"""Draft a profile for a cluster from its scheduler, modules and variables."""
+
+import datetime
+import os
+import re
+import socket
+
+from msgspec import structs
+
+from envkit.errors import EnvkitError
+from envkit.sites.loading import load_site
+from envkit.sites.module_names import is_cuda, is_cudnn
+from envkit.sites.modules import ModuleSystem, module_command
+from envkit.sites.profile import FORMAT_VERSION, WORD, Site, Storage
+from envkit.sites.recognition import CLUSTER_VARIABLES, scheduler_here
+from envkit.sites.survey import ANSWER_SECONDS, UNNAMED_GPU, surveyed
+from envkit.sites.variables import user_name
+from envkit.system import process
+from envkit.system.documents import as_toml
+
+MOST_LISTED = 20
+# By role, best first: storage that is usually kept before storage that is usually purged.
+_PLACES = {
+    "work": ("$WORK", "$WORKDIR", "$DATA", "/work/$USER"),
+    "group": ("$GROUP_HOME", "$PROJECT", "$PROJECTDIR", "$PROJAPPL", "$OAK"),
+    "scratch": (
+        "$SCRATCH",
+        "$SCRATCHDIR",
+        "$VSC_SCRATCH",
+        "/scratch/$USER",
+        "/scratch/users/$USER",
+    ),
+}
+
+
+def draft_site() -> Site:
+    generic = load_site(scheduler_here())
+    site = surveyed(generic)
+    if site is generic and site.scheduler != "local":
+        raise EnvkitError(
+            f"{site.title} is set up here, but does not answer.", "Try again in a minute."
+        )
+    storage = {role: found for role, places in _PLACES.items() if (found := _storage(role, places))}
+    interfaces = (name for _, name in socket.if_nameindex() if re.fullmatch(r"(ib|hsn)\w*", name))
+    name = _cluster_name(site.scheduler)
+    return structs.replace(
+        site,
+        version=FORMAT_VERSION,
+        name=name,
+        title=name,
+        as_of=datetime.date.today(),
+        sources=(f"envkit site detect, on {socket.gethostname()}",),
+        notes=tuple(_module_notes()),
+        prefix=tuple(storage),
+        storage=storage,
+        jobs=structs.replace(site.jobs, interface=next(interfaces, None)),
+    )
+
+
+def draft_text(site: Site) -> str:
+    unknown = ["the account and QOS that your jobs need, as jobs.account and jobs.qos"]
+    unknown += [
+        f"whether {s.path} is purged: purge_days, purge_clock" for s in site.storage.values()
+    ]
+    unknown += [] if site.storage else ["where environments go: a [storage.ROLE] table, and prefix"]
+    if any(kind.gpu.architecture is None for kind in site.gpu_kinds):
+        unknown.append(f"some GPUs' models, such as those marked {UNNAMED_GPU!r}")
+    lines = ["# A draft. It could not find out:", *(f"# - {each}" for each in unknown), ""]
+    return "\n".join(lines) + as_toml(site).decode()
+
+
+def _storage(role: str, places: tuple[str, ...]) -> Storage | None:
+    for place in places:
+        folder = Storage(path=place).folder
+        if folder and os.path.isdir(folder) and os.access(folder, os.W_OK):
+            return Storage(path=place, shared=role == "group" and user_name() not in folder.parts)
+    return None
+
+
+def _cluster_name(scheduler: str) -> str:
+    names = [os.environ.get(variable, "") for variable in CLUSTER_VARIABLES]
+    if scheduler == "slurm":
+        settings = process.ask(["scontrol", "show", "config"], ANSWER_SECONDS).output
+        names += re.findall(r"^ClusterName\s*= (\S+)", settings, re.M)
+    return next((name for name in names if re.fullmatch(WORD, name)), "my-cluster")
+
+
+def _module_notes() -> list[str]:
+    if not module_command():
+        return []
+    system = ModuleSystem()
+    names = system.everything(system.nothing)
+    groups = {
+        "CUDA": filter(is_cuda, names),
+        "cuDNN": filter(is_cudnn, names),
+        "Python": (n for n in names if re.search(r"(^|/)(python|\w*conda|miniforge)", n, re.I)),
+        "TensorFlow": (name for name in names if "tensorflow" in name.lower()),
+    }
+    listed = {title: list(found)[-MOST_LISTED:] for title, found in groups.items()}
+    return [f"{title} modules: {', '.join(found)}" for title, found in listed.items() if found]

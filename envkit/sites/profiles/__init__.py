@@ -1,0 +1,1 @@
+"""The shipped site profiles. docs/sites.md describes the keys."""

@@ -1,0 +1,78 @@
+"""What the doctor saw on GPU nodes, kept for decisions on the login node."""
+
+import contextlib
+import datetime
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from envkit.compat.build import Dotted
+from envkit.compat.gpus import Gpu, parse_gpu
+from envkit.compat.verdict import Target
+from envkit.errors import UsageError
+from envkit.sites.profile import Site
+from envkit.system.documents import as_json, read_document
+from envkit.system.files import write_atomically
+
+FORMAT_VERSION = 1
+# Drivers get upgraded, and an old one on record would refuse entries that now run.
+KEPT_DAYS = 180
+
+
+class Sighting(msgspec.Struct, frozen=True, kw_only=True):
+    site: str
+    kind: str | None
+    """The label of the kind of GPU that the job asked for."""
+    host: str
+    date: datetime.date
+    gpu: str
+    architecture: int
+    driver: Dotted | None
+    glibc: Dotted | None
+
+    @property
+    def target(self) -> Target:
+        return Target((Gpu(self.gpu, self.architecture),), self.driver, self.glibc)
+
+    def is_of(self, gpu: Gpu) -> bool:
+        return gpu.architecture == self.architecture and (
+            gpu.name.startswith("capability") or gpu.name in (self.gpu, parse_gpu(self.gpu).name)
+        )
+
+
+class Sightings(msgspec.Struct, frozen=True, kw_only=True):
+    version: int
+    nodes: tuple[Sighting, ...]
+
+
+def sightings_path() -> Path:
+    return platformdirs.user_state_path("envkit") / "nodes.json"
+
+
+def sightings(site: Site) -> list[Sighting]:
+    """Newest first. A cluster that is not recognised may be any of those visited."""
+    oldest = datetime.date.today() - datetime.timedelta(KEPT_DAYS)
+    return [
+        each
+        for each in _stored()
+        if each.date >= oldest and (site.is_generic or each.site in (site.name, site.scheduler))
+    ]
+
+
+def remember_sightings(new: Iterable[Sighting]) -> None:
+    newest: dict[tuple[str, str], Sighting] = {}
+    for each in (*new, *_stored()):
+        newest.setdefault((each.site, each.gpu), each)
+    document = Sightings(version=FORMAT_VERSION, nodes=tuple(newest.values()))
+    write_atomically(sightings_path(), as_json(document))
+
+
+def _stored() -> tuple[Sighting, ...]:
+    # The next visit writes it anew, so a damaged file must not stop `create`.
+    with contextlib.suppress(UsageError):
+        if os.path.exists(sightings_path()):
+            return read_document(sightings_path(), Sightings, newest=FORMAT_VERSION).nodes
+    return ()

@@ -1,0 +1,234 @@
+"""Environments on a site's modules. The libraries here only have CUDA's names: see tests/real."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import tiny
+from module_systems import write_module
+from schedulers import finished
+from support import need
+
+ENTRY = "tiny-1.0-gpu-site"
+CUDA = {"11.0.3": "libcusolver.so.10", "11.2.2": "libcusolver.so.11"}
+WHICH = "import ctypes; ctypes.CDLL('libcudnn.so.8'); print(open('/proc/self/maps').read())"
+
+
+def library(folder, soname, version):
+    folder.mkdir(parents=True, exist_ok=True)
+    tiny.compile_library(folder, soname)
+    real = (folder / soname).rename(folder / f"{soname.partition('.so')[0]}.so.{version}")
+    (folder / soname).symlink_to(real.name)
+
+
+@pytest.fixture(scope="session")
+def software(public):
+    need("cc")
+    root = public / "software"
+    for version, cusolver in CUDA.items():
+        library(root / f"cuda-{version}/lib64", "libcudart.so.11.0", version)
+        library(root / f"cuda-{version}/lib64", cusolver, "10.6.0")
+    for version in ("8.1.1", "8.0.5", "7.6.5"):
+        library(root / f"cudnn-{version}/lib64", f"libcudnn.so.{version[0]}", version)
+    # As a site's own build does, this Python starts only with its module's library path.
+    python = root / "python"
+    ignored = shutil.ignore_patterns("test", "config-*", "sitecustomize.py", "EXTERNALLY-MANAGED")
+    standard = f"lib/python{tiny.PYTHON}"
+    shutil.copytree(f"/usr/{standard}", python / standard, ignore=ignored)
+    tiny.compile_library(python / "lib", "libsite.so.1")
+    (python / "bin").mkdir()
+    program = python / f"bin/python{tiny.PYTHON}"
+    shutil.copy(f"/usr/bin/python{tiny.PYTHON}", program)
+    subprocess.run([need("patchelf"), "--add-needed", "libsite.so.1", program], check=True)
+    (python / "bin/python3").symlink_to(program.name)
+    packages = root / "tiny"
+    install = [sys.executable, "-m", "zipfile", "-e"]
+    for wheel in ("tiny/tiny-1.0.0", "helper/helper-1.0"):
+        subprocess.run([*install, public / f"registry/simple/{wheel}-py3-none-any.whl", packages])
+    (packages / "sitecustomize.py").write_text("import os; os.SITES_OWN = 1\n")
+    return root
+
+
+@pytest.fixture
+def site(colleague, software, module_system):
+    """An account, with an empty tree of modules."""
+    account = colleague("on-modules")
+    account.tree = account.folder / "modules"
+    account.variables |= module_system.variables(account.tree)
+    lines = [f"prepend-path PATH {software}/python/bin", "conflict python"]
+    lines += [f"prepend-path LD_LIBRARY_PATH {software}/python/lib"]
+    write_module(account.tree, "python/site", *lines)
+    yield account
+    shutil.rmtree(account.folder)
+
+
+def offer(tree, name, folder, *lines):
+    family = f"conflict {name.rpartition('/')[0]}"
+    write_module(tree, name, family, f"prepend-path LD_LIBRARY_PATH {folder}/lib64", *lines)
+
+
+@pytest.fixture
+def apocrita(site, software):
+    """Each cuDNN loads its CUDA, and the newest pair lacks a library that the entry needs."""
+    for version in CUDA:
+        offer(site.tree, f"cuda/{version}", software / f"cuda-{version}")
+    for name, cuda in (("8.1.1-cuda11.2", "11.2.2"), ("8.0.5-cuda11.0", "11.0.3")):
+        offer(
+            site.tree, f"cudnn/{name}", software / f"cudnn-{name[:5]}", f"module load cuda/{cuda}"
+        )
+    return site
+
+
+def chosen(account, *options, **keywords):
+    return account.json("create", ENTRY, "--cuda", "modules", "--dry-run", *options, **keywords)
+
+
+@pytest.mark.parametrize(
+    ("cuda", "cudnn"),
+    [
+        ("CUDA/11.0.2-GCC-9.3.0", "cuDNN/8.0.4.30-CUDA-11.0.2"),
+        ("cuda11.0/toolkit/11.0.3", "cudnn8.0-cuda11.0/8.0.5.39"),
+        ("libs/nvidia/cuda/11.0", "libs/cudnn/11.0-v8.0.5"),
+        ("cudatoolkit/11", "cudnn/cuda-11.x/8.0.5"),
+    ],
+)
+def test_any_spelling(site, software, cuda, cudnn):
+    offer(site.tree, cuda, software / "cuda-11.0.3")
+    offer(site.tree, cudnn, software / "cudnn-8.0.5")
+    offer(site.tree, "cudnn/7.6.5", software / "cudnn-7.6.5")
+    assert chosen(site)["modules"] == [cuda, cudnn]
+
+
+def test_loading_decides_and_not_the_name(site, software):
+    offer(site.tree, "cuda/11.0", software / "cuda-11.2.2")
+    # It sets no library path at all.
+    write_module(site.tree, "cuda/11.1", f"setenv CUDA_HOME {software}/cuda-11.0.3")
+    offer(site.tree, "cudnn/8.0", software / "cudnn-8.0.5")
+    cut = site.folder / "cut/lib64"
+    cut.mkdir(parents=True)
+    (cut / "libcudnn.so.8").write_bytes(b"\x7fELF")
+    offer(site.tree, "cudnn/8.9", cut.parent)
+    assert site.json("create", ENTRY, "--cuda", "modules")["modules"] == ["cuda/11.1", "cudnn/8.0"]
+    findings = site.findings("--quick")
+    assert findings["library.libcudart.so.11.0"]["evidence"].startswith(f"{software}/cuda-11.0.3")
+    assert {f["status"] for name, f in findings.items() if "library" in name} == {"pass"}
+
+
+def test_a_hierarchy(site, software, module_system):
+    below_gcc, below_cuda = site.folder / "gcc9", site.folder / "gcc9-cuda11"
+    write_module(site.tree, "gcc/9", f"prepend-path MODULEPATH {below_gcc}")
+    offer(below_gcc, "cuda/11.0", software / "cuda-11.0.3", f"prepend-path MODULEPATH {below_cuda}")
+    offer(below_cuda, "cudnn/8.0.5", software / "cudnn-8.0.5")
+    # Only Lmod can tell what a compiler hides.
+    named = () if module_system.is_lmod else ("--module", "gcc")
+    created = site.json("create", ENTRY, "--cuda", "modules", *named)
+    assert created["modules"] == ["gcc/9", "cuda/11.0", "cudnn/8.0.5"]
+    assert "cudnn-8.0.5" in site.envkit("run", ENTRY, "--", "python", "-c", WHICH).stdout
+
+
+def test_when_none_fit_it_lists_what_is_there_and_what_is_needed(apocrita):
+    (apocrita.tree / "cuda/11.0.3").unlink()
+    error = chosen(apocrita, status=1)
+    assert "Needed: CUDA 11.0, and cuDNN 8.0 or a later 8.x" in error["detail"]
+    assert "Here: cuda/11.2.2, cudnn/8.0.5-cuda11.0, cudnn/8.1.1-cuda11.2" in error["detail"]
+    assert "cuda/11.2.2 has no libcusolver.so.10" in error["detail"]
+
+
+def test_a_named_module_is_never_replaced(apocrita):
+    error = chosen(apocrita, "--module", "cudnn/8.1.1-cuda11.2", status=1)
+    assert "has no libcusolver.so.10" in error["detail"]
+    assert (
+        "Did you mean cuda/11.0.3" in chosen(apocrita, "--module", "cuda/11.0.4", status=1)["hint"]
+    )
+    assert "not a module's name" in chosen(apocrita, "--module", "a;b", status=2)["error"]
+
+
+@pytest.mark.parametrize("shell", ["bash", "dash", "zsh", "tcsh", "fish"])
+def test_activation_swaps_modules_and_deactivate_swaps_back(apocrita, module_system, shell):
+    need(shell)
+    apocrita.scratch = apocrita.scratch / "with space"
+    apocrita.envkit("create", ENTRY, "--cuda", "modules", "--prefix", apocrita.scratch)
+    suffix = {"tcsh": ".csh", "fish": ".fish"}.get(shell, "")
+    script = apocrita.folder / "steps"
+    script.write_text(
+        f"{'source' if suffix else '.'} '{apocrita.environment(ENTRY)}/activate{suffix}'\n" * 2
+        + "printenv LOADEDMODULES\ndeactivate\nprintenv LOADEDMODULES\nprintenv LD_LIBRARY_PATH\n"
+    )
+    start = f"{module_system.function}module load cuda/11.2.2; exec {shell} {script}"
+    during, after, path = apocrita.run("sh", "-c", start).stdout.splitlines()
+    assert (during, after) == ("cuda/11.0.3:cudnn/8.0.5-cuda11.0", "cuda/11.2.2")
+    assert path.endswith("cuda-11.2.2/lib64")
+    assert ":" not in path
+
+
+@pytest.mark.parametrize("shell", ["bash", "tcsh", "fish"])
+def test_a_module_that_is_gone_fails_the_activation(apocrita, shell):
+    apocrita.envkit("create", ENTRY, "--cuda", "modules")
+    (apocrita.tree / "cudnn/8.0.5-cuda11.0").unlink()
+    script = f"activate{ {'tcsh': '.csh', 'fish': '.fish'}.get(shell, '') }"
+    done = apocrita.run(
+        need(shell), "-c", f"source {apocrita.environment(ENTRY)}/{script}", status=1
+    )
+    assert "modules that did not load" in done.stderr
+    finding = apocrita.findings("--quick", status=1)["environment"]
+    assert "cudnn/8.0.5-cuda11.0" in finding["evidence"]
+    assert finding["fix"].endswith("--cuda modules")
+
+
+def test_a_job_with_no_module_command_loads_them(apocrita, module_system, gridengine):
+    apocrita.envkit("create", ENTRY, "--cuda", "modules", "--module", "python")
+    job = gridengine.login(apocrita).json("job", ENTRY, "--submit", "--", "python", "-c", WHICH)
+    [log] = finished(gridengine, job)
+    assert "cudnn-8.0.5/lib64" in log
+    assert "python/lib/libsite.so.1" in log
+
+
+@pytest.mark.parametrize("kind", ["venv", "target"])
+def test_the_python_of_a_loaded_module_is_recorded(site, software, module_system, kind):
+    create = f"{site.command[0]} create tiny-1.0-cpu --kind {kind}"
+    site.run("sh", "-c", f"{module_system.function}module load python; {create}")
+    info = site.json("info")
+    assert info["modules"] == ["python/site"]
+    assert info["interpreter"].startswith(f"{software}/python/bin")
+    bare = replace(site, variables={"SCRATCH": site.scratch})
+    bare.run("sh", "-ec", f". {info['activate']}; python -c 'import tiny'")
+    bare.run(f"{info['path']}/bin/python", "-V", status=127)
+
+
+@pytest.fixture
+def argo(site, software):
+    lines = ["module load python/site", f"prepend-path PYTHONPATH {software}/tiny"]
+    write_module(site.tree, "tiny/cpu/1.0.0-py3", *lines)
+    # Its libraries are a part of the site's build.
+    lab = site.folder / "matrix.toml"
+    lab.write_text(site.variables["ENVKIT_MATRIX"].read_text().split("[release.gpu]")[0])
+    site.variables["ENVKIT_MATRIX"] = lab
+    return site
+
+
+def test_a_target_on_a_module_gets_only_what_the_module_lacks(argo, software):
+    argo.envkit("create", "--kind", "target", "--module", "tiny/cpu/1.0.0-py3", "--with", "addon")
+    info = argo.json("info", "tiny-1.0-cpu")
+    # addon 2.0 needs a newer helper than the module's.
+    assert info["locked"]["pypi"] == {"addon": "1.0"}
+    (argo.environment("tiny-1.0-cpu") / "helper.py").write_text("raise ImportError('shadowed')")
+    code = "import addon, helper, os, tiny; print(helper.__file__, os.SITES_OWN)"
+    done = argo.envkit("run", "tiny-1.0-cpu", "--", "python", "-c", code)
+    assert done.stdout == f"{software}/tiny/helper.py 1\n"
+    assert argo.findings("--quick")["environment"]["status"] == "pass"
+
+
+def test_what_would_need_to_shadow_the_module_is_refused(argo):
+    options = ("create", "--kind", "target", "--module", "tiny/cpu")
+    error = argo.json(*options, "--with", "addon>=2", status=1)
+    assert "helper" in error["detail"]
+    assert "the module's" in error["hint"]
+    assert "does not shadow" in argo.json(*options, "tf-2.4-cpu", status=2)["error"]
+    assert argo.json("list") == []
+
+
+def test_without_a_module_system(account):
+    error = account.json("create", "tf-2.4-gpu", "--cuda", "modules", status=1, PATH="/nowhere")
+    assert "no module system here" in error["error"]

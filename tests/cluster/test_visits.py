@@ -1,0 +1,135 @@
+"""`envkit doctor --submit`. The nodes' driver is simulated, so no test here trains on a GPU."""
+
+import json
+import re
+import signal
+
+from schedulers import Slurm
+from support import wait_until
+
+QUICK = ("doctor", "tiny", "--quick")
+
+
+def slowly(cluster):
+    start = "--export=ALL," if isinstance(cluster, Slurm) else "-v "
+    return f"--directive={start}NODE_DELAY=600"
+
+
+def detach(account, *options):
+    return account.json(*QUICK, "--detach", *options)["jobs"][0]["id"]
+
+
+def collected(account):
+    report = account.json("doctor", "tiny", "--collect", status=1)
+    return report["jobs"][0]["state"], report["findings"][0]
+
+
+def wait_for_start(cluster, job):
+    if isinstance(cluster, Slurm):
+        wait_until(lambda: cluster.field(job, "JobState") == "RUNNING")
+    else:
+        wait_until(lambda: re.search(rf"{job} .* r ", cluster.must("qstat", "-u", "*")))
+
+
+def test_the_report_comes_from_the_gpu_node(cluster, user):
+    account = cluster.login(user)
+    assert account.findings("tiny", "--quick")["gpu"]["status"] == "skip"
+    done = account.envkit(*QUICK, "--submit", "--gpu-type", "v100")
+    assert re.search(r"pass  Job \d+ ran on ", done.stdout)
+    assert "GPU 0: Simulated V100, capability 7.0" in done.stdout
+    assert "nothing was run on a GPU" in done.stdout
+    assert list((user.scratch / "envkit/cache/visits/tiny").iterdir()) == []
+
+
+def test_every_kind_of_gpu_gets_a_row_and_is_remembered(slurm, user):
+    account = slurm.login(user)
+    before = account.json("matrix", "check", "tf-2.22-gpu", "--gpu", "v100")
+    rows = account.envkit(*QUICK, "--submit", "--all-gpu-types", status=1).stdout.splitlines()[-4:]
+    cells = {row.split()[0]: re.split(r"  +", row)[2:] for row in rows}
+    assert cells == {
+        "v100": ["volta1", "Simulated V100", "535.54.03", "no", "pass"],
+        "a100": ["ampere1", "Simulated A100", "575.57.08", "no", "pass"],
+        "k80": ["kepler1", "Simulated K80", "470.57.02", "no", "fail"],
+        "unknown": ["bare1", "-", "-", "no", "fail"],
+    }
+    # Back on a login node, where the scheduler is not even asked.
+    after = user.json("matrix", "check", "tf-2.22-gpu", "--gpu", "v100")
+    assert (before["driver"], before["verdict"]) == (None, "works")
+    assert (after["driver"], after["verdict"]) == ("535.54.03", "caveat")
+    nodes = user.json("matrix", "check", "tf-2.22-gpu")["nodes"]
+    assert {n["driver"]: n["verdict"] for n in nodes} == {
+        "535.54.03": "caveat",
+        "575.57.08": "works",
+        "470.57.02": "fails",
+    }
+    chosen = user.json("create", "tf-gpu", "--dry-run")["entry"]
+    assert user.json("matrix", "check", chosen, "--gpu", "k80")["verdict"] != "fails"
+    assert "470.57.02" in user.envkit("site").stdout
+
+
+def test_detach_then_collect_once(cluster, user):
+    account = cluster.login(user)
+    job = detach(account)
+    report = account.json("doctor", "tiny", "--collect")
+    assert (report["ok"], report["jobs"][0]["id"]) == (True, job)
+    assert "gpu.0" in [finding["id"] for finding in report["findings"]]
+    assert "No doctor's job" in account.json("doctor", "tiny", "--collect", status=2)["error"]
+
+
+def test_a_rejected_job(cluster, user):
+    report = cluster.login(user).json(*QUICK, "--submit", "--partition", "nowhere", status=1)
+    assert report["jobs"][0]["state"] == "rejected"
+    assert "nowhere" in report["findings"][0]["evidence"]
+
+
+def test_a_held_job_is_kept_until_it_is_released(cluster, user):
+    account = cluster.login(user)
+    detach(account, f"--directive={'--hold' if isinstance(cluster, Slurm) else '-h'}")
+    state, finding = collected(account)
+    assert state == "held"
+    account.run(*finding["fix"].partition(" && ")[0].split())
+    assert account.json("doctor", "tiny", "--collect")["ok"]
+
+
+def test_a_job_that_can_never_start_is_cancelled(cluster, user):
+    account = cluster.login(user)
+    if isinstance(cluster, Slurm):
+        job = detach(account, "--directive=--time=9-0")
+    else:
+        job = detach(account, "--directive=-o /nowhere/log")
+    state, finding = collected(account)
+    assert state == "stuck"
+    assert re.search("PartitionTimeLimit|/nowhere/log", finding["evidence"])
+    wait_until(lambda: not cluster.is_busy(job))
+
+
+def test_a_killed_job(cluster, user):
+    account = cluster.login(user)
+    job = detach(account, slowly(cluster))
+    wait_for_start(cluster, job)
+    cluster.must("scancel" if isinstance(cluster, Slurm) else "qdel", job)
+    state, finding = collected(account)
+    assert (state, finding["summary"]) == ("killed", f"Job {job} was killed")
+
+
+def test_a_job_that_runs_out_of_time(cluster, user):
+    account = cluster.login(user)
+    job = detach(account, slowly(cluster), "--time", "2s")
+    if isinstance(cluster, Slurm):
+        # Its shortest limit is a minute.
+        wait_for_start(cluster, job)
+        cluster.must("scontrol", "update", f"JobId={job}", "EndTime=now+1")
+    state, finding = collected(account)
+    assert state == "timed-out"
+    assert "--time" in finding["fix"]
+
+
+def test_ctrl_c_cancels_the_job(cluster, user):
+    waiting = cluster.login(user).start(*QUICK, "--submit", slowly(cluster), "--json")
+    while "is running on" not in waiting.stderr.readline():
+        assert waiting.poll() is None
+    waiting.send_signal(signal.SIGINT)
+    out, errors = waiting.communicate(timeout=60)
+    assert (waiting.returncode, json.loads(out)["ok"]) == (130, False)
+    assert "Cancelled job" in errors
+    wait_until(lambda: not cluster.is_busy())
