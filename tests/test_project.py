@@ -9,14 +9,9 @@ from support import CHECKOUT
 from envkit import __version__
 
 COMMANDS = ["create", "doctor", "activate", "run", "list", "info", "remove", "clean", "lock"]
-COMMANDS += [
-    "matrix",
-    "matrix show",
-    "matrix check",
-    "matrix inspect",
-    "keras link",
-    "keras unlink",
-]
+COMMANDS += ["job", "watch", "dask", "site", "site show", "site list", "site detect"]
+COMMANDS += ["matrix", "matrix show", "matrix check", "matrix inspect"]
+COMMANDS += ["keras link", "keras unlink", "keras prefetch"]
 
 
 def test_version(account):

@@ -99,7 +99,7 @@ def test_a_job_that_can_never_start_is_cancelled(cluster, user):
         job = detach(account, "--directive=-o /nowhere/log")
     state, finding = collected(account)
     assert state == "stuck"
-    assert re.search("PartitionTimeLimit|/nowhere/log", finding["evidence"])
+    assert re.search("Partition(TimeLimit|Config)|/nowhere/log", finding["evidence"])
     wait_until(lambda: not cluster.is_busy(job))
 
 

@@ -32,7 +32,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.requests.append(self.path)
-        if "fashion-mnist" not in self.path:
+        if "ubyte" not in self.path:
             self.send_error(404)
             return
         self.send_response(200)
