@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+INTERRUPTED = 130
+
 
 class EnvkitError(Exception):
     """An operation failed. `hint` is the next step, `detail` another program's own words."""

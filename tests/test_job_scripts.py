@@ -59,6 +59,7 @@ def test_jean_zay(account):
         (["--time", "2d"], {"--qos=qos_gpu-t4"}),
         (["--array", "1-11"], {"--qos=qos_gpu-t3", "--array=0-10"}),
         (["--gpu-type", "v100-32g"], {"--constraint=v100-32g", "--account=x@v100"}),
+        (["--gpus", "8", "--partition", "gpu_p2"], {"--partition=gpu_p2", "--cpus-per-task=24"}),
         (["--gpus", "0"], {"--account=x@cpu"}),
         (
             ["--gpu-type", "A100", "--gpus", "2"],
@@ -107,6 +108,23 @@ def test_sherlock(account):
     assert not any("constraint" in each for each in asked)
     old = directives(script(account, "sherlock", entry="tf-1.15-gpu"))
     assert '--constraint="GPU_CC:6.0|GPU_CC:6.1|GPU_CC:7.0|GPU_CC:7.5"' in old
+
+
+def test_a_queue_keeps_the_choice_of_gpus(account):
+    for queue in ("all.q", "gpu"):
+        asked = directives(script(account, "apocrita", "--partition", queue, entry="tf-2.22-gpu"))
+        assert {f"-q {queue}", "-l gpu_type=volta|ampere"} <= set(asked)
+
+
+def test_sherlocks_gpus_by_capability_or_by_feature(account):
+    assert "--constraint=GPU_CC:8.6" in directives(script(account, "sherlock", "--gpu-type", "a40"))
+    own = "GPU_SKU:A100_SXM4"
+    assert f"--constraint={own}" in directives(script(account, "sherlock", "--gpu-type", own))
+
+
+def test_a_command_without_its_dashes_is_refused(account):
+    done = account.envkit("job", "tf-2.4-gpu", "python", "train.py", "--time", "5h", status=2)
+    assert "after `--`" in done.stderr
 
 
 def test_hopper_always_names_a_type(account):
@@ -164,6 +182,7 @@ def test_what_is_neither(parse, typed):
     ("options", "message"),
     [
         (["--mem", "16"], "has no unit"),
+        (["--gpus", "8"], "--partition gpu_p2"),
         (["--time", "101h"], "allows 100 h"),
         (["--account", "a\n#SBATCH -x"], "cannot be a job's account"),
         (["--mail", "a b"], "cannot be a job's mail"),
@@ -230,7 +249,9 @@ def test_an_environment_from_before_job_scripts_gets_its_guard(made, run_script)
     record = json.loads((private / "record.json").read_text())
     del record["modules"]
     (private / "record.json").write_text(json.dumps(record))
-    run_script(status=0)
+    with (private.parent / "activate").open("a") as own:
+        own.write("echo my own line >&2\n")
+    assert "my own line" in run_script(status=0)
 
 
 def test_dask_gets_the_sites_request(made):
@@ -238,7 +259,7 @@ def test_dask_gets_the_sites_request(made):
     with open(written["path"]) as file:
         slurm = yaml.safe_load(file)["jobqueue"]["slurm"]
     assert (slurm["account"], slurm["walltime"], slurm["job-cpu"]) == ("abc@v100", "05:00:00", 10)
-    assert {"--gres=gpu:1", "--qos=qos_gpu-t3"} <= set(slurm["job-extra-directives"])
+    assert {"--gres=gpu:1", "--qos=qos_gpu-t3"} <= set(directives(slurm["shebang"]))
     assert "require_gpu.py" in "\n".join(slurm["job-script-prologue"])
 
 

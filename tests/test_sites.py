@@ -105,6 +105,12 @@ def test_a_mistake_in_a_profile_is_named(account, text, message):
     assert message in f"{error['error']} {error['hint']}"
 
 
+def test_a_mistake_in_a_profile_stops_only_what_needs_it(made):
+    (made.folder / "site.toml").write_text("version = 1\nacount = 1\n")
+    made.envkit("run", "tiny-1.0-gpu", "--", "true", ENVKIT_SITE=made.folder / "site.toml")
+    made.envkit(*PLAN, status=2, ENVKIT_SITE=made.folder / "site.toml")
+
+
 def test_sinfo_as_sites_fill_it_in():
     partitions = read_sinfo(
         "sinfo: a warning\n"
@@ -112,11 +118,13 @@ def test_sinfo_as_sites_fill_it_in():
         "gpu|up|infinite|gpu:4(S:0-1)|GPU_GEN:VLT,GPU_CC:7.0,GPU_SKU:V100_SXM2,GPU_MEM:32GB\n"
         "gpu|up|infinite|gpu:nvidia_a100_1g.10gb:7(S:0),shard:8|amd\n"
         "gpu|up|infinite|gpu:tesla:no_consume:2|ib,pascal\n"
+        "closed|up|0:00|(null)|(null)\n"
         "old|down|30:00|gpu:k80:4|(null)\n"
     ).partitions
     assert {name: each.max_time for name, each in partitions.items()} == {
         "normal": "7-00:00:00",
         "gpu": None,
+        "closed": None,
     }
     assert [(k.model, k.type, k.constraint) for k in partitions["gpu"].gpus] == [
         ("V100", None, "GPU_SKU:V100_SXM2"),

@@ -29,9 +29,7 @@ from envkit.cli import (
     site,
     watch,
 )
-from envkit.errors import EnvkitError, UsageError
-
-INTERRUPTED = 130
+from envkit.errors import INTERRUPTED, EnvkitError, UsageError
 
 # Commands import their workflows when they run, so that `--help` and `list` start quickly.
 app = typer.Typer(

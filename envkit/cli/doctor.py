@@ -43,6 +43,7 @@ def doctor(
     qos: job_options.Qos = None,
     account: job_options.Account = None,
     directives: job_options.Directives = None,
+    no_check: job_options.NoCheck = False,
     as_json: options.Json = False,
 ) -> None:
     """Check an environment, and train a small model on each GPU.
@@ -82,7 +83,7 @@ def doctor(
     if collect:
         raise typer.Exit(visit.collect_earlier(record, verbose, as_json))
     on_node = [f"--timeout={timeout}", *["--quick"] * quick]
-    sent = visit.send(record, site, wishes, on_node, to_all_kinds=all_gpu_types)
+    sent = visit.send(record, site, wishes, on_node, to_all_kinds=all_gpu_types, check=not no_check)
     if detach:
         raise typer.Exit(visit.leave(record, sent, as_json))
     raise typer.Exit(visit.wait_and_show(record, [sent], verbose, as_json))

@@ -1,6 +1,7 @@
 """envkit job"""
 
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,9 +51,7 @@ def job(
     submit: Annotated[
         bool, typer.Option("--submit", help="Have the scheduler check it, submit it, print its id.")
     ] = False,
-    no_check: Annotated[
-        bool, typer.Option("--no-check", help="Submit it without the scheduler's check.")
-    ] = False,
+    no_check: job_options.NoCheck = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="With --submit: only the scheduler's check.")
     ] = False,
@@ -71,7 +70,8 @@ def job(
     from envkit.jobs.resources import resources_for
     from envkit.sites.survey import surveyed
 
-    words = script.checked_command(command or ())
+    # Without `--`, the command's own options would be taken for envkit's.
+    words = script.checked_command(command if command and "--" in sys.argv else ())
     tasks = tasks_of(each or (), array)
     profile = surveyed(options.the_site(site))
     if submit and profile.scheduler == "local" and not (site or os.environ.get("ENVKIT_SITE")):
@@ -79,7 +79,7 @@ def job(
             "Neither Slurm nor Grid Engine was found here.",
             "To run it on this machine, in the background, add --site local.",
         )
-    entry, path = _environment(name, profile, must_exist=submit, may_write=not dry_run)
+    entry, path, guard = _environment(name, profile, must_exist=submit, may_write=not dry_run)
     wishes = request.Wishes(
         gpus=gpus,
         gpu_type=gpu_type,
@@ -96,7 +96,7 @@ def job(
     )
     title = request.job_name(job_name, words)
     resources = resources_for(wishes, profile, entry, options.the_matrix(), title, len(tasks))
-    text = script.job_script(resources, profile, entry, path, words, tasks)
+    text = script.job_script(resources, profile, entry, path, guard, words, tasks)
     for warning in resources.warnings:
         output.warn(warning)
     if script.ignores_thread_variables(entry, profile):
@@ -116,12 +116,12 @@ def job(
 
 def _environment(
     name: str, site: "Site", *, must_exist: bool, may_write: bool
-) -> "tuple[Build, Path]":
+) -> "tuple[Build, Path, Path]":
     """A script can be written ahead, or on a laptop, for an entry that is not created yet."""
     from envkit.envs.catalog import find
     from envkit.envs.entering import require_enterable
+    from envkit.envs.guard import GUARD, guard_of
     from envkit.envs.layout import Prefix
-    from envkit.envs.scripts import bring_up_to_date
     from envkit.sites.storage import choose_prefix
 
     try:
@@ -132,11 +132,9 @@ def _environment(
             raise
         path = Prefix(choose_prefix(None, site).path).envs / name
         output.warn(f"{name} is not created yet. The script expects it at {path}")
-        return entry, path
+        return entry, path, path / GUARD
     require_enterable(record)
-    if may_write:
-        bring_up_to_date(record)
-    return record.entry, record.path
+    return record.entry, record.path, guard_of(record, may_write=may_write)
 
 
 def _show(script: str, site: "Site", submitted: "Submitted | None", as_json: bool) -> None:
@@ -151,7 +149,9 @@ def _show(script: str, site: "Site", submitted: "Submitted | None", as_json: boo
             }
         )
     elif submitted:
-        output.note(f"Submitted. Its log will be {submitted.log}")
+        output.note(
+            f"Submitted. Its log will be {submitted.log}" if submitted.log else "Submitted."
+        )
         typer.echo(submitted.id)
     else:
         typer.echo(os.fsencode(script), nl=False)

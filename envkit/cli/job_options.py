@@ -42,3 +42,6 @@ Directives = Annotated[
         "--directive", metavar="TEXT", help="One more for the scheduler, as it is. May be repeated."
     ),
 ]
+NoCheck = Annotated[
+    bool, typer.Option("--no-check", help="Submit it without the scheduler's check.")
+]

@@ -1,8 +1,10 @@
 """envkit remove"""
 
+import contextlib
 import shlex
 
 from envkit.cli import options, output
+from envkit.errors import EnvkitError
 
 
 def remove(
@@ -13,6 +15,7 @@ def remove(
 ) -> None:
     """Delete an environment, and whatever was installed into it."""
     from envkit.cli.bars import Lines
+    from envkit.doctor import visit
     from envkit.envs import catalog
     from envkit.envs import remove as workflow
 
@@ -20,6 +23,10 @@ def remove(
     is_gone = False
     if not dry_run:
         output.confirm(f"Delete {record.name} at {record.path}?", yes=yes)
+        for sent in visit.open_visits(record):
+            # Its job would only fail. Where no scheduler answers, it is left to.
+            with contextlib.suppress(EnvkitError):
+                visit.cancel(sent)
         is_gone = workflow.remove(record, Lines())
     if as_json:
         output.print_json({"name": record.name, "path": record.path, "removed": is_gone})

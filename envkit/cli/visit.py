@@ -1,6 +1,7 @@
 """envkit doctor --submit, --detach and --collect"""
 
 import shlex
+import sys
 from collections.abc import Sequence
 
 from envkit.cli import options, output
@@ -11,7 +12,7 @@ from envkit.doctor.collect import Result, collect, sightings_of
 from envkit.doctor.visit import Visit
 from envkit.envs.entering import require_enterable
 from envkit.envs.record import EnvRecord
-from envkit.errors import UsageError
+from envkit.errors import INTERRUPTED, UsageError
 from envkit.jobs.request import Wishes
 from envkit.sites.survey import surveyed
 from envkit.sites.visited import remember_sightings
@@ -24,12 +25,21 @@ def send(
     on_node: Sequence[str],
     *,
     to_all_kinds: bool,
+    check: bool,
 ) -> Visit:
     require_enterable(record)
     profile = surveyed(options.the_site(site))
     visit = visits.send(
-        record, profile, options.the_matrix(), wishes, on_node, to_all_kinds=to_all_kinds
+        record,
+        profile,
+        options.the_matrix(),
+        wishes,
+        on_node,
+        to_all_kinds=to_all_kinds,
+        check=check,
     )
+    for warning in dict.fromkeys(each for errand in visit.errands for each in errand.warnings):
+        output.warn(warning)
     for errand in visit.errands:
         if errand.id:
             output.note(f"Submitted job {errand.id}{f' for {errand.label}' * to_all_kinds}.")
@@ -61,7 +71,11 @@ def collect_earlier(record: EnvRecord, verbose: bool, as_json: bool) -> int:
 
 
 def wait_and_show(record: EnvRecord, sent: Sequence[Visit], verbose: bool, as_json: bool) -> int:
-    results = [result for visit in sent for result in _wait(visit)]
+    results: list[Result] = []
+    for visit in sent:
+        results += _wait(visit)
+        if is_interrupted := any(result.state == "cancelled" for result in results):
+            break
     is_ok = all(result.is_ok for result in results)
     findings = [result.finding for result in results]
     if len(results) == 1 and results[0].report:
@@ -76,16 +90,14 @@ def wait_and_show(record: EnvRecord, sent: Sequence[Visit], verbose: bool, as_js
         output.say(f"\n{conclusion(findings)}")
     else:
         _print_table(record, results, verbose)
+    if is_interrupted:
+        sys.exit(INTERRUPTED)
     return 0 if is_ok else 1
 
 
 def _wait(visit: Visit) -> list[Result]:
-    try:
-        with status_line("Ctrl-C cancels") as on_status:
-            results = collect(visit, on_status)
-    except KeyboardInterrupt:
-        output.note(f"Cancelled job {', '.join(visits.cancel(visit))}.")
-        raise
+    with status_line("Ctrl-C cancels") as on_status:
+        results = collect(visit, on_status)
     try:
         if seen := sightings_of(visit, results):
             remember_sightings(seen)

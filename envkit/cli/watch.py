@@ -1,6 +1,5 @@
 """envkit watch"""
 
-import contextlib
 import re
 import sys
 import time
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 
 SAMPLES_IN_A_SCRIPT = 5
 IDLE_SAMPLES = 5
+WHY_NOT = "It may still be starting, be training on the CPU, or use fewer GPUs than it has."
 
 
 def watch(
@@ -62,18 +62,24 @@ def watch(
             warned.add(place)
             output.warn(_conclusion(lately))
 
-    with contextlib.suppress(KeyboardInterrupt):
+    try:
         workflow.watch(scheduler, job, interval, count, on_sample)
-    uses = workflow.summarise(samples)
+    except KeyboardInterrupt:
+        if not samples:
+            raise
+    raise typer.Exit(_conclude(job, samples, workflow.summarise(samples), as_json))
+
+
+def _conclude(job: str, samples: "list[Sample]", uses: "list[GpuUse]", as_json: bool) -> int:
     is_ok = bool(uses) and not any(use.is_idle for use in uses)
     if as_json:
         gpus = [vars(use) | {"idle": use.is_idle} for use in uses]
         output.print_json({"ok": is_ok, "job": job, "gpus": gpus, "samples": samples})
     elif not uses:
-        output.warn(f"Job {job} was given no GPU, and none of its processes is on one.")
+        output.warn(f"No GPU is in use: none of the job's processes is on one. {WHY_NOT}")
     for use in () if as_json else uses:
         (output.warn if use.is_idle else output.say)(_conclusion(use))
-    raise typer.Exit(0 if is_ok else 1)
+    return 0 if is_ok else 1
 
 
 def _print_sample(sample: "Sample") -> None:
@@ -88,10 +94,7 @@ def _print_sample(sample: "Sample") -> None:
 def _conclusion(use: "GpuUse") -> str:
     gpu = f"GPU {use.gpu} on {use.node} ({use.name})"
     if not use.has_process:
-        return (
-            f"{gpu} is idle: none of the job's processes is on it. The job may still be starting, "
-            "be training on the CPU, or use fewer GPUs than it has."
-        )
+        return f"{gpu} is idle: none of the job's processes is on it. {WHY_NOT}"
     held = f"the job holds {use.peak_memory_mib} MiB of it"
     if use.mean_use_percent is None:
         return f"{gpu} does not tell how busy it is; {held}."

@@ -47,6 +47,7 @@ class Follower:
 
     def __init__(self, visit: Visit, errand: Errand) -> None:
         self.errand, self.folder = errand, Path(visit.folder)
+        self.doctor = f"envkit doctor {visit.environment}"
         self.scheduler: Scheduler = SCHEDULERS[visit.scheduler]
         self.status: JobStatus | None = JobStatus("waiting")
         self.result: Result | None = None
@@ -56,12 +57,19 @@ class Follower:
     def advance(self) -> None:
         errand = self.errand
         if errand.id is None:
-            fix = "Name your own --partition, --account or --qos; `envkit site` shows the defaults."
+            fix = (
+                "Name your own --partition, --account or --qos. If its nodes are down: --no-check."
+            )
             self._fail("rejected", f"{self.scheduler.title} rejected the job", errand.refusal, fix)
         elif (self.folder / errand.report).exists():
             self._read_report()
         elif time.monotonic() >= self._next_question and self._ask(errand.id):
             self._judge(errand.id)
+
+    def cancel(self) -> None:
+        if self.errand.id and (self.result is None or self.result.state == "held"):
+            self.scheduler.cancel(self.errand.id)
+            self._fail("cancelled", f"Job {self.errand.id} was cancelled", "", "")
 
     def _ask(self, job_id: str) -> bool:
         self._pause = min(self._pause * 1.3, 5 if self._ended_at else LONGEST_PAUSE)
@@ -71,14 +79,14 @@ class Follower:
         except EnvkitError as error:
             self._silences += 1
             if self._silences >= MOST_SILENCES:
-                hint = "The job was left as it is. Later, run `envkit doctor --collect`."
+                hint = f"The job was left as it is. Later, run: {self.doctor} --collect"
                 raise EnvkitError(error.message, hint, error.detail) from error
         return not self._silences
 
     def _judge(self, job_id: str) -> None:
         status, job = self.status, f"Job {job_id}"
         if status and status.state == "held":
-            fix = f"{self.scheduler.release_command} {job_id} && envkit doctor --collect"
+            fix = f"{self.scheduler.release_command} {job_id} && {self.doctor} --collect"
             self._fail("held", f"{job} is held, and waits until it is released", status.reason, fix)
         elif status and status.state == "stuck":
             self.scheduler.cancel(job_id)
@@ -97,7 +105,7 @@ class Follower:
     def _ended(self, job: str, status: JobStatus | None) -> None:
         state = status.state if status and status.state != "done" else "failed"
         summary, fix = {
-            "timed-out": ("ran out of time", "envkit doctor --submit --time 2h"),
+            "timed-out": ("ran out of time", f"{self.doctor} --submit --time 2h"),
             "killed": ("was killed", "Submit it again. If it ran out of memory, raise --mem."),
         }.get(state if status else "", ("ended without a report", _SHARED_STORAGE))
         evidence = "\n".join(filter(None, [status.reason if status else "", self._log_tail()]))
@@ -135,14 +143,18 @@ _SHARED_STORAGE = (
 
 
 def collect(visit: Visit, on_status: Callable[[str], None]) -> list[Result]:
-    """The visit is closed afterwards, unless one of its jobs is held."""
+    """Ctrl-C cancels the jobs that are still out. The visit is closed, unless a job is held."""
     followers = [Follower(visit, errand) for errand in visit.errands]
-    while waiting := [each for each in followers if each.result is None]:
-        for follower in waiting:
-            follower.advance()
-        if waiting := [each for each in waiting if each.result is None]:
-            on_status("; ".join(map(_status_text, waiting)))
-            time.sleep(0.25)
+    try:
+        while waiting := [each for each in followers if each.result is None]:
+            for follower in waiting:
+                follower.advance()
+            if waiting := [each for each in waiting if each.result is None]:
+                on_status("; ".join(map(_status_text, waiting)))
+                time.sleep(0.25)
+    except KeyboardInterrupt:
+        for follower in followers:
+            follower.cancel()
     results = [each.result for each in followers if each.result]
     if all(result.state != "held" for result in results):
         close(visit)

@@ -42,10 +42,12 @@ class Errand(msgspec.Struct, frozen=True, kw_only=True):
     log: str | None = None
     refusal: str = ""
     """The scheduler's words, if it took no job."""
+    warnings: tuple[str, ...] = ()
 
 
 class Visit(msgspec.Struct, frozen=True, kw_only=True):
     version: int
+    environment: str
     folder: str
     site: str
     scheduler: SchedulerName
@@ -71,6 +73,7 @@ def send(
     options: Sequence[str],
     *,
     to_all_kinds: bool,
+    check: bool,
 ) -> Visit:
     """`options` are the doctor's own, for its run on the node."""
     if site.scheduler == "local":
@@ -90,12 +93,16 @@ def send(
     folder = visits_folder(record) / secrets.token_hex(4)
     require_writable(folder, "The reports are written there, so it must be yours.")
     visit = Visit(
-        version=FORMAT_VERSION, folder=str(folder), site=site.name, scheduler=site.scheduler
+        version=FORMAT_VERSION,
+        environment=record.name,
+        folder=str(folder),
+        site=site.name,
+        scheduler=site.scheduler,
     )
     try:
         for number, (label, place) in enumerate(places.items()):
             report = folder / f"{number}.json"
-            errand = _errand(record, site, matrix, wishes, options, label, place, report)
+            errand = _errand(record, site, matrix, wishes, options, label, place, report, check)
             visit = msgspec.structs.replace(visit, errands=(*visit.errands, errand))
             write_atomically(folder / TICKET, as_json(visit))
     except BaseException:
@@ -104,13 +111,11 @@ def send(
     return visit
 
 
-def cancel(visit: Visit) -> list[str]:
-    """Returns the jobs' ids."""
-    ids = [errand.id for errand in visit.errands if errand.id]
-    for job_id in ids:
-        SCHEDULERS[visit.scheduler].cancel(job_id)
+def cancel(visit: Visit) -> None:
+    for errand in visit.errands:
+        if errand.id and not Path(visit.folder, errand.report).exists():
+            SCHEDULERS[visit.scheduler].cancel(errand.id)
     close(visit)
-    return ids
 
 
 def close(visit: Visit) -> None:
@@ -125,8 +130,9 @@ def _every_kind(site: Site, only: str | None) -> dict[str, Place]:
     usual = site.jobs.gpu_partition
     seen = set()
     for name in [only] if only else sorted(site.partition, key=lambda name: name != usual):
-        partition = partition_named(site, name)
+        partition = partition_named(site, name, is_typed=bool(only))
         for kind in partition.gpus:
+            # Two features of one model, such as its sizes of memory, are one kind to the doctor.
             if (kind.gpu, kind.type) in seen:
                 continue
             seen.add((kind.gpu, kind.type))
@@ -150,6 +156,7 @@ def _errand(
     label: str,
     place: Place,
     report: Path,
+    check: bool,
 ) -> Errand:
     limit = place.partition.max_time
     usual_time = min(filter(None, (USUAL_TIME, limit)), key=parse_time)
@@ -172,10 +179,12 @@ def _errand(
         f"mv {unfinished} {quote(str(report))}",
     ]
     kind = place.kinds[0].label if len(place.kinds) == 1 else None
-    errand = Errand(label=label, kind=kind, report=report.name)
+    errand = Errand(label=label, kind=kind, report=report.name, warnings=job.warnings)
     try:
-        submitted = submit(SCHEDULERS[site.scheduler], "\n".join([*lines, ""]), job)
+        submitted = submit(SCHEDULERS[site.scheduler], "\n".join([*lines, ""]), job, check=check)
     except RefusedError as error:
         return msgspec.structs.replace(errand, refusal=error.detail or error.message)
     assert submitted
-    return msgspec.structs.replace(errand, id=submitted.id, log=submitted.log.name)
+    return msgspec.structs.replace(
+        errand, id=submitted.id, log=submitted.log and submitted.log.name
+    )

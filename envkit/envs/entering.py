@@ -9,6 +9,8 @@ from pathlib import Path
 
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
+from envkit.sites.profile import Modules
+from envkit.sites.recognition import known_site
 from envkit.system import process
 from envkit.system.probe import Report, run_probe
 
@@ -26,9 +28,11 @@ def rebuild_command(record: EnvRecord) -> str:
     words += ["--name", record.name] if record.name != record.entry.name else []
     words += ["--kind", record.kind]
     words += ["--python", record.python] if record.python != record.entry.python else []
-    for module in record.modules.asked if record.modules else ():
+    usual = site.modules if (site := known_site()) else Modules()
+    for module in (record.modules and record.modules.asked) or ["none"] * bool(usual.load):
         words += ["--module", module]
-    words += ["--cuda", "modules"] if record.has_module_cuda else []
+    if record.has_module_cuda or usual.cuda == "modules":
+        words += ["--cuda", "modules" if record.has_module_cuda else "bundled"]
     return shlex.join(words + [word for each in record.requested for word in ("--with", each)])
 
 

@@ -1,6 +1,7 @@
 """The check that a GPU job starts with. It is kept in the environment, so it needs no envkit."""
 
 import json
+import os
 from pathlib import Path
 
 from envkit.compat.build import Build
@@ -9,6 +10,7 @@ from envkit.compat.nvidia import nvidia
 from envkit.compat.verdict import Level, Target, judge
 from envkit.compat.versions import numbers
 from envkit.envs.layout import PRIVATE
+from envkit.envs.record import EnvRecord, records_folder
 from envkit.system.files import write_new
 from envkit.system.probe import PROBES
 
@@ -26,7 +28,18 @@ def failing_architectures(entry: Build) -> dict[int, str]:
     return failing
 
 
-def write_guard(entry: Build, build: Path) -> None:
+def guard_of(record: EnvRecord, *, may_write: bool) -> Path:
+    """An earlier envkit's environment has none yet. If it is not the user's, theirs is at home."""
+    guard = record.path / GUARD
+    if not guard.exists():
+        if not os.access(guard.parent, os.W_OK):
+            guard = records_folder().with_name("guards") / record.entry.name / guard.name
+        if may_write:
+            write_guard(record.entry, guard)
+    return guard
+
+
+def write_guard(entry: Build, path: Path) -> None:
     major, minor = (*numbers(entry.stack.cuda), 0)[:2] if entry.stack else (0, 0)
     facts = {
         "entry": entry.name,
@@ -35,5 +48,5 @@ def write_guard(entry: Build, build: Path) -> None:
         # As the driver counts. From CUDA 11, any minor version runs on its major's first driver.
         "cuda": major * 1000 + (0 if major >= 11 else minor * 10),
     }
-    write_new((build / GUARD).with_suffix(".json"), json.dumps(facts, indent=2))
-    write_new(build / GUARD, (PROBES / "require_gpu.py").read_text(encoding="utf-8"))
+    write_new(path.with_suffix(".json"), json.dumps(facts, indent=2))
+    write_new(path, (PROBES / "require_gpu.py").read_text(encoding="utf-8"))

@@ -1,6 +1,5 @@
 """Write the static scripts of an environment."""
 
-import os
 import shlex
 import sys
 from dataclasses import replace
@@ -43,11 +42,4 @@ def write_scripts(record: EnvRecord, build: Path) -> None:
             name = f"envkit.{shell.suffix}"
             write_new(build / "etc/conda/activate.d" / name, shell.enter(hook))
             write_new(build / "etc/conda/deactivate.d" / name, shell.template("undo"))
-    # Last, because it is also the sign that the scripts are up to date.
-    write_guard(record.entry, build)
-
-
-def bring_up_to_date(record: EnvRecord) -> None:
-    """An earlier envkit's environment lacks what job scripts and Dask rely on."""
-    if not os.path.exists(record.path / GUARD):
-        write_scripts(record, record.path.resolve())
+    write_guard(record.entry, build / GUARD)

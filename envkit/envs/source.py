@@ -41,7 +41,9 @@ def choose_source(
     for node in nodes.targets:
         require_known_gpus(node)
     names = [name for each in modules for name in each.split() or [each]] or site.modules.load
+    names = [name for name in names if name != "none"]
     may_have_framework = (kind or site.kind) == "target" or (typed is None and kind is None)
+    plan: ModulePlan | None
     plan = from_named(names, matrix, may_have_framework=may_have_framework) if names else None
     python = _agreed_python(plan, python, kind)
     wants_modules = _parse_cuda(site.modules.cuda if cuda is None else cuda) == "modules"

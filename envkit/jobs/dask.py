@@ -10,10 +10,11 @@ from packaging.version import Version
 from envkit.compat.matrix import Matrix
 from envkit.compat.versions import is_older
 from envkit.envs.activation import DASK_FOLDER
+from envkit.envs.entering import rebuild_command
+from envkit.envs.guard import guard_of
 from envkit.envs.integrity import installed_records
 from envkit.envs.kinds import kind_of
 from envkit.envs.record import EnvRecord
-from envkit.envs.scripts import bring_up_to_date
 from envkit.errors import EnvkitError, UsageError
 from envkit.jobs.quoting import quote
 from envkit.jobs.request import Resources, Wishes
@@ -56,27 +57,30 @@ def configure(
         raise EnvkitError(f"{path} is not envkit's, so it was left alone.", "Rename it.")
     site = surveyed(site)
     job = resources_for(replace(wishes, mail="none"), site, record.entry, matrix, WORKER_NAME)
-    text = _settings(record, site, job)
+    text = _settings(record, site, job, guard_of(record, may_write=not dry_run))
     if not dry_run:
-        bring_up_to_date(record)
         if job.log_folder:
             job.log_folder.mkdir(parents=True, exist_ok=True)
         write_new(path, text)
+    if record.kind == "target" and b"DASK_" not in (record.path / "activate").read_bytes():
+        return text, (*job.warnings, f"Dask finds this only after: {rebuild_command(record)}")
     return text, job.warnings
 
 
 def _has_old_keys(record: EnvRecord) -> bool:
-    """dask-jobqueue 0.8 renamed three keys, and needs Python 3.8."""
+    """dask-jobqueue 0.8 renamed two keys, and needs Python 3.8."""
     version = jobqueue_version(record)
     return Version(version) < Version("0.8") if version else is_older(record.python, "3.8")
 
 
-def _settings(record: EnvRecord, site: Site, job: Resources) -> str:
-    own = SCHEDULERS[site.scheduler].directives(replace(job, directives=()), site.jobs)
+def _settings(record: EnvRecord, site: Site, job: Resources, guard: Path) -> str:
+    scheduler = SCHEDULERS[site.scheduler]
+    own = scheduler.directives(replace(job, directives=()), site.jobs)
     directives = [each for each in own if not each.startswith(_DASKS_OWN[site.scheduler])]
+    directives += job.directives
     memory = job.memory or USUAL_MEMORY
     is_old = _has_old_keys(record)
-    lines = prologue(job, site, record.entry, record.path)
+    lines = prologue(job, site, record.entry, record.path, guard)
     interface = site.jobs.interface
     settings = {
         "name": job.name,
@@ -91,8 +95,8 @@ def _settings(record: EnvRecord, site: Site, job: Resources) -> str:
         # Dask's scheduler runs on this node, and would not start on an interface that it lacks.
         "interface": interface if interface in dict(if_nameindex()).values() else None,
         "local-directory": '"${TMPDIR:-/tmp}"',
-        "shebang": shebang(site),
-        "job-extra" if is_old else "job-extra-directives": [*directives, *job.directives],
+        # Among Dask's extra directives, any of a program's own would replace them all.
+        "shebang": "\n".join([shebang(site), *(f"{scheduler.marker} {d}" for d in directives)]),
         "env-extra" if is_old else "job-script-prologue": [x for x in lines if x and x[0] != "#"],
     }
     if site.scheduler == "slurm":

@@ -24,7 +24,7 @@ class GridEngine:
     cores_variable: str | None = "NSLOTS"
     task_variable: str | None = "SGE_TASK_ID"
     first_task = 1
-    job_variable = "JOB_ID"
+    log_directive = r"(^|\s)-o\s"
     release_command = "qrls"
 
     def directives(self, job: Resources, rules: Jobs) -> list[str]:
@@ -69,20 +69,25 @@ class GridEngine:
         if outcome.status:
             raise silence(self.title, outcome)
         rows = [
-            (each.findtext("state") or "", each.findtext("queue_name") or "")
+            (
+                each.findtext("state") or "",
+                each.findtext("queue_name") or "",
+                each.findtext("tasks"),
+            )
             for each in xml_in(outcome.output).iter("job_list")
             if each.findtext("JB_job_number") == number
             and (task in ("", each.findtext("tasks")) or not each.findtext("queue_name"))
         ]
         if not rows:
             return _from_accounting(number)
-        letters, queue = min(rows, key=lambda row: not row[1])
+        letters, queue, own_task = min(rows, key=lambda row: not row[1])
         if "E" in letters:
             details = process.ask(["qstat", "-j", number], ANSWER_SECONDS).output
             reason = re.search(r"^error reason[^:]*:\s*(?:.*?\]: )?(.*)", details, re.M)
             return JobStatus("stuck", reason[1] if reason else letters)
         if queue:
-            return JobStatus("running", "", (queue.partition("@")[2],), number)
+            marks = {"JOB_ID": number} | ({"SGE_TASK_ID": own_task} if own_task else {})
+            return JobStatus("running", "", (queue.partition("@")[2],), marks)
         return JobStatus("held", letters) if "h" in letters else JobStatus("waiting")
 
     def cancel(self, job_id: str) -> None:

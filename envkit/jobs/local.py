@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import socket
+import tempfile
 from pathlib import Path
 
 from envkit.jobs.request import Resources
@@ -18,7 +19,7 @@ class Local:
     cores_variable: str | None = None
     task_variable: str | None = None
     first_task = 0
-    job_variable = ""
+    log_directive = "(?!)"
     release_command = "kill -CONT"
 
     def directives(self, job: Resources, rules: Jobs) -> list[str]:
@@ -32,14 +33,15 @@ class Local:
 
     def submit(self, script: Path, job: Resources) -> str:
         folder = job.log_folder or Path()
-        # The script's file is gone once envkit ends, and the log's name needs the id.
-        start = 'exec bash -c "$1" "$0" >"$2/$0-$$.out" 2>&1'
-        text = os.fsdecode(script.read_bytes())
-        return str(process.detach(["/bin/sh", "-c", start, job.name, text, folder]))
+        # The log's name needs the id. The script is read from a copy, as its file is about to go.
+        start = 'exec 9<"$1"; rm "$1"; exec bash /dev/fd/9 >"$2/$0-$$.out" 2>&1'
+        with tempfile.NamedTemporaryFile(prefix="envkit-", delete=False) as copy:
+            copy.write(script.read_bytes())
+        return str(process.detach(["/bin/sh", "-c", start, job.name, copy.name, folder]))
 
     def status(self, job_id: str) -> JobStatus | None:
         is_running = job_id.isdigit() and os.path.exists(f"/proc/{job_id}/cwd")
-        return JobStatus("running", "", (socket.gethostname(),), job_id) if is_running else None
+        return JobStatus("running", "", (socket.gethostname(),)) if is_running else None
 
     def cancel(self, job_id: str) -> None:
         with contextlib.suppress(ProcessLookupError):

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec import structs
+
 from envkit.compat.build import Build
 from envkit.compat.choosing import advice_for_nodes
 from envkit.compat.gpus import Gpu, architecture_of, parse_gpu
@@ -27,7 +29,7 @@ class Place:
 
 def cpu_place(site: Site, typed: str | None) -> Place:
     name = typed or site.jobs.cpu_partition
-    return Place(name, partition_named(site, name))
+    return Place(name, partition_named(site, name, is_typed=bool(typed)))
 
 
 def gpu_place(
@@ -36,7 +38,7 @@ def gpu_place(
     name = typed or site.jobs.gpu_partition
     if gpu_type is not None:
         name, wanted = _named_kinds(site, typed, gpu_type)
-    partition = partition_named(site, name)
+    partition = partition_named(site, name, is_typed=bool(typed))
     wanted = partition.gpus if gpu_type is None else wanted
     targets = {kind: target_of(kind, sightings(site)) for kind in wanted}
     verdicts = {kind: judge(entry, target) for kind, target in targets.items()}
@@ -70,6 +72,11 @@ def selectable(
         shared = {kind.constraint for kind in partition.gpus if kind not in kinds}
         featured = tuple(kind for kind in kinds if kind.constraint not in (None, *shared))
         chosen = featured if len(featured) > 1 or not typed else typed[:1]
+        if len(typed) > len(chosen) == 1 and chosen[0].type and not partition.must_choose:
+            return chosen, [
+                f"Slurm takes one type of GPU, so the job asks for {chosen[0].label}. "
+                f"--gpu-type takes another: {', '.join(kind.label for kind in typed[1:])}."
+            ]
     unwanted = [kind.model for kind in partition.gpus if kind not in kinds]
     if chosen or not unwanted:
         return chosen, []
@@ -86,9 +93,15 @@ def least_capability(entry: Build) -> str | None:
     return next(running, None)
 
 
-def partition_named(site: Site, name: str | None) -> Partition:
+def partition_named(site: Site, name: str | None, *, is_typed: bool = False) -> Partition:
+    """One that the user typed is always named in the script."""
     if name is None:
         return Partition()
+    if is_typed:
+        return structs.replace(partition_named(site, name), implied=False)
+    # Grid Engine's GPUs belong to hosts, whichever queue leads to them.
+    if site.scheduler == "gridengine" and name not in site.partition:
+        return site.partition.get(site.jobs.gpu_partition or "", Partition())
     # Slurm takes a list, and starts the job in whichever has room first.
     parts = [site.partition.get(each) or partition_here(site, each) for each in name.split(",")]
     gpus = tuple(dict.fromkeys(kind for part in parts for kind in part.gpus))
@@ -101,10 +114,14 @@ def _named_kinds(
     usual = site.jobs.gpu_partition
     names = [typed] if typed else sorted(site.partition, key=lambda name: name != usual)
     spelling, gpu = gpu_type.strip().lower(), parse_gpu(gpu_type)
+    if site.scheduler == "slurm" and spelling.startswith("gpu_") and ":" in spelling:
+        feature = checked_word("GPU type", gpu_type)
+        return typed or usual, (GpuKind(model=gpu_type, constraint=feature),)
     tests = (
         lambda kind: spelling in ((kind.type or "").lower(), (kind.constraint or "").lower()),
         lambda kind: kind.gpu == gpu,
         lambda kind: _covers(gpu, kind.gpu) or _covers(kind.gpu, gpu),
+        lambda kind: _covers(parse_gpu(kind.constraint or ""), gpu),
     )
     for is_meant in tests:
         for name in names:

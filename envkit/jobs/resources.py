@@ -37,6 +37,7 @@ def resources_for(
     if place is None and gpus:
         place = gpu_place(site, entry, matrix, partition, wishes.gpu_type)
     place = place or cpu_place(site, partition)
+    _require_on_one_node(gpus, site, place)
     rules = site.jobs
     cpus = wishes.cpus or gpus * (place.partition.cpus_per_gpu or rules.cpus_per_gpu)
     cpus = max(cpus, rules.least_cpus)
@@ -62,6 +63,16 @@ def resources_for(
         directives=tuple(map(checked_directive, directives)),
         warnings=(*place.warnings, *_warnings(wishes, site, place, cpus, log_folder)),
     )
+
+
+def _require_on_one_node(gpus: int, site: Site, place: Place) -> None:
+    if gpus > (place.partition.max_gpus or gpus):
+        larger = [name for name, each in site.partition.items() if (each.max_gpus or 0) >= gpus]
+        other = f" --partition {larger[0]} has more." if larger else ""
+        raise UsageError(
+            f"A node of {place.name} has {place.partition.max_gpus} GPUs.{other}",
+            "envkit's jobs run on one node.",
+        )
 
 
 def _seconds(wishes: Wishes, site: Site, place: Place) -> int:

@@ -1,6 +1,6 @@
 """What envkit needs of a scheduler."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -25,8 +25,8 @@ class JobStatus:
     """`held` waits for a person. `stuck` can never start."""
     reason: str = ""
     nodes: tuple[str, ...] = ()
-    step_id: str = ""
-    """The id that its processes know it by, which for an array's task may be another."""
+    marks: dict[str, str] = field(default_factory=dict)
+    """Variables that its processes have, and no other job's or task's."""
 
 
 class Scheduler(Protocol):
@@ -35,8 +35,9 @@ class Scheduler(Protocol):
     cores_variable: str | None
     task_variable: str | None
     first_task: int
-    job_variable: str
     release_command: str
+    log_directive: str
+    """A pattern for a directive that names the log."""
 
     def directives(self, job: Resources, rules: Jobs) -> list[str]: ...
 
@@ -63,7 +64,8 @@ def refusal(title: str, outcome: Outcome) -> EnvkitError:
     return RefusedError(
         f"{title} refused the job.",
         "Check --partition, --account, --qos, --gpus, --cpus, --mem and --time against "
-        "`envkit site` and your site's limits.",
+        "`envkit site` and your site's limits. If its nodes are only down for now, --no-check "
+        "queues it all the same.",
         outcome.tail(8),
     )
 

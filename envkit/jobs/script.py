@@ -53,16 +53,19 @@ def shebang(site: Site) -> str:
 
 
 def purge_lines(site: Site) -> list[str]:
-    return ["if command -v module >/dev/null; then module purge; fi"] * site.modules.purge
+    # It "fails" when it leaves a site's sticky modules.
+    return ["if command -v module >/dev/null; then module purge || true; fi"] * site.modules.purge
 
 
-def prologue(job: Resources, site: Site, entry: Build, environment: Path) -> list[str]:
+def prologue(job: Resources, site: Site, entry: Build, environment: Path, guard: Path) -> list[str]:
     """From a new shell to one that is ready to train."""
     lines = ["set -eo pipefail", "", *purge_lines(site)]
     lines += ["# shellcheck source=/dev/null", f"source {quote(str(environment / 'activate'))}"]
     if job.gpus:
         lines.append("# Stop now, rather than train on the CPU, if a GPU or a library is missing.")
-        lines.append(f'python "$ENVKIT_ACTIVE/{GUARD}" {job.gpus}')
+        is_inside = guard == environment / GUARD
+        path = f'"$ENVKIT_ACTIVE/{GUARD}"' if is_inside else quote(str(guard))
+        lines.append(f"python {path} {job.gpus}")
     return [*lines, "", *_threads(job, site, entry)]
 
 
@@ -71,6 +74,7 @@ def job_script(
     site: Site,
     entry: Build,
     environment: Path,
+    guard: Path,
     command: Sequence[str],
     tasks: Sequence[Sequence[str]],
 ) -> str:
@@ -82,13 +86,14 @@ def job_script(
     if not tasks:
         ending = [f"exec {run}"]
     elif scheduler.task_variable is None:
-        ending = [f"command {run} {join(arguments)}".rstrip() for arguments in tasks]
+        steps = [f"command {run} {join(words)}".rstrip() + " || status=1" for words in tasks]
+        ending = ["status=0", *steps, 'exit "$status"']
     else:
         numbered = enumerate(tasks, scheduler.first_task)
         cases = [f"    {number}) {join(['set', '--', *words])} ;;" for number, words in numbered]
         other = '    *) echo "This task has no arguments in the script." >&2; exit 2 ;;'
         ending = [f"case ${scheduler.task_variable} in", *cases, other, "esac", f'exec {run} "$@"']
-    lines = [*header(job, site), *prologue(job, site, entry, environment), "", *ending, ""]
+    lines = [*header(job, site), *prologue(job, site, entry, environment, guard), "", *ending, ""]
     script = "\n".join(lines)
     if len(script) > MOST_BYTES:
         raise UsageError("The script would be over 2 MB.", "Put long arguments in files.")

@@ -20,7 +20,7 @@ _STATES: dict[str, State] = {
 }
 # Reasons to wait that no other job's end will lift.
 _HOPELESS = re.compile(
-    r"Partition(Time|Node)Limit|PartitionConfig|BadConstraints|DependencyNeverSatisfied"
+    r"PartitionTimeLimit|PartitionConfig|BadConstraints|DependencyNeverSatisfied"
     r"|Invalid(Account|QOS)|(Account|QOS)NotAllowed|(QOS|Assoc)(Max\w+Per(Job|Node)\w*|Min\w+)"
 )
 _UNREACHABLE = re.compile(r"Unable to contact|configuration source|Socket timed out")
@@ -32,7 +32,7 @@ class Slurm:
     cores_variable: str | None = "SLURM_CPUS_PER_TASK"
     task_variable: str | None = "SLURM_ARRAY_TASK_ID"
     first_task = 0
-    job_variable = "SLURM_JOB_ID"
+    log_directive = r"(^|\s)(-o|--output)"
     release_command = "scontrol release"
 
     def directives(self, job: Resources, rules: Jobs) -> list[str]:
@@ -91,7 +91,7 @@ class Slurm:
             state = "stuck"
         elif state not in ("waiting", "held"):
             reason = f"{name}, {reason}" if reason else name
-        return JobStatus(state, reason, _host_names(nodes), own_id)
+        return JobStatus(state, reason, _host_names(nodes), {"SLURM_JOB_ID": own_id})
 
     def cancel(self, job_id: str) -> None:
         outcome = process.ask(["scancel", job_id], ANSWER_SECONDS)
@@ -102,7 +102,12 @@ class Slurm:
         version = re.search(r"(\d+)\.(\d+)", process.ask(["srun", "-V"], ANSWER_SECONDS).output)
         # Before 20.11, steps shared a job's cores without being told to.
         is_old = version and (int(version[1]), int(version[2])) < (20, 11)
-        place = [f"--jobid={status.step_id}", f"--nodelist={node}", "--nodes=1", "--ntasks=1"]
+        place = [
+            f"--jobid={status.marks['SLURM_JOB_ID']}",
+            f"--nodelist={node}",
+            "--nodes=1",
+            "--ntasks=1",
+        ]
         sharing = ["--mem=0"] if is_old else ["--overlap"]
         return ["srun", *place, *sharing, "--job-name=envkit-watch", "/bin/sh", "-c", command]
 

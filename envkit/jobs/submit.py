@@ -1,6 +1,7 @@
 """Hand a script to the site's scheduler."""
 
 import os
+import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +24,8 @@ SCHEDULERS: dict[SchedulerName, Scheduler] = {
 @dataclass(frozen=True)
 class Submitted:
     id: str
-    log: Path
+    log: Path | None
+    """None if one of the user's directives names it."""
 
 
 def submit(
@@ -42,4 +44,6 @@ def submit(
             return None
         folder.mkdir(parents=True, exist_ok=True)
         job_id = scheduler.submit(file, job)
+    if any(re.search(scheduler.log_directive, directive) for directive in job.directives):
+        return Submitted(job_id, None)
     return Submitted(job_id, folder / scheduler.log_pattern(job, job_id))

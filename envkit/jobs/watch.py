@@ -88,7 +88,7 @@ def watch(
                 on_sample(msgspec.convert(event | {"node": node}, Sample))
 
     def sample(node: str, batch: int) -> None:
-        request = {"variable": scheduler.job_variable, "id": status.step_id}
+        request = {"marks": status.marks, "id": job_id}
         text = json.dumps(request | {"interval": interval, "count": batch})
         command = f"{shell_command()} -S {shlex.join([str(PROBES / 'watch_probe.py'), text])}"
         outcome = process.run(
@@ -99,7 +99,7 @@ def watch(
         if outcome.status and _still_runs(scheduler, job_id, status):
             raise EnvkitError(
                 f"Cannot look at the GPUs of {node}.",
-                "The job must be yours, and the site must let you onto its node.",
+                "It must be your job, on a GPU node that the site lets you onto.",
                 outcome.tail(4) or f"The probe {outcome.ending}.",
             )
 
@@ -116,7 +116,7 @@ def watch(
 def _still_runs(scheduler: Scheduler, job_id: str, before: JobStatus) -> bool:
     now = scheduler.status(job_id)
     is_ending = now is None or now.state != "running" or now.reason.startswith("COMPLETING")
-    return not is_ending and now is not None and now.step_id == before.step_id
+    return not is_ending and now is not None and now.marks == before.marks
 
 
 def summarise(samples: Sequence[Sample]) -> list[GpuUse]:

@@ -26,12 +26,12 @@ def variables_of(pid: int) -> Dict[str, str]:
     return {name: value for name, _, value in pairs}
 
 
-def job_processes(variable: str, job_id: str) -> Set[int]:
-    """Those that carry the job's id, and their descendants. With no variable, the id is a pid."""
+def job_processes(marks: Dict[str, str], job_id: str) -> Set[int]:
+    """Those with the job's variables, and their descendants. With none, the id is a pid."""
     stats = {int(n): read(int(n), "stat") for n in os.listdir("/proc") if n.isdigit()}
     parents = {pid: int(text.rpartition(")")[2].split()[1]) for pid, text in stats.items() if text}
-    if variable:
-        found = {pid for pid in parents if variables_of(pid).get(variable) == job_id}
+    if marks:
+        found = {pid for pid in parents if marks.items() <= variables_of(pid).items()}
     else:
         found = {int(job_id)} & set(parents)
     found -= {os.getpid(), os.getppid()}
@@ -47,7 +47,7 @@ def query(option: str, fields: str) -> List[List[str]]:
     try:
         done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=60)
     except FileNotFoundError:
-        return []
+        sys.exit("It has no nvidia-smi on its PATH.")
     except subprocess.TimeoutExpired:
         sys.exit("nvidia-smi does not answer.")
     if done.returncode and "No devices" not in done.stdout:
@@ -100,7 +100,7 @@ def main() -> None:
     used_before: Set[str] = set()
     for turn in range(request["count"]):
         time.sleep(request["interval"] if turn else 0)
-        pids = job_processes(request["variable"], request["id"])
+        pids = job_processes(request["marks"], request["id"])
         if turn and not pids:
             return
         for each in sample(pids, used_before):

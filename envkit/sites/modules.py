@@ -17,7 +17,7 @@ from envkit.system import process
 
 # A cold spider walks every modulefile on a shared file system.
 ANSWER_SECONDS = 300
-_APPLY = 'out=$1; shift; eval "$("$@")" && /usr/bin/env -0 >"$out"'
+_APPLY = 'out=$1; shift; eval "$("$@")"; status=$?; /usr/bin/env -0 >"$out"; exit $status'
 
 
 class NotLoadedError(EnvkitError):
@@ -116,7 +116,8 @@ class ModuleSystem:
 
     def everything(self, loaded: Loaded) -> list[str]:
         """With those that a hierarchy hides until another is loaded."""
-        return list(dict.fromkeys([*self.available(loaded), *self._hierarchy]))
+        hidden = self._hierarchy or self.available(Loaded(dict(os.environ), loaded.purged))
+        return list(dict.fromkeys([*self.available(loaded), *hidden]))
 
     def owner_of(self, folder: str) -> str | None:
         """The module, of those that the user has loaded, that put a folder on PATH."""
@@ -171,7 +172,8 @@ class ModuleSystem:
             command = [shell, "-c", _APPLY, "envkit", result.name, self.command, "sh", *arguments]
             outcome = process.run(command, env=variables, timeout=ANSWER_SECONDS)
             pairs = [os.fsdecode(each).partition("=") for each in result.read().split(b"\0")]
-        if outcome.status:
+        # A purge "fails" when it leaves a site's sticky modules, as it should.
+        if outcome.status and not (arguments == ("purge",) and pairs[1:]):
             words = "\n".join([line for line in outcome.output.splitlines() if line.strip()][:4])
             message = f"`module {' '.join(arguments)}` {outcome.ending}."
             raise NotLoadedError(message, "Try it by hand, in a new shell.", words)

@@ -100,6 +100,7 @@ class Partition(Section, frozen=True, kw_only=True):
     """The scheduler picks it from the rest of the request, so scripts do not name it."""
     must_choose: bool = False
     """A job must always say which kind of GPU it wants."""
+    max_gpus: Count | None = None
     cpus_per_gpu: Count | None = None
     account: Line | None = None
     account_suffix: Annotated[str, msgspec.Meta(pattern=r"^(@\w+)?\Z")] = ""

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
+from envkit.errors import UsageError
 from envkit.sites.loading import load_site, shipped_names
 from envkit.sites.profile import Signs, Site
 from envkit.system import process
@@ -39,8 +40,11 @@ def find_site(typed: str | None) -> FoundSite:
 
 
 def known_site() -> Site | None:
-    """As far as it can be told without starting a program."""
-    found = _without_asking()
+    """For commands that can do without: a mistake in a profile must not stop `run` in a job."""
+    try:
+        found = _without_asking()
+    except UsageError:
+        return None
     return found.site if found else None
 
 

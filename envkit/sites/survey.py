@@ -1,5 +1,6 @@
 """What the scheduler here says of itself. It completes a profile, and corrects an old one."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Iterable
@@ -9,7 +10,9 @@ from xml.etree import ElementTree
 from msgspec import structs
 
 from envkit.compat.gpus import parse_gpu
+from envkit.errors import UsageError
 from envkit.sites.profile import WORD, GpuKind, Jobs, Partition, Site
+from envkit.sites.units import parse_time
 from envkit.system import process
 
 ANSWER_SECONDS = 20
@@ -90,7 +93,7 @@ def read_sinfo(text: str) -> Survey:
         before = partitions.get(name, Partition()).gpus
         partitions[name] = Partition(
             gpus=tuple(dict.fromkeys([*before, *kinds])),
-            max_time=limit if re.fullmatch(r"([0-9]{1,2}-)?[0-9:]*[1-9]?[0-9:]*", limit) else None,
+            max_time=_time_limit(limit),
         )
         offered = [*features, *(kind.type for kind in kinds if kind.type)]
         selectors.setdefault(name, set()).update(each.lower() for each in offered)
@@ -98,6 +101,14 @@ def read_sinfo(text: str) -> Survey:
     # The site's default, else the one that is called for its GPUs and for nothing else.
     with_gpus.sort(key=lambda name: (name != default, "gpu" not in name.lower(), len(name)))
     return Survey(partitions, Jobs(gpu_partition=next(iter(with_gpus), None)), selectors)
+
+
+def _time_limit(told: str) -> str | None:
+    """None for `infinite`, and for zero."""
+    with contextlib.suppress(UsageError):
+        parse_time(told)
+        return told
+    return None
 
 
 def _gpu_types(gres: str) -> list[str | None]:

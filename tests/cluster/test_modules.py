@@ -122,9 +122,9 @@ def test_a_hierarchy(site, software, module_system):
     offer(below_gcc, "cuda/11.0", software / "cuda-11.0.3", f"prepend-path MODULEPATH {below_cuda}")
     offer(below_cuda, "cudnn/8.0.5", software / "cudnn-8.0.5")
     # Only Lmod can tell what a compiler hides.
-    named = () if module_system.is_lmod else ("--module", "gcc")
-    created = site.json("create", ENTRY, "--cuda", "modules", *named)
-    assert created["modules"] == ["gcc/9", "cuda/11.0", "cudnn/8.0.5"]
+    start = "" if module_system.is_lmod else f"{module_system.function}module load gcc; "
+    site.run("sh", "-c", f"{start}{site.command[0]} create {ENTRY} --cuda modules")
+    assert site.json("info")["modules"] == ["gcc/9", "cuda/11.0", "cudnn/8.0.5"]
     assert "cudnn-8.0.5" in site.envkit("run", ENTRY, "--", "python", "-c", WHICH).stdout
 
 
@@ -161,6 +161,29 @@ def test_activation_swaps_modules_and_deactivate_swaps_back(apocrita, module_sys
     assert (during, after) == ("cuda/11.0.3:cudnn/8.0.5-cuda11.0", "cuda/11.2.2")
     assert path.endswith("cuda-11.2.2/lib64")
     assert ":" not in path
+
+
+def test_sticky_modules_and_those_of_the_same_category_stay(site, software, module_system):
+    write_module(site.tree, "slurm/22", "add-property lmod sticky" * module_system.is_lmod)
+    write_module(site.tree, ".modulerc", "module-tag sticky slurm/22" * (not module_system.is_lmod))
+    write_module(site.tree, "libs/hdf5-1.10")
+    for name in ("cuda-11.0.3", "cudnn-8.0.5"):
+        write_module(
+            site.tree, f"libs/{name}", f"prepend-path LD_LIBRARY_PATH {software}/{name}/lib64"
+        )
+    (site.home / "purging.toml").write_text('version = 1\nextends = "local"\nmodules.purge = true')
+    envkit, made = site.command[0], "tiny-1.0-cpu" if module_system.is_lmod else ENTRY
+    steps = [
+        f"{module_system.function}module load slurm/22 libs/hdf5-1.10",
+        # To Lmod, `libs` is one package.
+        f"{envkit} create {ENTRY} --cuda modules >&2" if not module_system.is_lmod else "true",
+        f"{envkit} create tiny-1.0-cpu --module python >&2",
+        f"{envkit} run {made} -- printenv LOADEDMODULES",
+        f"{envkit} job tiny-1.0-cpu --site purging.toml -- echo ran >job.sh",
+        ". ./job.sh",
+    ]
+    loaded, ran = site.run("bash", "-ec", "\n".join(steps)).stdout.split()
+    assert (loaded.split(":")[:2], ran) == (["slurm/22", "libs/hdf5-1.10"], "ran")
 
 
 @pytest.mark.parametrize("shell", ["bash", "tcsh", "fish"])

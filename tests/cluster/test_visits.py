@@ -129,7 +129,18 @@ def test_ctrl_c_cancels_the_job(cluster, user):
     while "is running on" not in waiting.stderr.readline():
         assert waiting.poll() is None
     waiting.send_signal(signal.SIGINT)
-    out, errors = waiting.communicate(timeout=60)
-    assert (waiting.returncode, json.loads(out)["ok"]) == (130, False)
-    assert "Cancelled job" in errors
+    out, _ = waiting.communicate(timeout=60)
+    assert (waiting.returncode, json.loads(out)["jobs"][0]["state"]) == (130, "cancelled")
     wait_until(lambda: not cluster.is_busy())
+
+
+def test_ctrl_c_keeps_the_reports_that_are_in(slurm, user):
+    account = slurm.login(user)
+    account.envkit("job", "tiny", "--gpu-type=a100", "--gpus=2", "--submit", "--", "sleep", "99")
+    waiting = account.start(*QUICK, "--all-gpu-types", "--partition", "gpu", "--json")
+    while not re.fullmatch(r"Job \d+ is waiting[^;]*\n", waiting.stderr.readline()):
+        assert waiting.poll() is None
+    waiting.send_signal(signal.SIGINT)
+    jobs = json.loads(waiting.communicate(timeout=60)[0])["jobs"]
+    assert {job["gpu"]: job["state"] for job in jobs} == {"v100": "done", "a100": "cancelled"}
+    assert "535.54.03" in user.envkit("site").stdout

@@ -51,7 +51,19 @@ def test_a_gpu_that_is_held_and_not_used_is_idle(account):
 def test_a_job_on_the_cpu_is_told_so(account):
     job = start(account, "sh", "-c", "echo on; sleep 99")
     done = account.envkit("watch", job, *BRIEFLY, status=1)
-    assert "none of the job's processes is on it" in done.stderr or "none of its" in done.stderr
+    assert "none of the job's processes is on" in done.stderr
+
+
+def test_a_task_is_not_taken_for_its_sibling(cluster, account):
+    tasks = ("--gpu-type", "v100", "--each", "SIMULATED_GPU_USE=90", "--each", "IDLE=1")
+    job = start(account, "sh", "-c", f'env "$1" python -c "{HOLD_GPU}"', "sh", options=tasks)
+    busy, idle = (
+        (f"{job}_0", f"{job}_1") if isinstance(cluster, Slurm) else (f"{job}.1", f"{job}.2")
+    )
+    wait_until(lambda: len(list(account.home.glob(f"sh[-.]*{job}[_.]*"))) == 2)
+    wait_until(lambda: all(log.read_text() for log in account.home.glob(f"sh[-.]*{job}[_.]*")))
+    assert account.json("watch", busy, *BRIEFLY)["ok"]
+    assert not account.json("watch", idle, *BRIEFLY, status=1)["ok"]
 
 
 def test_the_second_of_two_gpus_is_idle(slurm, user):

@@ -146,6 +146,16 @@ def test_apocrita_on_its_cuda_modules(gridengine, user, train, cuda_modules, mod
     assert "libcudart.so.11.0" in result["cudart"]
 
 
+def test_a_module_with_a_gpu_build(slurm, user, researcher, train, cuda_modules):
+    bin_folder = researcher.environment(ENTRY).resolve() / "bin"
+    write_module(cuda_modules, "tensorflow/gpu/2.4", f"prepend-path PATH {bin_folder}")
+    user.variables |= find_module_system("LMOD_CMD").variables(cuda_modules)
+    created = create(user, "argo", "--module", "tensorflow/gpu/2.4", "--with", "click")
+    assert (created["entry"], created["modules"][-1]) == (ENTRY, "cudnn/8.6.0-cuda11.0")
+    assert list(user.json("info", "site")["locked"]["pypi"]) == ["click"]
+    results(slurm, user, "argo", *train, "32")
+
+
 @pytest.fixture(scope="module")
 def tensorflow_module(researcher, public):
     """TensorFlow 1.8 on Python 3.6, as Argo's administrators had installed it."""
@@ -187,4 +197,5 @@ def test_argos_own_way_on_a_tensorflow_module(slurm, gridengine, user, tensorflo
     )
     options = ("--site=bu-scc", "--cpus=6", "--submit", "--", "python", "-c", code)
     job = gridengine.login(user).json("job", "site", *options)
-    assert finished(gridengine, job)[0].splitlines()[-1] == "6"
+    # Five within an op, one between ops, and one that every session starts.
+    assert finished(gridengine, job)[0].splitlines()[-1] == "7"

@@ -27,6 +27,8 @@ make-room)
     # Environment Modules refuses a second version, or stacks it on the first.
     for other in $(echo "${LOADEDMODULES-}" | tr : ' '); do
         case " $wanted " in *" $other "*) continue ;; esac
+        # In `libs/hdf5`, what comes before the slash is no package.
+        case ${other##*/} in [0-9]* | [rv][0-9]*) ;; *) continue ;; esac
         for name in $missing; do
             if [ "${other%/*}" = "${name%/*}" ]; then rivals="$rivals $other"; fi
         done
