@@ -1,4 +1,4 @@
-"""python -m maintenance verify | page"""
+"""python -m maintenance verify | page | packages"""
 
 import argparse
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from envkit.compat.data import shipped
 from envkit.errors import EnvkitError
-from maintenance import page, verify
+from maintenance import package_facts, page, verify
 
 
 def main() -> int:
@@ -16,11 +16,14 @@ def main() -> int:
     verifying.add_argument("entries", nargs="*", help="default: all without a current pass")
     verifying.add_argument("--work", type=Path, required=True, help="a folder with 10 GB free")
     commands.add_parser("page", help="write docs/matrix.md")
+    commands.add_parser("packages", help="write the tables of requirements and conda's names")
     arguments = parser.parse_args()
     if shipped("matrices").resolve().parent != page.PAGE.parent.parent:
         parser.error("envkit must be this checkout's: pip install -e .")
     try:
-        passed = arguments.command == "page" or verify.verify(arguments.entries, arguments.work)
+        if arguments.command == "packages":
+            package_facts.write_tables()
+        passed = arguments.command != "verify" or verify.verify(arguments.entries, arguments.work)
     except EnvkitError as error:
         print(error.message, error.hint, file=sys.stderr)
         return error.exit_status

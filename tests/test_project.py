@@ -9,7 +9,17 @@ from support import CHECKOUT
 from envkit import __version__
 
 COMMANDS = ["create", "doctor", "activate", "run", "list", "info", "remove", "clean", "lock"]
-COMMANDS += ["job", "watch", "dask", "site", "site show", "site list", "site detect"]
+COMMANDS += [
+    "add",
+    "export",
+    "job",
+    "watch",
+    "dask",
+    "site",
+    "site show",
+    "site list",
+    "site detect",
+]
 COMMANDS += ["matrix", "matrix show", "matrix check", "matrix inspect"]
 COMMANDS += ["keras link", "keras unlink", "keras prefetch"]
 

@@ -1,5 +1,6 @@
 """Profiles, recognising a site, and what `create` takes from it."""
 
+import datetime
 import shutil
 
 import pytest
@@ -153,3 +154,12 @@ def test_modules_are_tried_nearest_first():
         "cudnn/7.6.5-cuda11.2",
     ]
     assert cudnn_candidates(names, "8.1.0", "11.2") == ["cudnn/8.1.1-cuda11.2", "cudnn/8.6.0-11.8"]
+
+
+@pytest.mark.parametrize(("days", "driver"), [(179, "535.54.03"), (181, None)])
+def test_stored_nodes_count_for_half_a_year(account, days, driver):
+    text = (CHECKOUT / "tests/stored/v1/nodes.json").read_text()
+    (account.home / ".local/state/envkit").mkdir(parents=True)
+    date = str(datetime.date.today() - datetime.timedelta(days))
+    (account.home / ".local/state/envkit/nodes.json").write_text(text.replace("2026-12-25", date))
+    assert account.json("matrix", "check", "tf-2.4-gpu", "--gpu", "v100")["driver"] == driver

@@ -9,6 +9,7 @@ import hashlib
 import http.server
 import io
 import json
+import re
 import subprocess
 import sys
 import tarfile
@@ -83,15 +84,15 @@ sonames = ["libcudart.so.11.0", "libcusolver.so.10", "libcudnn.so.8"]
 """
 
 
-def write_wheel(index, name, version, files, requires=()):
+def write_wheel(index, name, version, files, requires=(), tag="py3-none-any"):
     about = f"{name}-{version}.dist-info"
     metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
     files = files | {
         f"{about}/METADATA": metadata + "".join(f"Requires-Dist: {r}\n" for r in requires),
-        f"{about}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{about}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }
     record = f"{about}/RECORD,,\n"
-    wheel = index / name / f"{name}-{version}-py3-none-any.whl"
+    wheel = index / name / f"{name}-{version}-{tag}.whl"
     wheel.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(wheel, "w") as archive:
         for path, text in files.items():
@@ -99,9 +100,42 @@ def write_wheel(index, name, version, files, requires=()):
             digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode()
             record += f"{path},sha256={digest.rstrip('=')},{len(text)}\n"
         archive.writestr(zipfile.ZipInfo(f"{about}/RECORD"), record)
-    with (wheel.parent / "index.html").open("a") as page:
-        digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
-        page.write(f'<a href="{wheel.name}#sha256={digest}">{wheel.name}</a>\n')
+    list_on_index(wheel)
+    return wheel
+
+
+def list_on_index(file):
+    with (file.parent / "index.html").open("a") as page:
+        digest = hashlib.sha256(file.read_bytes()).hexdigest()
+        page.write(f'<a href="{file.name}#sha256={digest}">{file.name}</a>\n')
+
+
+def write_project(folder, name, text="VERSION = 1\n"):
+    """A source tree that builds with nothing installed: its back end hands over a ready wheel."""
+    script = {f"{name}-1.0.data/scripts/{name}-tool": f"#!python\nimport {name}; print('tool')\n"}
+    write_wheel(folder / "ready", name, "1.0", {f"{name}.py": text} | script)
+    write_wheel(folder / "editable", name, "1.0", {f"{name}.pth": f"{folder}\n"})
+    (folder / f"{name}.py").write_text(text)
+    (folder / "backend.py").write_text(
+        "import glob, os, shutil\n"
+        "def hand_over(kind):\n"
+        "    wheel = glob.glob(kind + '/*/*.whl')[0]\n"
+        "    return lambda into, *more, **named: os.path.basename(shutil.copy(wheel, into))\n"
+        "build_wheel, build_editable = hand_over('ready'), hand_over('editable')\n"
+    )
+    (folder / "pyproject.toml").write_text(
+        f'[project]\nname = "{name}"\nversion = "1.0"\n'
+        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    )
+    return folder
+
+
+def write_source_archive(index, name):
+    folder = write_project(index.parent / f"{name}-1.0", name)
+    (index / name).mkdir(exist_ok=True)
+    with tarfile.open(index / name / f"{name}-1.0.tar.gz", "w:gz") as archive:
+        archive.add(folder, folder.name)
+    list_on_index(index / name / f"{name}-1.0.tar.gz")
 
 
 def write_conda_package(folder, name, version, build, files):
@@ -146,6 +180,16 @@ def write_registries(root):
     write_wheel(index, "addon", "1.0", {"addon.py": ""}, ["helper"])
     write_wheel(index, "addon", "2.0", {"addon.py": ""}, ["helper>=2"])
     write_wheel(index, "poison", "1.0", {"helper/__init__.py": "raise ImportError('poisoned')\n"})
+    write_wheel(index, "broken", "1.0", {"broken.py": "raise ImportError('no display')\n"})
+    write_wheel(index, "left", "1.0", {"left.py": ""}, ["middle<2"])
+    write_wheel(index, "right", "1.0", {"right.py": ""}, ["middle>=2"])
+    for version in ("1.0", "2.0"):
+        write_wheel(index, "middle", version, {"middle.py": f"VERSION = {version}\n"})
+    write_wheel(index, "native", "2.0", {"native.py": ""}, tag="py3-none-manylinux1_x86_64")
+    for name in ("native", "pure"):
+        write_source_archive(index, name)
+    for name in ("setuptools", "wheel"):
+        write_wheel(index, name, "1.0", {f"{name}.py": ""})
     libraries = {
         "lib/libtinycuda.so.1": compile_library(root, "libtinycuda.so.1"),
         "lib/libtinyblas.so.1": compile_library(
@@ -166,7 +210,10 @@ def write_registries(root):
 
 
 class Registry(http.server.ThreadingHTTPServer):
-    """`swaps` maps part of a path to other bytes. `stall` holds a request until `release`."""
+    """`swaps` maps part of a path to other bytes. `stall` holds a request until `release`.
+
+    With a `login`, it wants that.
+    """
 
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), partial(Handler, directory=root))
@@ -175,7 +222,7 @@ class Registry(http.server.ThreadingHTTPServer):
         self.reset()
 
     def reset(self):
-        self.requests, self.swaps, self.stall = [], {}, None
+        self.requests, self.swaps, self.stall, self.login = [], {}, None, None
         self.stalled, self.release = threading.Event(), threading.Event()
 
     def handle_error(self, request, client_address):
@@ -186,9 +233,15 @@ class Handler(http.server.SimpleHTTPRequestHandler):
     def send_head(self):
         registry = self.server
         registry.requests.append(self.path)
+        login = registry.login and f"Basic {base64.b64encode(registry.login.encode()).decode()}"
+        if login and self.headers["Authorization"] != login:
+            self.send_error(401)
+            return None
         if registry.stall and registry.stall in self.path:
             registry.stalled.set()
             registry.release.wait(60)
+        # A proxy is asked for a whole address.
+        self.path = re.sub(r"^http://[^/]+", "", self.path)
         for part, content in registry.swaps.items():
             if part in self.path:
                 self.send_response(200)

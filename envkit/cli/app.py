@@ -13,10 +13,12 @@ import typer
 from envkit import __version__
 from envkit.cli import (
     activate,
+    add,
     clean,
     create,
     dask,
     doctor,
+    export,
     info,
     job,
     keras,
@@ -45,6 +47,8 @@ app.command("run", context_settings={"allow_interspersed_args": False})(run_comm
 app.command("job")(job.job)
 app.command("watch")(watch.watch)
 app.command("dask")(dask.dask)
+app.command("add")(add.add)
+app.command("export")(export.export)
 app.command("list")(listing.list_environments)
 app.command("info")(info.info)
 app.command("remove")(remove.remove)

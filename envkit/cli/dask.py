@@ -33,7 +33,7 @@ def dask(
 
     `create` has already written the site's defaults.
     """
-    from envkit.envs.entering import rebuild_command, require_enterable
+    from envkit.envs.entering import require_enterable
     from envkit.jobs.dask import configure, jobqueue_version, settings_path
     from envkit.jobs.request import Wishes
 
@@ -56,7 +56,7 @@ def dask(
     for warning in warnings:
         output.warn(warning)
     if not jobqueue_version(record) and not record.has_module_framework:
-        output.warn(f"It has no dask-jobqueue yet: {rebuild_command(record)} --with dask-jobqueue")
+        output.warn(f"It has no dask-jobqueue yet: envkit add {record.name} dask-jobqueue")
     if as_json:
         output.print_json({"path": settings_path(record), "settings": text, "written": not dry_run})
     else:

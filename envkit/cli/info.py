@@ -8,16 +8,16 @@ from envkit.cli.listing import summary_of
 def info(name: options.OptionalName = None, as_json: options.Json = False) -> None:
     """Describe an environment. With --json, every locked package too."""
     from envkit.envs.entering import rebuild_command
-    from envkit.envs.layout import PRIVATE
-    from envkit.envs.record import LOCK, records_folder
+    from envkit.envs.record import lock_file_of
+    from envkit.envs.unlocked import unlocked_packages
     from envkit.locks.lock import read_lock
 
     record = options.chosen_environment(name)
     entry, stack = record.entry, record.entry.stack
-    copies = (record.path / PRIVATE / LOCK, records_folder() / record.name / LOCK)
-    lock_file = next((path for path in copies if path.exists()), None)
+    lock_file = lock_file_of(record)
     lock = read_lock(lock_file) if lock_file else None
     conda = [p for p in lock.conda if p.role == "cuda" or not record.interpreter] if lock else []
+    unlocked = {p.name: p.version for p in unlocked_packages(record, lock)} if lock else {}
     if as_json:
         details = {
             "version": entry.version,
@@ -31,6 +31,7 @@ def info(name: options.OptionalName = None, as_json: options.Json = False) -> No
             "missing": record.missing,
             "activate": record.path / "activate",
             "lock": lock_file,
+            "unlocked": unlocked,
             "locked": {
                 "pypi": {package.name: package.version for package in (lock.pypi if lock else ())},
                 "conda": {package.name: package.version for package in conda},
@@ -52,8 +53,13 @@ def info(name: options.OptionalName = None, as_json: options.Json = False) -> No
             ("With", ", ".join(record.requested)),
             ("Packages", lock and f"{len(lock.pypi)} from PyPI, {len(conda)} from conda-forge"),
             ("Lock", lock_file),
+            ("With pip", ", ".join(f"{name}=={version}" for name, version in unlocked.items())),
             ("Created", f"{record.created.astimezone():%Y-%m-%d %H:%M}"),
         ]
     )
+    if unlocked and is_ready:
+        print(
+            f"\nTo take what pip installed into the lock:\n  envkit add {record.name} --installed"
+        )
     step = source_command(record, users_shell()) if is_ready else rebuild_command(record)
     print(f"\n{'To use it' if is_ready else 'To rebuild it'}:\n  {step}")

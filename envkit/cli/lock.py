@@ -57,7 +57,7 @@ def lock(
             if not dry_run:
                 require_linux_x86_64()
                 base = None if upgrade else stored_lock(build)
-                write_lock(path, resolve(build, build.python, (), workspace, base=base))
+                write_lock(path, resolve(build, workspace, base=base))
             written.append({"entry": build.name, "path": path})
             if not as_json:
                 output.say(f"{'Would write' if dry_run else 'Wrote'} {path}")

@@ -12,6 +12,7 @@ from envkit.locks.requests import name_of
 # The driver's maximum. Its default is too small for the kernels that it compiles from PTX.
 CUDA_CACHE_BYTES = 4 * 1024**3
 DASK_FOLDER = "etc/dask"
+CONSTRAINTS = f"{PRIVATE}/constraints.txt"
 MODULE_HELPER = f"{PRIVATE}/modules"
 
 
@@ -55,7 +56,11 @@ def activation_of(record: EnvRecord, root: Path) -> Activation:
     if record.kind == "target":
         # Dask looks in its Python's `etc`, and that Python is not in this folder.
         variables["DASK_ROOT_CONFIG"] = str(root / DASK_FOLDER)
-    flags = {}
+    # Both are lists that are split at spaces. Only pip takes an address, which has none.
+    constraints = root / CONSTRAINTS
+    has_space = " " in str(constraints)
+    flags = {"PIP_CONSTRAINT": constraints.as_uri() if has_space else str(constraints)}
+    flags |= {} if has_space else {"UV_CONSTRAINT": str(constraints)}
     if record.entry.is_gpu:
         cuda = str(cuda_home(root))
         paths["LD_LIBRARY_PATH"] = f"{cuda}/lib64"

@@ -1,10 +1,12 @@
 """Fill a build folder from a lock."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from envkit.envs.activation import CONSTRAINTS
+from envkit.envs.constraints import constraints_text
 from envkit.envs.cuda_home import cuda_home, gather_cuda
 from envkit.envs.finishing import compile_bytecode, date_files
 from envkit.envs.installers import Installer
@@ -12,8 +14,25 @@ from envkit.envs.integrity import installed_records
 from envkit.envs.kinds import kind_of
 from envkit.envs.record import EnvRecord
 from envkit.envs.scripts import write_scripts
-from envkit.locks.lock import Lock
+from envkit.locks.lock import CondaPackage, Lock
+from envkit.system.files import write_new
 from envkit.system.process import side_by_side
+
+
+def lay_python(
+    record: EnvRecord, conda: Sequence[CondaPackage], build: Path, installer: Installer
+) -> None:
+    """This comes before resolving, which may need to run the environment's own Python."""
+    kind = kind_of(record)
+    prefix = kind.conda_prefix(build)
+    if python := _python_packages(record, conda):
+        installer.conda(f"Python {record.python}", python, prefix)
+    interpreter = Path(record.interpreter or prefix / f"bin/python{record.python}")
+    kind.lay_out(build, interpreter, installer.workspace)
+
+
+def _python_packages(record: EnvRecord, conda: Sequence[CondaPackage]) -> list[CondaPackage]:
+    return [] if record.interpreter else [each for each in conda if each.role == "python"]
 
 
 def assemble(
@@ -27,12 +46,7 @@ def assemble(
     conda = kind.conda_prefix(build)
     site_packages = kind.site_packages(build, record.python)
     cuda = [package for package in lock.conda if package.role == "cuda"]
-    python = [] if record.interpreter else [p for p in lock.conda if p.role == "python"]
-    if python:
-        installer.conda(f"Python {record.python}", python, conda)
-    interpreter = Path(record.interpreter or conda / f"bin/python{record.python}")
-    kind.lay_out(build, interpreter, installer.workspace)
-
+    python = _python_packages(record, lock.conda)
     options = ["--python", str(build / "bin/python"), *kind.install_options(build)]
     tasks = [partial(installer.wheels, lock, options, site_packages)]
     if cuda and record.entry.stack:
@@ -44,6 +58,7 @@ def assemble(
     if record.entry.is_gpu:
         metadata = [conda / f"conda-meta/{p.name}-{p.version}-{p.build}.json" for p in cuda]
         gather_cuda(build, site_packages, metadata, module_cuda)
+    write_new(build / CONSTRAINTS, constraints_text(record.entry, lock, site_packages))
     write_scripts(record, build)
     installer.progress.say("Compiling bytecode")
     compile_bytecode(build, record.python, date_files(build), installer.workspace)

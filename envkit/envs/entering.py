@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from envkit.envs.record import EnvRecord
+from envkit.envs.record import LOCK, EnvRecord, records_folder
 from envkit.errors import EnvkitError
 from envkit.sites.profile import Modules
 from envkit.sites.recognition import known_site
@@ -33,6 +33,11 @@ def rebuild_command(record: EnvRecord) -> str:
         words += ["--module", module]
     if record.has_module_cuda or usual.cuda == "modules":
         words += ["--cuda", "modules" if record.has_module_cuda else "bundled"]
+    lock = records_folder() / record.name / LOCK
+    # The lock at home has the exact versions, where a list would be long or would not say them.
+    is_plain = len(record.requested) < 4 and not any("://" in each for each in record.requested)
+    if not is_plain and os.path.exists(lock):
+        return shlex.join([*words, "--file", str(lock)])
     return shlex.join(words + [word for each in record.requested for word in ("--with", each)])
 
 

@@ -38,7 +38,9 @@ def needed(plan: Plan) -> tuple[int, int]:
 
 def require_space(plan: Plan) -> None:
     hint = "Free some with `envkit remove` and `envkit clean`, or choose another --prefix."
-    require_room(plan.prefix.path, *needed(plan), hint)
+    size, inodes = needed(plan)
+    unpacked = plan.bundle.stat().st_size if plan.bundle else 0
+    require_room(plan.prefix.path, size + unpacked, inodes, hint)
 
 
 def note_cached(plan: Plan) -> None:

@@ -11,8 +11,10 @@ from envkit.envs.integrity import broken_packages
 from envkit.locks.lock import CondaPackage, Lock
 from envkit.progress import Progress
 from envkit.registries.conda import run_conda
+from envkit.registries.credentials import without_token
 from envkit.registries.uv import list_file, run_uv
 from envkit.registries.workspace import Workspace, failure, known_advice
+from envkit.system.files import write_new
 from envkit.system.probe import Event
 from envkit.system.process import Outcome
 
@@ -52,6 +54,12 @@ class Installer:
         outcome = run_conda(self.workspace, request, on_event)
         if outcome.status:
             raise failure(f"Cannot install {label}.", outcome, RERUN)
+        # rattler notes where each came from, with the mirror's password.
+        for note in prefix.glob("conda-meta/*.json"):
+            text = note.read_text(encoding="utf-8")
+            addresses = r'("(?:url|channel)": *)("[^"]*")'
+            if (public := re.sub(addresses, lambda m: m[1] + without_token(m[2]), text)) != text:
+                write_new(note, public)
         self.progress.transfer(label, total, total)
 
     def wheels(self, lock: Lock, options: Sequence[str], site_packages: Path) -> None:
@@ -94,15 +102,20 @@ class Installer:
                 self.progress.transfer(label, min(done, total - 1), total)
             return bool(match)
 
-        wanted = list_file(self.workspace, "locked.txt", (p.hashed_pin for p in lock.pypi))
-        tools = list_file(self.workspace, "tools.txt", (p.hashed_pin for p in lock.build_tools))
-        checked = ["--require-hashes", "--no-deps", "--build-constraints", tools, "-r", wanted]
+        workspace = self.workspace
+        tools = list_file(workspace, "tools.txt", (p.hashed_pin for p in lock.build_tools))
+        install = ["pip", "install", "--link-mode=hardlink", "--no-deps", *options]
+        install += ["--build-constraints", tools]
+        if workspace.offline:
+            folders = filter(Path.exists, (workspace.offline / n for n in ("pypi", "built")))
+            install += ["--no-index", *(f"--find-links={folder.as_uri()}" for folder in folders)]
+        hashed = list_file(workspace, "locked.txt", (p.hashed_pin for p in lock.pypi if p.files))
         self.progress.transfer(label, 0, total)
-        return run_uv(
-            self.workspace,
-            ["pip", "install", "--link-mode=hardlink", *checked, *options],
-            take_line,
-        )
+        outcome = run_uv(workspace, [*install, "--require-hashes", "-r", hashed], take_line)
+        # A commit or a folder has no sum to require.
+        if not outcome.status and (sources := [p.source for p in lock.pypi if p.source]):
+            return run_uv(workspace, [*install, "-r", list_file(workspace, "sources.txt", sources)])
+        return outcome
 
 
 def _suspects_of(failed: Outcome, lock: Lock) -> list[str]:

@@ -7,6 +7,7 @@ import base64
 import csv
 import hashlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,6 +20,21 @@ def installed_records(site_packages: Path) -> dict[str, Path]:
         canonicalize_name(record.parent.stem.rpartition("-")[0]): record
         for record in site_packages.glob("*.dist-info/RECORD")
     }
+
+
+def files_listed_in(record: Path) -> list[str]:
+    with record.open(encoding="utf-8", newline="") as rows:
+        return [row[0] for row in csv.reader(rows) if row]
+
+
+def main_module(record: Path) -> str | None:
+    """The one to import, to see whether an installed package works."""
+    tops = [
+        re.match(r"(\w+)(/__init__\.py|\.py|(\.[\w-]+)?\.so)$", f) for f in files_listed_in(record)
+    ]
+    names = {top[1] for top in tops if top and not re.match("_|tests?$|docs?$|setup$", top[1])}
+    own = canonicalize_name(record.parent.stem.rpartition("-")[0]).replace("-", "_")
+    return min(names, key=lambda n: (n.lower() != own, n.lower() not in own, n), default=None)
 
 
 def broken_packages(site_packages: Path, names: Iterable[str], *, thorough: bool) -> list[str]:

@@ -12,6 +12,7 @@ from envkit.system.files import is_mine
 NAME = r"[A-Za-z0-9][A-Za-z0-9._+-]{0,63}"
 _BUILD = re.compile(rf"({NAME})\.[0-9a-f]{{8}}")
 _DISPOSABLE = ".disposable"
+_RETIRED = ".retired"
 PRIVATE = ".envkit"
 """The folder inside a build that holds envkit's own files."""
 
@@ -81,7 +82,22 @@ class Prefix:
         mark_of(build).touch()
 
     def disposable_builds(self) -> list[Path]:
-        marks = self.builds.glob(f"*{_DISPOSABLE}")
+        return self._marked(_DISPOSABLE)
+
+    def retire(self, build: Path) -> None:
+        """A job may still be using it, so only `clean` and `remove` delete it."""
+        build.with_name(build.name + _RETIRED).touch()
+
+    def retired_builds(self) -> list[Path]:
+        return self._marked(_RETIRED)
+
+    def release_retired(self, name: str | None = None) -> None:
+        for build in self.retired_builds():
+            if name in (None, build.stem):
+                build.with_name(build.name + _RETIRED).replace(mark_of(build))
+
+    def _marked(self, suffix: str) -> list[Path]:
+        marks = self.builds.glob(f"*{suffix}")
         return [m.with_suffix("") for m in marks if _BUILD.fullmatch(m.stem) and is_mine(m)]
 
     def is_in_use(self, build: Path) -> bool:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from envkit.compat.build import Build
@@ -13,10 +14,17 @@ from envkit.envs.entering import rebuild_command
 from envkit.envs.kinds import KINDS
 from envkit.envs.layout import PRIVATE, Prefix, checked_name
 from envkit.envs.module_plan import ModulePlan
-from envkit.envs.record import EnvRecord, KindName
+from envkit.envs.record import EnvRecord, KindName, lock_of_record
 from envkit.envs.source import choose_source
 from envkit.errors import EnvkitError, UsageError, did_you_mean
-from envkit.locks.requests import checked_packages
+from envkit.locks.bundle import is_bundle
+from envkit.locks.lock import Lock
+from envkit.locks.requests import parse_python
+from envkit.projects.cleaning import clean
+from envkit.projects.fitting import fit
+from envkit.projects.inferring import narrowed, python_for
+from envkit.projects.reading import keep_wants_of, read_file, typed_wants
+from envkit.projects.wants import Project, require_unchanged
 from envkit.sites.profile import Site
 from envkit.sites.storage import ChosenPrefix, choose_prefix
 from envkit.sites.targets import Nodes
@@ -37,6 +45,8 @@ class Request:
     kind: str | None = None
     python: str | None = None
     packages: Sequence[str] = ()
+    file: Path | None = None
+    strict: bool = False
     modules: Sequence[str] = ()
     cuda: str | None = None
     force: bool = False
@@ -53,8 +63,21 @@ class Plan:
     name: str
     kind: KindName
     python: str
-    packages: tuple[str, ...]
+    project: Project
+    """What is wanted beyond the entry, or beyond the lock."""
+    lock: Lock | None
+    """The user's own, to be built as it is."""
     prefix: ChosenPrefix
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        is_exact = self.lock and not self.project.wants
+        return self.lock.requested if self.lock and is_exact else tuple(self.project.requirements)
+
+    @property
+    def bundle(self) -> Path | None:
+        file = self.request.file
+        return file.absolute() if file and is_bundle(file) else None
 
     @property
     def build(self) -> Build:
@@ -77,9 +100,20 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
     prefix = choose_prefix(request.prefix, request.site)
     if os.path.exists(prefix.path / "envkit/__init__.py"):
         raise UsageError(f"{prefix.path} holds envkit's own source.", "Choose another --prefix.")
+    given = read_file(request.file) if request.file else None
+    lock = given if isinstance(given, Lock) else None
+    project = given if isinstance(given, Project) else Project()
+    typed_wants(request.packages, project)
+    clean(project, matrix)
+    typed = request.entry
+    if lock:
+        matrix, request = _as_locked(matrix, request, lock)
+        typed = request.entry
+    elif given:
+        matrix, typed = narrowed(matrix, project, typed, anyway=request.anyway)
     source = choose_source(
         matrix,
-        request.entry,
+        typed,
         request.site,
         request.nodes,
         kind=None if request.kind is None else _parse_kind(request.kind),
@@ -87,8 +121,14 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
         modules=request.modules,
         cuda=request.cuda,
         anyway=request.anyway,
+        usual_python=partial(python_for, project),
     )
     build = source.choice.build
+    fit(project, build, source.python)
+    if request.strict:
+        require_unchanged(project.changes)
+    if lock and project.wants:
+        keep_wants_of(lock, project)
     plan = Plan(
         request=request,
         entry=source.entry,
@@ -97,7 +137,8 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
         name=build.name if request.name is None else checked_name(request.name),
         kind=source.kind,
         python=source.python,
-        packages=checked_packages(build, request.packages),
+        project=project,
+        lock=lock,
         prefix=prefix,
     )
     if not prefix.is_explicit and (known := _known(plan)) and known.path.parent.exists():
@@ -148,7 +189,14 @@ def is_already_done(plan: Plan, old: EnvRecord | None) -> bool:
         (old.entry.name != plan.build.name, f"is {old.entry.name}"),
         (asked.kind and old.kind != plan.kind, f"is of kind {old.kind}"),
         (asked.python and old.python != plan.python, f"has Python {old.python}"),
-        (not set(plan.packages) <= set(old.requested), "was made without some of those packages"),
+        (
+            not set(plan.packages) <= {*old.requested, *old.planned},
+            "was made without some of those packages",
+        ),
+        (
+            plan.lock and plan.lock.pypi != lock_of_record(old).pypi and not plan.project.wants,
+            "has other versions",
+        ),
         (asked.modules and not has_them, "was made without some of those modules"),
         (asked.cuda and old.has_module_cuda != bool(modules and modules.cuda), "has another CUDA"),
     ]
@@ -161,6 +209,35 @@ def is_already_done(plan: Plan, old: EnvRecord | None) -> bool:
             f"Rebuild it: {rebuild_command(old)}",
         )
     return True
+
+
+def _as_locked(matrix: Matrix, request: Request, lock: Lock) -> tuple[Matrix, Request]:
+    """The request that makes a lock's environment again. The kind may be another."""
+    origin, file = lock.origin, request.file
+    if request.packages and file and is_bundle(file):
+        raise UsageError("A bundle has only its own packages.", "Create it, then use `envkit add`.")
+    is_other = request.entry and lock.entry not in [
+        b.name for b in matrix.candidates(request.entry)
+    ]
+    if is_other or (request.python and parse_python(request.python) != lock.python):
+        raise UsageError(
+            f"{file} locks {lock.entry} on Python {lock.python}.",
+            "Leave out the entry and --python.",
+        )
+    request = replace(request, entry=lock.entry, python=lock.python)
+    if origin is None:
+        return matrix, request
+    if not origin.has_module_framework:
+        entry = origin.build
+        known = [b for b in matrix.builds if (b.name, b.version) == (entry.name, entry.version)]
+        matrix = matrix if known else Matrix((entry,))
+    return matrix, replace(
+        request,
+        entry=None if origin.has_module_framework else lock.entry,
+        kind=request.kind or origin.kind,
+        modules=request.modules or origin.modules or ["none"],
+        cuda=request.cuda or ("modules" if origin.has_module_cuda else "bundled"),
+    )
 
 
 def _known(plan: Plan) -> EnvRecord | None:

@@ -11,7 +11,7 @@ from envkit.envs.proof import ending_of, probe_framework
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.progress import Progress
-from envkit.registries.settings import without_credentials
+from envkit.registries.credentials import without_credentials
 from envkit.system.probe import Report
 
 FETCH_SECONDS = 3600

@@ -2,13 +2,14 @@
 
 import re
 import signal
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envkit.envs.activation import activation_of
 from envkit.envs.entering import Inside
-from envkit.envs.kinds import KINDS
+from envkit.envs.integrity import installed_records, main_module
+from envkit.envs.kinds import kind_of
 from envkit.envs.libraries import load_libraries
 from envkit.envs.record import EnvRecord
 from envkit.envs.shells import POSIX
@@ -20,15 +21,26 @@ from envkit.system.process import Outcome
 IMPORT_SECONDS = 900
 
 
+@dataclass(frozen=True)
+class Proof:
+    sentence: str
+    faults: dict[str, str]
+    """For each of the user's packages that does not import, why."""
+
+
 def probe_framework(
-    record: EnvRecord, inside: Inside, request: Mapping[str, object], timeout: float
+    record: EnvRecord,
+    inside: Inside,
+    request: Mapping[str, object],
+    timeout: float,
+    script: str | None = None,
 ) -> Report:
     stack = record.entry.stack
     if stack and stack.driver_stub:
         # A module's stub has an absolute path.
-        stub = KINDS[record.kind].conda_prefix(inside.root) / stack.driver_stub
+        stub = kind_of(record).conda_prefix(inside.root) / stack.driver_stub
         request = {**request, "driver_stub": str(stub)}
-    return inside.probe(record.entry.framework.probe, request, timeout)
+    return inside.probe(script or record.entry.framework.probe, request, timeout)
 
 
 def ending_of(outcome: Outcome) -> str:
@@ -37,8 +49,8 @@ def ending_of(outcome: Outcome) -> str:
     return outcome.ending
 
 
-def prove(record: EnvRecord, build: Path, temporary: Path) -> str:
-    """Load every CUDA library and import the framework. Returns a sentence on what was shown."""
+def prove(record: EnvRecord, build: Path, temporary: Path, packages: Sequence[str]) -> Proof:
+    """Load every CUDA library and import the framework, or raise. Then try the `packages`."""
     entry = record.entry
     # The check leaves no trace in the user's home or Keras folder.
     activation = replace(activation_of(record, build), keras=str(temporary / "keras"))
@@ -60,7 +72,7 @@ def prove(record: EnvRecord, build: Path, temporary: Path) -> str:
     imported = report.first("imported")
     if not imported or re.split("[^0-9.]", imported["version"])[0].rstrip(".") != entry.version:
         what = f"gave version {imported['version']}" if imported else ending_of(report.outcome)
-        extras = "Leave out or pin the --with package that the message names. "
+        extras = "Leave out or pin the package that the message names. "
         extras *= bool(record.requested)
         if "libcuda.so.1: cannot open" in report.outcome.output:
             extras = "It needs the driver: run this on a GPU node, or add the toolkit's --module. "
@@ -71,4 +83,23 @@ def prove(record: EnvRecord, build: Path, temporary: Path) -> str:
         )
     stub = " (with a stub for the driver, which it needs to import)" if report.first("stub") else ""
     libraries = f", and its {len(entry.libraries)} CUDA libraries load" if entry.is_gpu else ""
-    return f"{entry.title} imports{stub}{libraries}."
+    return Proof(f"{entry.title} imports{stub}{libraries}.", _import(record, inside, packages))
+
+
+def _import(record: EnvRecord, inside: Inside, packages: Sequence[str]) -> dict[str, str]:
+    installed = installed_records(kind_of(record).site_packages(inside.root, record.python))
+    found = {name: main_module(installed[name]) for name in packages if name in installed}
+    pending = [(name, module) for name, module in found.items() if module]
+    faults: dict[str, str] = {}
+    while pending:
+        # After the framework, as some clash only with its protobuf or its NumPy loaded.
+        request = {"modules": [record.entry.framework.title.lower(), *(m for _, m in pending)]}
+        report = probe_framework(record, inside, request, IMPORT_SECONDS, "import_probe.py")
+        answers = [each.get("error") for each in report.all("module")[1:]]
+        if len(answers) < len(pending):
+            answers.append(f"Importing it, Python {ending_of(report.outcome)}.")
+        faults |= {
+            name: text[:300] for (name, _), text in zip(pending, answers, strict=False) if text
+        }
+        pending = pending[len(answers) :]
+    return faults

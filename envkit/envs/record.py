@@ -10,6 +10,8 @@ import platformdirs
 
 from envkit.compat.build import Build
 from envkit.envs.layout import NAME, PRIVATE, Prefix
+from envkit.locks.lock import Lock, read_lock
+from envkit.progress import Progress
 from envkit.sites.profile import ModuleName
 from envkit.system.documents import as_json, read_document
 from envkit.system.files import write_atomically
@@ -49,6 +51,8 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
     vital: tuple[str, ...] = ()
     """A few files whose absence shows damage without reading the whole environment."""
     modules: ModuleUse | None = None
+    planned: tuple[str, ...] = ()
+    """`requested` as it was before resolving loosened any."""
 
     @property
     def has_module_cuda(self) -> bool:
@@ -89,6 +93,25 @@ def read_record(folder: Path) -> EnvRecord:
 
 def write_record(folder: Path, record: EnvRecord) -> None:
     write_atomically(folder / RECORD, as_json(record))
+
+
+def lock_file_of(record: EnvRecord) -> Path | None:
+    copies = (record.path / PRIVATE / LOCK, records_folder() / record.name / LOCK)
+    return next((path for path in copies if os.path.exists(path)), None)
+
+
+def lock_of_record(record: EnvRecord) -> Lock:
+    return read_lock(lock_file_of(record) or record.path / PRIVATE / LOCK)
+
+
+def remember_or_warn(record: EnvRecord, progress: Progress) -> None:
+    try:
+        remember(record)
+    except OSError as error:
+        progress.warn(
+            f"Cannot keep a record of it in your home folder ({error.strerror}). Until you repeat "
+            f"this command with a writable home, name it by its path: {record.path}"
+        )
 
 
 def remember(record: EnvRecord) -> None:

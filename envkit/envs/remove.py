@@ -43,16 +43,19 @@ def remove_files(record: EnvRecord, progress: Progress) -> bool:
         if build := record.layout.build_of(record.name):
             record.layout.mark_disposable(build)
             record.path.unlink()
+        record.layout.release_retired(record.name)
     return True
 
 
 def clean(prefix: Prefix, progress: Progress, *, dry_run: bool) -> int:
     """Returns the bytes freed. Environments hold their own links to the files that they use."""
     caches = [prefix.cache / name for name in CACHES]
-    abandoned = [build for build in prefix.disposable_builds() if not prefix.is_in_use(build)]
+    marked = [*prefix.disposable_builds(), *prefix.retired_builds()]
+    abandoned = [build for build in marked if not prefix.is_in_use(build)]
     size = _bytes_only_in([*caches, *abandoned])
     if not dry_run:
         with workshop(prefix, progress):
+            prefix.release_retired()
             for cache in caches:
                 remove_tree(cache)
     return size

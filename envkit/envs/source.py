@@ -1,6 +1,6 @@
 """Where an environment's framework, CUDA and Python come from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from envkit.compat.build import Build
@@ -37,6 +37,7 @@ def choose_source(
     modules: Sequence[str],
     cuda: str | None,
     anyway: bool,
+    usual_python: Callable[[Build], str | None],
 ) -> Source:
     for node in nodes.targets:
         require_known_gpus(node)
@@ -52,7 +53,8 @@ def choose_source(
         plan = _cuda_for([entry], plan, nodes)[1] if entry.is_gpu else plan
     elif typed is None:
         raise UsageError(
-            "It needs an entry, or --kind target with a --module that has TensorFlow.",
+            "It needs an entry, a --file that asks for TensorFlow, or --kind target with a "
+            "--module that has it.",
             "Like: envkit create tf-2.4-gpu",
         )
     else:
@@ -66,7 +68,7 @@ def choose_source(
     choice = choose(matrix, None if is_own else typed, build, nodes.for_build(build), anyway=anyway)
     if not (plan and plan.cuda):
         require_installable(entry)
-    python = checked_python(build, python)
+    python = checked_python(build, usual_python(build) if python is None else python)
     kind = kind or _usual_kind(build, site, has_python=bool(plan and plan.python))
     if KINDS[kind].can_use_machine_python and not (plan and plan.python):
         plan = with_loaded_python(plan, python)

@@ -28,7 +28,8 @@ def workshop(prefix: Prefix, progress: Progress) -> Iterator[Workspace]:
     waiting = f"Waiting for another envkit that is working in {prefix.root}"
     with exclusive(prefix.mutex, lambda: progress.say(waiting)):
         sweep()
-        prefix.temporary.mkdir(parents=True, exist_ok=True)
+        # What installers are told may hold a login.
+        prefix.temporary.mkdir(0o700, parents=True, exist_ok=True)
         try:
             yield Workspace(prefix.cache, prefix.temporary)
         finally:

@@ -10,14 +10,15 @@ import msgspec
 from envkit.compat.build import Build
 from envkit.errors import EnvkitError
 from envkit.locks.requests import name_of
-from envkit.system.documents import as_json, as_toml, read_document
+from envkit.system.documents import as_json, as_toml, converted, read_document, tables_in
 from envkit.system.files import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 # These go into addresses, paths and requirement files.
 Word = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+!-]*\Z")]
+Source = Annotated[str, msgspec.Meta(pattern=r"^(-e |\w[\w.-]* @ )[a-z+]+://[!-~]+\Z")]
 
 
 class CondaPackage(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,27 +41,54 @@ class PypiFile(msgspec.Struct, frozen=True, kw_only=True):
     size: int
 
 
-class PypiPackage(msgspec.Struct, frozen=True, kw_only=True):
+class PypiPackage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: Word
     version: Word
-    files: Annotated[tuple[PypiFile, ...], msgspec.Meta(min_length=1)]
+    files: tuple[PypiFile, ...]
     """Each wheel that suits the lock's Python and glibc, or else the source archive."""
+    source: Source | None = None
+    """Instead of files: the commit, archive or folder that it comes from, as a requirement."""
+
+    def __post_init__(self) -> None:
+        if bool(self.files) == bool(self.source):
+            raise ValueError(f"{self.name} needs either files or a source")
 
     @property
     def size(self) -> int:
-        return max(file.size for file in self.files)
+        return max((file.size for file in self.files), default=0)
 
     @property
     def is_source(self) -> bool:
-        return not self.files[0].name.endswith(".whl")
+        return not self.files or not self.files[0].name.endswith(".whl")
 
     @property
     def pin(self) -> str:
-        return f"{self.name}=={self.version}"
+        return self.source or f"{self.name}=={self.version}"
 
     @property
     def hashed_pin(self) -> str:
         return " ".join([self.pin, *(f"--hash=sha256:{file.sha256}" for file in self.files)])
+
+
+class Origin(msgspec.Struct, frozen=True, kw_only=True):
+    """What else `create` needs to make the same environment from an exported lock."""
+
+    kind: Literal["conda", "venv", "target"]
+    modules: tuple[str, ...]
+    has_module_cuda: bool
+    has_module_framework: bool
+    entry: str
+    """The entry as JSON, for a matrix that lacks it. TOML has no null."""
+
+    def __post_init__(self) -> None:
+        try:
+            _ = self.build
+        except msgspec.MsgspecError as error:
+            raise ValueError(f"its entry is damaged ({error})") from error
+
+    @property
+    def build(self) -> Build:
+        return msgspec.json.decode(self.entry, type=Build)
 
 
 class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -74,6 +102,7 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     pypi: tuple[PypiPackage, ...]
     build_tools: tuple[PypiPackage, ...] = ()
     """What builds the source archives. Not installed."""
+    origin: Origin | None = None
 
     @property
     def download_bytes(self) -> int:
@@ -82,6 +111,11 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def digest(self) -> str:
         return digest_of(self)
+
+
+def version_for(pypi: Sequence[PypiPackage]) -> int:
+    """The oldest that can hold them, so that an older envkit reads the lock if it can."""
+    return 2 if any(package.source for package in pypi) else 1
 
 
 def inputs_digest(build: Build) -> str:
@@ -100,6 +134,10 @@ def lock_path(build: Build) -> Path:
 
 def read_lock(path: Path) -> Lock:
     return read_document(path, Lock, newest=FORMAT_VERSION)
+
+
+def parse_lock(text: str, path: Path) -> Lock:
+    return converted(tables_in(text, path, newest=FORMAT_VERSION), Lock, path)
 
 
 def write_lock(path: Path, lock: Lock) -> None:

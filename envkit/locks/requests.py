@@ -1,6 +1,4 @@
-"""Check the Python and the extra packages that a user asks for, without a network."""
-
-from collections.abc import Iterable
+"""Check the Python that a user asks for, and name a requirement."""
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -9,11 +7,13 @@ from envkit.compat.build import Build
 from envkit.compat.versions import parse_version, series
 from envkit.errors import UsageError
 
-MOST_CHARACTERS = 500
-
 
 def name_of(requirement: str) -> str:
-    return canonicalize_name(Requirement(requirement).name)
+    """An address with no name stands for itself."""
+    try:
+        return canonicalize_name(Requirement(requirement).name)
+    except InvalidRequirement:
+        return requirement
 
 
 def parse_python(typed: str) -> str:
@@ -30,30 +30,3 @@ def checked_python(build: Build, typed: str | None) -> str:
             f"Choose one of {', '.join(build.pythons)}, or leave --python out.",
         )
     return python
-
-
-def checked_packages(build: Build, typed: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(_checked_package(build, text.strip()) for text in typed))
-
-
-def _checked_package(build: Build, text: str) -> str:
-    try:
-        if len(text) > MOST_CHARACTERS or not text.isprintable():
-            raise InvalidRequirement
-        requirement = Requirement(text)
-    except InvalidRequirement as error:
-        raise UsageError(
-            f"{text[:60]!r} is not a package requirement.",
-            "Give one package to each --with, as pip takes it: --with pandas --with 'scipy<1.8'.",
-        ) from error
-    if requirement.url or requirement.name.endswith((".whl", ".tar.gz", ".zip", ".txt")):
-        raise UsageError(
-            f"{requirement.name} is a file or an address, and --with takes packages by name.",
-            "Create the environment, activate it, and install that one with pip.",
-        )
-    if name_of(text) in build.framework.distributions:
-        raise UsageError(
-            f"{build.name} already has {build.title}; a second copy would break it.",
-            f"Leave out --with {requirement.name}. `envkit matrix` lists the other versions.",
-        )
-    return str(requirement)

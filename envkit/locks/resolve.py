@@ -1,53 +1,43 @@
 """Make a lock for an entry."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from envkit.compat.build import Build
-from envkit.locks.lock import FORMAT_VERSION, Lock, inputs_digest
+from envkit.locks.lock import CondaPackage, Lock, PypiPackage, inputs_digest, version_for
 from envkit.locks.resolve_conda import resolve_conda
 from envkit.locks.resolve_pypi import PypiResolver
 from envkit.registries.workspace import Workspace
 
 
-def resolve(
-    build: Build,
-    python: str,
+def resolve(build: Build, workspace: Workspace, *, base: Lock | None) -> Lock:
+    """The versions in `base` are kept wherever they still fit."""
+    resolver = PypiResolver(build, build.python, workspace, base.pypi if base else ())
+    conda = conda_half(build, build.python, workspace, base)
+    return lock_of(resolver, (), conda, resolver.environment(()), base)
+
+
+def conda_half(
+    build: Build, python: str, workspace: Workspace, base: Lock | None
+) -> tuple[CondaPackage, ...]:
+    is_current = base and base.inputs == inputs_digest(build) and base.python == python
+    return base.conda if base and is_current else resolve_conda(build, python, workspace)
+
+
+def lock_of(
+    resolver: PypiResolver,
     requested: Sequence[str],
-    workspace: Workspace,
-    *,
+    conda: tuple[CondaPackage, ...],
+    pypi: tuple[PypiPackage, ...],
     base: Lock | None,
 ) -> Lock:
-    """The versions in `base` are kept wherever they still fit."""
-    inputs = inputs_digest(build)
-    resolver = PypiResolver(build, python, workspace)
-    pypi = resolver.environment(requested, base.pypi if base else ())
     has_sources = any(package.is_source for package in pypi)
-    same_conda = base and base.inputs == inputs and base.python == python
     return Lock(
-        version=FORMAT_VERSION,
-        entry=build.name,
-        python=python,
-        inputs=inputs,
+        version=version_for(pypi),
+        entry=resolver.build.name,
+        python=resolver.python,
+        inputs=inputs_digest(resolver.build),
         requested=tuple(requested),
-        conda=base.conda if base and same_conda else resolve_conda(build, python, workspace),
+        conda=conda,
         pypi=pypi,
         build_tools=resolver.build_tools(base.build_tools if base else ()) if has_sources else (),
-    )
-
-
-def resolve_overlay(
-    build: Build, requested: Sequence[str], provided: Mapping[str, str], workspace: Workspace
-) -> Lock:
-    """Only what a module's Python lacks. `provided` has the name and version of what it has."""
-    resolver = PypiResolver(build, build.python, workspace)
-    pypi = resolver.overlay(requested, provided) if requested else ()
-    return Lock(
-        version=FORMAT_VERSION,
-        entry=build.name,
-        python=build.python,
-        inputs=inputs_digest(build),
-        requested=tuple(requested),
-        conda=(),
-        pypi=pypi,
-        build_tools=resolver.build_tools(()) if any(each.is_source for each in pypi) else (),
     )

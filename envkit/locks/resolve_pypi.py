@@ -2,29 +2,23 @@
 
 import contextlib
 import datetime
-import sys
-import tomllib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
-from typing import Any
-from urllib.parse import unquote, urlsplit
+from functools import cached_property
 
 from envkit.compat.build import Build
-from envkit.compat.versions import is_older
-from envkit.errors import EnvkitError
-from envkit.locks.lock import PypiFile, PypiPackage
+from envkit.compat.packages import companion_needs, companion_versions
+from envkit.locks.lock import PypiPackage
+from envkit.locks.pylock import NoSolutionError, compile_with_uv, describe, locked
 from envkit.locks.requests import name_of
 from envkit.locks.stand_ins import write_stand_ins
-from envkit.registries.uv import list_file, run_uv
-from envkit.registries.workspace import Workspace, failure, known_advice
+from envkit.registries.credentials import without_login
+from envkit.registries.uv import list_file
+from envkit.registries.workspace import Workspace
 
 # Old copies of these cannot talk to today's registries or build today's source archives.
 ALWAYS_CURRENT = ("certifi", "pip", "setuptools", "wheel")
-
-
-class NoSolutionError(EnvkitError):
-    """The requirements clash, as opposed to the network or the disk failing."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +27,9 @@ class Question:
     constraints: Sequence[str] = ()
     preferred: Sequence[PypiPackage] = ()
     as_of: datetime.date | None = None
+    of_any_date: Sequence[str] = ALWAYS_CURRENT
     only_wheels: Sequence[str] = ()
     with_dependencies: bool = True
-    left_out: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -43,127 +37,121 @@ class PypiResolver:
     build: Build
     python: str
     workspace: Workspace
+    preferred: Sequence[PypiPackage] = ()
+    """Versions to keep wherever they still fit."""
+    provided: Mapping[str, str] | None = None
+    """The packages of a module that has the framework. They must be fitted, and not installed."""
 
     def environment(
-        self, requested: Sequence[str], preferred: Sequence[PypiPackage]
+        self, requested: Sequence[str], constraints: Sequence[str] = ()
     ) -> tuple[PypiPackage, ...]:
         """The framework and what it needs, CUDA's wheels, and the `requested` packages."""
-        build = self.build
-        cuda = build.stack.wheels if build.stack else ()
-        added = [pin.requirement for pin in build.pins if pin.install]
-        question = Question(
-            requirements=[f"{build.package}=={build.version}", "pip", *added, *requested],
-            constraints=[*(pin.requirement for pin in build.pins), *cuda],
-            preferred=preferred,
-            as_of=build.as_of,
-        )
-        packages = self._of_its_time(question, or_later=bool(requested or preferred))
+        if self.provided is not None and not requested:
+            return ()
+        question = self.question(requested, constraints)
+        try:
+            packages = self._of_its_time(question, requested)
+        except NoSolutionError as error:
+            if self.provided is None:
+                raise
+            hint = "Each must fit the module's own packages. Loosen it, or use --kind venv."
+            raise NoSolutionError(error.message, hint, error.detail) from error
         # cuDNN's wheel depends on a cuBLAS wheel that would shadow the toolkit's own.
-        exact = self._ask(Question(cuda, with_dependencies=False)) if cuda else []
+        exact = self.ask(Question(self._cuda, with_dependencies=False)) if self._cuda else []
         by_name = {package.name: package for package in (*packages, *exact)}
         return tuple(package for _, package in sorted(by_name.items()))
 
-    def overlay(
-        self, requested: Sequence[str], provided: Mapping[str, str]
-    ) -> tuple[PypiPackage, ...]:
-        """What `requested` needs beyond the `provided` packages, whose versions it must fit."""
-        pins = [p.requirement for p in self.build.pins if name_of(p.requirement) not in provided]
-        stand_ins = write_stand_ins(provided, self.workspace.temporary / "provided")
-        question = Question(
-            requested, [*pins, *stand_ins], as_of=self.build.as_of, left_out=tuple(provided)
-        )
-        try:
-            return tuple(self._of_its_time(question, or_later=True))
-        except NoSolutionError as error:
-            hint = "Each --with must fit the module's own packages. Loosen it, or use --kind venv."
-            raise EnvkitError(error.message, hint, error.detail) from error
-
     def build_tools(self, preferred: Sequence[PypiPackage]) -> tuple[PypiPackage, ...]:
-        return tuple(self._ask(Question(["setuptools<81", "wheel"], preferred=preferred)))
+        return tuple(self.ask(Question(["setuptools<81", "wheel"], preferred=preferred)))
 
-    def _of_its_time(self, question: Question, *, or_later: bool) -> list[PypiPackage]:
+    def fits(self, requested: Sequence[str], constraints: Sequence[str] = ()) -> bool:
+        return not self.objection(replace(self.question(requested, constraints), as_of=None))
+
+    def objection(self, question: Question) -> str | None:
+        """Why it has no answer, in uv's words."""
         try:
-            return self._preferring_wheels(question)
-        except NoSolutionError:
-            # The user may want something newer than the release, and mirrors may lack dates.
-            if not (question.as_of and or_later):
-                raise
-            return self._preferring_wheels(replace(question, as_of=None))
+            self._choose(question)
+        except NoSolutionError as error:
+            return error.detail
+        return None
+
+    def ask(self, question: Question) -> list[PypiPackage]:
+        described = describe(self._choose(question), self.build, self.python, self.workspace)
+        return [locked(package, self.workspace.temporary) for package in described]
+
+    @property
+    def _cuda(self) -> Sequence[str]:
+        return self.build.stack.wheels if self.build.stack else ()
+
+    @cached_property
+    def _present(self) -> dict[str, str]:
+        """An add-on that depends on `tensorflow` must fit it, and not install it beside a twin."""
+        build = self.build
+        twins = set(build.framework.distributions) - {build.package}
+        return dict.fromkeys(twins, build.version) | dict(self.provided or {})
+
+    @cached_property
+    def _stand_ins(self) -> list[str]:
+        return write_stand_ins(self._present, self.workspace.temporary / "present")
+
+    def question(self, requested: Sequence[str], constraints: Sequence[str]) -> Question:
+        build = self.build
+        own = [f"{build.package}=={build.version}", "pip"] if self.provided is None else []
+        own += [pin.requirement for pin in build.pins if pin.install]
+        own += [need for each in requested for need in companion_needs(build, name_of(each))]
+        limits = [pin.requirement for pin in build.pins]
+        limits += [name + (text or "<0") for name, text in companion_versions(build).items()]
+        limits = [limit for limit in limits if name_of(limit) not in self._present]
+        return Question(
+            requirements=[*own, *requested],
+            constraints=[*limits, *self._cuda, *constraints, *self._stand_ins],
+            preferred=self.preferred,
+            as_of=build.as_of,
+        )
+
+    def _of_its_time(self, question: Question, requested: Sequence[str]) -> list[PypiPackage]:
+        """The user may want something newer than the release, and mirrors may lack dates."""
+        versioned = [
+            name_of(each) for each in requested if re.search("[=>]", each) and "@" not in each
+        ]
+        attempts = [question]
+        if question.as_of and versioned:
+            attempts.append(replace(question, of_any_date=[*ALWAYS_CURRENT, *versioned]))
+        if question.as_of and (requested or self.preferred):
+            attempts.append(replace(question, as_of=None))
+        for attempt in attempts[:-1]:
+            with contextlib.suppress(NoSolutionError):
+                return self._preferring_wheels(attempt)
+        return self._preferring_wheels(attempts[-1])
 
     def _preferring_wheels(self, question: Question) -> list[PypiPackage]:
         """Users may have no compiler: take an older wheel over a newer source archive."""
-        packages = self._ask(question)
+        packages = self.ask(question)
         tried = {package.name for package in question.preferred if package.is_source}
-        while sources := [p.name for p in packages if p.is_source and p.name not in tried]:
+        while sources := [
+            p.name for p in packages if p.is_source and p.files and p.name not in tried
+        ]:
             tried.add(sources[0])
             stricter = replace(question, only_wheels=[*question.only_wheels, sources[0]])
             with contextlib.suppress(NoSolutionError):
-                packages, question = self._ask(stricter), stricter
+                packages, question = self.ask(stricter), stricter
         return packages
 
-    def _ask(self, question: Question) -> list[PypiPackage]:
+    def _choose(self, question: Question) -> list[str]:
         workspace = self.workspace
-        # An add-on that depends on `tensorflow` must not bring it in beside `tensorflow-cpu`.
-        twins = set(self.build.framework.distributions) - {self.build.package}
-        # uv offers no platform for every glibc; none of the registry's wheels falls in the gap.
-        glibc = "2_17" if is_older(self.build.glibc, "2.27") else "2_28"
-        common = ["pip", "compile", "--quiet", "--python", sys.executable]
-        common += [
-            "--python-version",
-            self.python,
-            "--python-platform",
-            f"x86_64-manylinux_{glibc}",
-        ]
         # uv keeps the versions that it finds in its output file, where it can.
         pins = list_file(workspace, "resolved.txt", (each.pin for each in question.preferred))
         options = [
             list_file(workspace, "asked.in", question.requirements),
             f"--constraints={list_file(workspace, 'pins.txt', question.constraints)}",
-            f"--excludes={list_file(workspace, 'twins.txt', twins)}",
+            *(f"--no-emit-package={name}" for name in self._present),
             *(f"--only-binary={name}" for name in question.only_wheels),
             *([] if question.with_dependencies else ["--no-deps"]),
         ]
         if question.as_of:
             options += [f"--exclude-newer={question.as_of}T23:59:59Z"]
-            options += [f"--exclude-newer-package={name}=false" for name in ALWAYS_CURRENT]
-        options += [f"--no-emit-package={name}" for name in question.left_out]
-        self._compile([*common, *options, "--output-file", pins])
-        described = workspace.temporary / "pylock.toml"
-        described.unlink(missing_ok=True)
-        self._compile([*common, pins, "--no-deps", "--output-file", described.name])
-        content = tomllib.loads(described.read_text(encoding="utf-8"))
-        return [_package(package) for package in content.get("packages", ())]
-
-    def _compile(self, arguments: Sequence[str]) -> None:
-        outcome = run_uv(self.workspace, arguments)
-        if outcome.status:
-            error = failure(
-                f"Cannot find packages that fit {self.build.title} on Python {self.python}.",
-                outcome,
-                "Check each --with for its spelling, and loosen its version. "
-                f"`envkit matrix show {self.build.name}` lists the pins that it must fit.",
-            )
-            if known_advice(outcome):
-                raise error
-            raise NoSolutionError(error.message, error.hint, error.detail)
-
-
-def _package(described: dict[str, Any]) -> PypiPackage:
-    files = described.get("wheels") or [described["sdist"]]
-    if not all("sha256" in file.get("hashes", {}) for file in files):
-        raise EnvkitError(
-            f"The package index gives no SHA-256 for {described['name']}, so it cannot be locked.",
-            "Use an index that publishes sums.",
-        )
-    return PypiPackage(
-        name=described["name"],
-        version=described["version"],
-        files=tuple(
-            PypiFile(
-                name=unquote(PurePosixPath(urlsplit(file.get("url") or file["path"]).path).name),
-                sha256=file["hashes"]["sha256"],
-                size=file.get("size", 0),
-            )
-            for file in files
-        ),
-    )
+            options += [f"--exclude-newer-package={name}=false" for name in question.of_any_date]
+        options += ["--no-annotate", "--output-file", pins]
+        compile_with_uv(options, self.build, self.python, workspace)
+        lines = (workspace.temporary / pins).read_text(encoding="utf-8").splitlines()
+        return [without_login(line) for line in lines if line.strip() and line[0] != "#"]

@@ -3,12 +3,16 @@
 import asyncio
 import json
 import os
+import shutil
 import sys
 import time
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import rattler
+from rattler.package_streaming import download_to_path
 
 from envkit.system.probe import MARKER
 
@@ -71,7 +75,25 @@ async def solve(request: dict[str, Any], channel: rattler.Channel) -> None:
             sha256=record.sha256.hex() if record.sha256 else "",
             size=record.size,
             depends=record.depends,
+            md5=record.md5.hex() if record.md5 else "",
+            url=record.url,
         )
+
+
+async def download(request: dict[str, Any], channel: rattler.Channel) -> None:
+    """Each file has a path, and an address that may be relative to the channel."""
+    shared, room = client(), asyncio.Semaphore(4)
+
+    async def fetch(address: str, path: str) -> None:
+        if "://" not in address:
+            address = f"{channel.base_url.rstrip('/')}/{address}"
+        async with room:
+            if address.startswith("file://"):
+                shutil.copyfile(url2pathname(urlsplit(address).path), path)
+            else:
+                await download_to_path(shared, address, Path(path))
+
+    await asyncio.gather(*(fetch(address, path) for path, address in request["files"].items()))
 
 
 async def install(request: dict[str, Any], channel: rattler.Channel) -> None:
@@ -111,7 +133,7 @@ async def install(request: dict[str, Any], channel: rattler.Channel) -> None:
 
 def main() -> None:
     request = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
-    action = {"solve": solve, "install": install}[request["action"]]
+    action = {"solve": solve, "install": install, "download": download}[request["action"]]
     status = 0
     try:
         asyncio.run(action(request, rattler.Channel(os.environ["ENVKIT_CHANNEL"])))

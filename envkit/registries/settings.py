@@ -14,6 +14,7 @@ import platformdirs
 import yaml
 
 from envkit.errors import UsageError
+from envkit.registries.credentials import without_credentials
 
 CHANNEL = "conda-forge"
 # The rest of uv's variables would change what gets installed, or where.
@@ -46,6 +47,7 @@ def uv_variables() -> dict[str, str]:
         "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
         "UV_SYSTEM_CERTS": "1",
         "SSL_CERT_FILE": pip.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE"),
+        "SSL_CLIENT_CERT": pip.get("client-cert"),
         "HTTPS_PROXY": pip.get("proxy"),
         "HTTP_PROXY": pip.get("proxy"),
     }
@@ -81,9 +83,9 @@ def _parse_condarc(text: str) -> dict[str, Any]:
     return used
 
 
-def without_credentials(text: str) -> str:
-    text = re.sub(r"(?<=://)[^/\s]+@", "***@", text)
-    return re.sub(r"(?<=/t/)[^/\s]+(?=/)", "***", text)
+def index_addresses() -> list[str]:
+    """Every setting that may hold the login to a package index."""
+    return [*uv_variables().values(), *_read_each(_uv_files(), str)]
 
 
 def _not_yet_set(variables: dict[str, Any]) -> dict[str, str]:
@@ -115,19 +117,22 @@ def _pip_settings() -> dict[str, str]:
 def _uv_has_index() -> bool:
     if os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
         return True
+    return any(
+        "index-url" in config
+        or "index-url" in config.get("pip", {})
+        or any(index.get("default") for index in config.get("index", []))
+        for config in _read_each(_uv_files(), tomllib.loads)
+    )
+
+
+def _uv_files() -> list[Path]:
     chosen = os.environ.get("UV_CONFIG_FILE")
     usual = [
         platformdirs.site_config_path("uv"),
         Path("/etc/uv"),
         platformdirs.user_config_path("uv"),
     ]
-    files = [Path(chosen)] if chosen else [folder / "uv.toml" for folder in usual]
-    return any(
-        "index-url" in config
-        or "index-url" in config.get("pip", {})
-        or any(index.get("default") for index in config.get("index", []))
-        for config in _read_each(files, tomllib.loads)
-    )
+    return [Path(chosen)] if chosen else [folder / "uv.toml" for folder in usual]
 
 
 def _condarc_files() -> list[Path]:

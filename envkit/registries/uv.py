@@ -5,6 +5,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from envkit.registries.credentials import with_logins
 from envkit.registries.settings import uv_variables
 from envkit.registries.workspace import Workspace
 from envkit.system import process
@@ -16,9 +17,12 @@ def run_uv(
     take_line: Callable[[str], bool] = lambda line: False,
 ) -> process.Outcome:
     options = ["--cache-dir", str(workspace.cache / "uv"), "--no-python-downloads", "--color=never"]
+    settings = uv_variables()
+    if workspace.offline:
+        settings = {"UV_OFFLINE": "1", "UV_NO_CONFIG": "1"}
     return process.run(
         [find_uv_bin(), *options, *arguments],
-        env={"UV_HTTP_TIMEOUT": "120"} | workspace.variables() | uv_variables(),
+        env={"UV_HTTP_TIMEOUT": "120"} | workspace.variables() | settings,
         cwd=workspace.temporary,
         take_line=take_line,
     )
@@ -26,7 +30,7 @@ def run_uv(
 
 def list_file(workspace: Workspace, name: str, lines: Iterable[str]) -> str:
     """Write a file for uv to read. Its name is relative, because uv splits some paths on spaces."""
-    content = "".join(f"{line}\n" for line in lines)
+    content = with_logins("".join(f"{line}\n" for line in lines), workspace.logins)
     # uv takes its settings from the nearest project above it. This is one, and it has none.
     (workspace.temporary / "pyproject.toml").write_text("[tool.uv]\n", encoding="utf-8")
     (workspace.temporary / name).write_text(content, encoding="utf-8")

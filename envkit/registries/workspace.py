@@ -2,11 +2,12 @@
 
 import os
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from envkit.errors import EnvkitError
-from envkit.registries.settings import without_credentials
+from envkit.registries.credentials import without_credentials
 from envkit.system.process import Outcome, worker_count
 
 _ADVICE = (
@@ -24,7 +25,13 @@ _ADVICE = (
         "The registry's certificate is not trusted. Set SSL_CERT_FILE to your site's CA bundle.",
     ),
     (
-        r"dns error|error sending request|connection (refused|reset)|timed out|unreachable",
+        r"\b40[13]\b.{0,3}(unauthorized|forbidden)|authentication failed|could not read username"
+        r"|permission denied \(publickey|host key verification",
+        "The server wants a login. Check the password or token in your settings, or your SSH key.",
+    ),
+    (
+        r"could not resolve host|dns error|"
+        r"error sending request|connection (refused|reset)|timed out|unreachable",
         "The registry cannot be reached. Use a node with a network (usually the login node), "
         "or set your site's proxy or mirror for pip and conda.",
     ),
@@ -37,6 +44,12 @@ class Workspace:
     temporary: Path
     libraries: tuple[str, ...] = ()
     """Folders that the environment's Python needs on the loader's path."""
+    interpreter: str = sys.executable
+    """Reads the metadata of source archives, many of which run only on a Python of their time."""
+    logins: tuple[str, ...] = ()
+    """Addresses with the logins that a project's file gave."""
+    offline: Path | None = None
+    """An unpacked bundle, which then is the only source of packages."""
 
     def variables(self) -> dict[str, str]:
         """The user's variables, less those that point an installer at another environment."""
@@ -50,6 +63,7 @@ class Workspace:
             "TMPDIR": str(self.temporary),
             "XDG_CACHE_HOME": str(self.cache),
             "PYTHONNOUSERSITE": "1",
+            "GIT_TERMINAL_PROMPT": "0",
             "RAYON_NUM_THREADS": threads,
             "TOKIO_WORKER_THREADS": threads,
         }

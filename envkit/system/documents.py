@@ -21,14 +21,14 @@ def read_document(path: Path, shape: type[T], *, newest: int) -> T:
     return converted(read_tables(path, newest=newest), shape, path)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise ValueError(f"it is over the limit of {MOST_BYTES // 1_000_000} MB")
         # Given bytes, json's helper recognises a BOM and UTF-16 as Windows editors write them.
-        return content.decode(json.detect_encoding(content))
+        return content.decode(json.detect_encoding(content), errors)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
     except UnicodeDecodeError as error:
@@ -38,7 +38,11 @@ def read_text(path: Path) -> str:
 
 
 def read_tables(path: Path, *, newest: int) -> dict[str, Any]:
-    text, hint = read_text(path), CORRECT_IT
+    return tables_in(read_text(path), path, newest=newest)
+
+
+def tables_in(text: str, path: Path, *, newest: int) -> dict[str, Any]:
+    hint = CORRECT_IT
     try:
         data = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
         version = data.get("version") if isinstance(data, dict) else None

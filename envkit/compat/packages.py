@@ -1,0 +1,115 @@
+"""What is known of other packages: their names, their systems, and the framework that they fit."""
+
+import functools
+from fnmatch import fnmatchcase
+from typing import TypeVar
+
+from envkit.compat.build import Build, Dotted, Spec, Table
+from envkit.compat.data import shipped
+from envkit.compat.versions import numbers, series
+from envkit.system.documents import read_document, read_tables
+
+FORMAT_VERSION = 1
+BOUNDS_FILE = "requires.toml"
+CONDA_PYTHON_FILE = "conda-python.txt"
+
+T = TypeVar("T")
+
+
+class Unwanted(Table, frozen=True, kw_only=True):
+    names: tuple[str, ...]
+    """Patterns."""
+    but: tuple[str, ...] = ()
+    reason: str
+    is_cuda: bool = False
+    only_from_conda: bool = False
+
+    def covers(self, name: str) -> bool:
+        return name not in self.but and any(fnmatchcase(name, each) for each in self.names)
+
+
+class Companion(Table, frozen=True, kw_only=True):
+    """A package that works with only some releases, and does not say so in its metadata."""
+
+    fits: dict[Dotted, str]
+    """From each release on, the versions that work. `none`: none does. `{series}` is filled in."""
+    needs: dict[Dotted, tuple[Spec, ...]] = {}
+    """From each release on, what else it must have."""
+
+
+class Ecosystem(Table, frozen=True, kw_only=True):
+    aliases: tuple[str, ...]
+    """Patterns for the framework's builds for other systems, and its nightlies."""
+    witnesses: tuple[str, ...]
+    """Packages that are released with it, under its version."""
+    implied_by: tuple[str, ...]
+    fragile: tuple[str, ...]
+    """Its dependencies that pip may not move."""
+    rivals: tuple[str, ...]
+    """Other frameworks, which would share its CUDA libraries."""
+    companion: dict[str, Companion]
+
+
+class Rules(Table, frozen=True, kw_only=True):
+    version: int
+    conda_python: tuple[str, ...]
+    rename: dict[str, str]
+    conda_rename: dict[str, str]
+    unwanted: tuple[Unwanted, ...]
+    ecosystem: dict[str, Ecosystem]
+
+
+@functools.cache
+def rules() -> Rules:
+    return read_document(shipped("matrices") / "packages.toml", Rules, newest=FORMAT_VERSION)
+
+
+def is_conda_python(name: str) -> bool:
+    return name in _conda_python_names() or any(fnmatchcase(name, p) for p in rules().conda_python)
+
+
+@functools.cache
+def _conda_python_names() -> frozenset[str]:
+    return frozenset((shipped("matrices") / CONDA_PYTHON_FILE).read_text().splitlines()[1:])
+
+
+def ecosystem_of(build: Build) -> Ecosystem:
+    empty = Ecosystem(aliases=(), witnesses=(), implied_by=(), fragile=(), rivals=(), companion={})
+    return rules().ecosystem.get(build.framework.short, empty)
+
+
+def is_framework(name: str, build: Build) -> bool:
+    patterns = (*build.framework.distributions, *ecosystem_of(build).aliases)
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def bounds_of(build: Build) -> list[str]:
+    """What its wheel requires. Nothing is known of a lab's own release."""
+    return list(_bounds().get(build.framework.short, {}).get(build.version, ()))
+
+
+def companion_versions(build: Build) -> dict[str, str | None]:
+    """None for a companion that has no version for this release."""
+    found = {
+        name: _at(build, each.fits, "") for name, each in ecosystem_of(build).companion.items()
+    }
+    return {
+        name: None if text == "none" else text.replace("{series}", series(build.version))
+        for name, text in found.items()
+        if text
+    }
+
+
+def companion_needs(build: Build, name: str) -> tuple[str, ...]:
+    companion = ecosystem_of(build).companion.get(name)
+    return _at(build, companion.needs, ()) if companion else ()
+
+
+def _at(build: Build, table: dict[str, T], otherwise: T) -> T:
+    earlier = [release for release in table if numbers(release) <= numbers(build.version)]
+    return table[max(earlier, key=numbers)] if earlier else otherwise
+
+
+@functools.cache
+def _bounds() -> dict[str, dict[str, list[str]]]:
+    return read_tables(shipped("matrices") / BOUNDS_FILE, newest=FORMAT_VERSION)

@@ -1,0 +1,29 @@
+"""Take the user's own files from one build to the next."""
+
+import os
+import shutil
+from pathlib import Path
+
+from envkit.envs.integrity import files_listed_in
+from envkit.envs.kinds import kind_of
+from envkit.envs.layout import PRIVATE
+from envkit.envs.record import EnvRecord
+from envkit.system.files import walk
+
+
+def carry_over(record: EnvRecord, old: Path, new: Path) -> None:
+    """Whatever the new build lacks, and is not a part of one of the old one's Python packages."""
+    site_packages = kind_of(record).site_packages(old, record.python)
+    packaged = {
+        os.path.normpath(site_packages / file)
+        for listing in site_packages.glob("*.dist-info/RECORD")
+        for file in files_listed_in(listing)
+    }
+    for entry in walk(old):
+        inner = Path(entry.path).relative_to(old)
+        is_made = inner.parts[0] == PRIVATE or "__pycache__" in inner.parts
+        if is_made or entry.is_dir(follow_symlinks=False) or entry.path in packaged:
+            continue
+        if not os.path.lexists(new / inner):
+            (new / inner).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(entry.path, new / inner, follow_symlinks=False)

@@ -1,0 +1,53 @@
+"""What was installed into an environment with pip, past its lock."""
+
+import json
+from dataclasses import dataclass
+from importlib.metadata import PathDistribution
+
+from packaging.utils import canonicalize_name, canonicalize_version
+
+from envkit.envs.kinds import kind_of
+from envkit.envs.record import EnvRecord
+from envkit.locks.lock import Lock
+from envkit.projects.wants import Want
+
+
+@dataclass(frozen=True)
+class Unlocked:
+    name: str
+    version: str
+    is_requested: bool
+    """Not just as another's dependency."""
+    origin: str | None
+    """Its direct_url.json, if it is not from an index."""
+
+    @property
+    def want(self) -> Want:
+        place = "installed with pip"
+        if not self.origin:
+            pin = f"=={self.version}"
+            return Want(self.name, pin, place=place, is_constraint=not self.is_requested)
+        origin = json.loads(self.origin)
+        address, vcs = origin["url"], origin.get("vcs_info")
+        address = f"{vcs['vcs']}+{address}@{vcs['commit_id']}" if vcs else address
+        address += f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
+        is_editable = origin.get("dir_info", {}).get("editable", False)
+        return Want(self.name, address=address, is_editable=is_editable, place=place)
+
+
+def unlocked_packages(record: EnvRecord, lock: Lock) -> list[Unlocked]:
+    locked = {package.name: package for package in lock.pypi}
+    found = []
+    for folder in sorted(
+        kind_of(record).site_packages(record.path, record.python).glob("*.dist-info")
+    ):
+        stem, _, version = folder.stem.rpartition("-")
+        name, about = canonicalize_name(stem), PathDistribution(folder)
+        known = locked.get(name)
+        is_locked = known and (
+            known.source or canonicalize_version(known.version) == canonicalize_version(version)
+        )
+        if not is_locked and (about.read_text("INSTALLER") or "").strip() != "conda":
+            is_requested = about.read_text("REQUESTED") is not None
+            found.append(Unlocked(name, version, is_requested, about.read_text("direct_url.json")))
+    return found

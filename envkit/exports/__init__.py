@@ -1,0 +1,1 @@
+"""An environment, written for envkit on another account or for another tool."""

@@ -1,0 +1,79 @@
+"""Gather an environment's package files for a bundle."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+from envkit.envs.entering import rebuild_command
+from envkit.envs.integrity import broken_packages, installed_records
+from envkit.envs.kinds import kind_of
+from envkit.envs.workshop import workshop
+from envkit.errors import EnvkitError
+from envkit.exports.repacking import repack
+from envkit.exports.subject import Subject
+from envkit.locks.addresses import pypi_addresses
+from envkit.locks.bundle import write_bundle
+from envkit.locks.lock import PypiFile
+from envkit.registries.conda import run_conda
+from envkit.registries.credentials import with_logins
+from envkit.registries.settings import index_addresses, uv_variables
+from envkit.registries.workspace import Workspace, failure
+from envkit.sites.storage import require_room
+
+
+def write_bundle_of(subject: Subject, out: BinaryIO) -> None:
+    record, lock = subject.record, subject.lock
+    if editable := [each.name for each in lock.pypi if each.pin.startswith("-e ")]:
+        raise EnvkitError(
+            f"{editable[0]} is editable, so it has no files that a bundle could hold.",
+            f"Make it a copy first: envkit add {record.name} FOLDER",
+        )
+    hint = "The files are gathered there first. Free some space."
+    require_room(record.layout.cache, lock.download_bytes, len(lock.pypi), hint)
+    with workshop(record.layout, subject.progress) as workspace:
+        folder = workspace.temporary / "bundle"
+        built = _built_wheels(subject, folder / "built")
+        indexed = [package for package in lock.pypi if package.files]
+        addresses = pypi_addresses(record.entry, record.python, indexed, workspace)
+        logins = index_addresses()
+        from_index = {
+            folder / "pypi" / file.name: with_logins(addresses[file.name], logins)
+            for package in indexed
+            for file in package.files
+            if file.name in addresses
+        }
+        from_channel = {
+            folder / "conda" / each.subdir / each.file: f"{each.subdir}/{each.file}"
+            for each in lock.conda
+        }
+        _download(subject, "conda packages", from_channel, workspace, None)
+        _download(subject, "Python packages", from_index, workspace, uv_variables())
+        write_bundle(out, subject.whole_lock, built, folder)
+
+
+def _download(
+    subject: Subject,
+    label: str,
+    files: Mapping[Path, str],
+    workspace: Workspace,
+    network: Mapping[str, str] | None,
+) -> None:
+    for path in files:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    subject.progress.say(f"Fetching {len(files)} files of {label}")
+    request = {"action": "download", "files": {str(p): address for p, address in files.items()}}
+    outcome = run_conda(workspace, request, lambda event: None, network)
+    if outcome.status:
+        raise failure(f"Cannot fetch the {label}.", outcome, "Run the same command again.")
+
+
+def _built_wheels(subject: Subject, folder: Path) -> dict[str, PypiFile]:
+    """A source package may need a network to build, so its installed files are packed instead."""
+    record = subject.record
+    site_packages = kind_of(record).site_packages(record.path, record.python)
+    names = [package.name for package in subject.lock.pypi if package.is_source]
+    if names and (broken := {*broken_packages(site_packages, names, thorough=False)} & {*names}):
+        hint = f"Rebuild it first: {rebuild_command(record)}"
+        raise EnvkitError(f"{min(broken)} has lost files in {record.name}.", hint)
+    installed = installed_records(site_packages)
+    return {name: repack(installed[name], record.path, folder) for name in names}

@@ -1,0 +1,57 @@
+"""What every export starts from."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from envkit.envs.record import EnvRecord, lock_of_record
+from envkit.envs.unlocked import unlocked_packages
+from envkit.locks.lock import CondaPackage, Lock, Origin
+from envkit.progress import Progress
+
+
+@dataclass(frozen=True)
+class Subject:
+    record: EnvRecord
+    lock: Lock
+    progress: Progress
+
+    @property
+    def whole_lock(self) -> Lock:
+        """With all that `create` needs to make it again."""
+        record = self.record
+        origin = Origin(
+            kind=record.kind,
+            modules=record.modules.asked if record.modules else (),
+            has_module_cuda=record.has_module_cuda,
+            has_module_framework=record.has_module_framework,
+            entry=msgspec.json.encode(record.entry).decode(),
+        )
+        return msgspec.structs.replace(self.lock, origin=origin)
+
+    @property
+    def conda(self) -> list[CondaPackage]:
+        """Without those that only envkit's own checks use, whose dependencies clash."""
+        stack = self.record.entry.stack
+        alone = {spec.split()[0] for spec in stack.conda_alone} if stack else set()
+        return [package for package in self.lock.conda if package.name not in alone]
+
+    def heading(self, *lines: str) -> str:
+        entry, modules = self.record.entry, self.record.modules
+        first = [f"envkit entry: {entry.name}", f"{entry.title} on Python {self.record.python}."]
+        last = [f"It also needs these modules: {' '.join(modules.loaded)}"] if modules else []
+        return "".join(f"# {line}\n" for line in (*first, *lines, *last))
+
+
+def subject_of(record: EnvRecord, progress: Progress) -> Subject:
+    lock = lock_of_record(record)
+    if extra := unlocked_packages(record, lock):
+        progress.warn(
+            f"What pip installed is left out ({', '.join(each.name for each in extra)}). "
+            f"To have it, first run: envkit add {record.name} --installed"
+        )
+    if folders := [each.name for each in lock.pypi if "file://" in (each.source or "")]:
+        progress.warn(
+            f"{', '.join(folders)}: the path of a file or folder here, which others lack."
+        )
+    return Subject(record, lock, progress)

@@ -1,0 +1,34 @@
+"""Import modules one after another, in one process, as a program would."""
+
+import contextlib
+import ctypes
+import importlib
+import json
+import os
+import sys
+
+
+def report(event: str, **fields: object) -> None:
+    print("@envkit " + json.dumps(dict(fields, event=event)), flush=True)
+
+
+def main() -> None:
+    request = json.loads(sys.argv[1])
+    # This script's neighbours are not the environment's modules.
+    del sys.path[0]
+    for driver in ("libcuda.so.1", request["driver_stub"]) if "driver_stub" in request else ():
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(driver)
+            break
+    for module in request["modules"]:
+        try:
+            importlib.import_module(module)
+        except BaseException as error:
+            report("module", name=module, error=f"{type(error).__name__}: {error}")
+        else:
+            report("module", name=module)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,154 @@
+"""Fit a project's wants to one entry, as far as that can be done without a network."""
+
+import re
+from dataclasses import replace
+from itertools import combinations
+
+from packaging.specifiers import SpecifierSet
+
+from envkit.compat.build import Build
+from envkit.compat.packages import companion_versions, ecosystem_of, is_framework
+from envkit.compat.versions import series
+from envkit.errors import UsageError
+from envkit.projects.cleaning import unwanted
+from envkit.projects.inferring import applies, limits_of, witnessed_release
+from envkit.projects.wants import Change, Project, Want, clash
+
+MOST_REPEATS = 50
+
+
+def fit(project: Project, build: Build, python: str) -> None:
+    wants = [want for want in project.wants if _is_for_here(project, want, python)]
+    _note_suspicions(project, build, python)
+    own = [want for want in wants if is_framework(want.name, build)]
+    _settle_framework(project, own, build)
+    wants = _without_repeats(project, [want for want in wants if want not in own])
+    limits = limits_of(build, python)
+    fitted = (_fitted(project, want, build, limits) for want in wants)
+    project.wants = [want for want in fitted if want]
+    project.wants = [want for want in project.wants if want.specifier or not want.is_constraint]
+    project.changes.sort(key=_by_line)
+
+
+def _by_line(change: Change) -> tuple[str, int]:
+    place = re.match(r"(.*?), line ([0-9]+):", change.line)
+    return (place[1], int(place[2])) if place else ("", 0)
+
+
+def _is_for_here(project: Project, want: Want, python: str) -> bool:
+    if not applies(want.marker, python):
+        project.changes = [change for change in project.changes if change.line != str(want)]
+        project.note(f"{want} does not apply to Linux with Python {python}.")
+    return applies(want.marker, python)
+
+
+def _note_suspicions(project: Project, build: Build, python: str) -> None:
+    if project.python and project.python.clashes_with(f"=={python}.*"):
+        has = ", ".join(build.pythons)
+        project.change(project.python, "loosen", f"It is {python}; {build.title} has {has}.")
+    release = witnessed_release(project, build)
+    if release and release != series(build.version):
+        project.note(
+            f"The file's other pins are those of {build.framework.title} {release}, so the code "
+            f"probably ran on that. To build it instead, add: "
+            f"{build.name.replace(series(build.version), release)} --anyway"
+        )
+    rivals = [want.name for want in project.wants if want.name in ecosystem_of(build).rivals]
+    if rivals and build.stack:
+        project.note(
+            f"{rivals[0]} will share this environment's CUDA {series(build.stack.cuda)} libraries, "
+            "and may have been built for others. An environment of its own is safer."
+        )
+
+
+def _settle_framework(project: Project, wants: list[Want], build: Build) -> None:
+    """The entry brings it, once."""
+    if typed := next((want for want in wants if not want.place), None):
+        raise UsageError(
+            f"{build.name} already has {build.title}; a second copy would break it.",
+            f"Leave out {typed.label}. `envkit matrix` lists the other versions.",
+        )
+    wants = [want for want in wants if not want.is_constraint]
+    wants.sort(key=lambda want: ("nightly" in want.name, want.name != build.package))
+    for want in wants[1:]:
+        project.change(want, "drop", f"An environment holds one {build.framework.title}.")
+    for want in wants[:1]:
+        if want.name != build.package:
+            project.change(want, "rename", f"{build.name} has it as {build.package}.")
+        if not want.versions.contains(build.version):
+            project.change(want, "loosen", f"{build.name} is {build.title}.")
+        elif want.address:
+            project.change(want, "rewrite", f"{build.title} comes from the entry's lock.")
+        if set(want.extras) - {"and-cuda"}:
+            project.change(want, "rewrite", "Its extras are not installed.")
+
+
+def _without_repeats(project: Project, wants: list[Want]) -> list[Want]:
+    by_name: dict[str, list[Want]] = {}
+    for want in wants:
+        by_name.setdefault(want.label, []).append(want)
+    kept = []
+    for same in by_name.values():
+        # The command line has the last word, and then pip's section of a conda file.
+        first = max(same, key=_rank)
+        overruled = [w for w in same if _rank(w) < _rank(first) and w.clashes_with(first.specifier)]
+        for want in overruled:
+            project.change(want, "drop", f"{first} overrules it.")
+        same = [want for want in same if want not in overruled]
+        same = list({(want.requirement, want.is_constraint): want for want in same}.values())
+        for one, other in combinations(same[:MOST_REPEATS], 2):
+            if one.clashes_with(other.specifier):
+                raise clash([one, other])
+        kept += same
+    return kept
+
+
+def _rank(want: Want) -> tuple[bool, bool]:
+    return not want.place, not want.from_conda
+
+
+def _fitted(
+    project: Project, want: Want, build: Build, limits: dict[str, tuple[str, str]]
+) -> Want | None:
+    companions = companion_versions(build)
+    if companions.get(want.name, "") is None:
+        reason = f"No version of it can be installed beside {build.title}."
+        if want.name in ecosystem_of(build).fragile:
+            reason = f"{build.title} brings its own, under another name."
+        elif not want.place:
+            raise UsageError(f"{want}: {reason}", "Leave it out, or choose another entry.")
+        project.change(want, "drop", reason)
+        return None
+    if not want.place:
+        return want
+    if (rule := unwanted(want)) and rule.is_cuda:
+        has = (
+            f" That is CUDA {build.stack.cuda} and cuDNN {build.stack.cudnn}."
+            if build.stack
+            else ""
+        )
+        project.change(want, "drop", rule.reason + has)
+        return None
+    versions, reason = limits.get(want.name, ("", ""))
+    if want.address or not versions:
+        return want
+    if want.clashes_with(versions):
+        project.change(want, "loosen", reason)
+        want = want.loosened()
+    elif want.name in companions and not want.exact and not want.is_constraint:
+        project.change(want, "cap", reason)
+    if want.name in companions and not want.exact:
+        return _capped(want, companions[want.name] or "")
+    return want
+
+
+def _capped(want: Want, versions: str) -> Want:
+    """With only the bounds that narrow it."""
+    opposites = {">=": "<", "<": ">="}
+    bounds = [
+        str(bound)
+        for bound in SpecifierSet(versions)
+        if bound.operator not in opposites
+        or not want.clashes_with(opposites[bound.operator] + bound.version)
+    ]
+    return replace(want, specifier=str(want.versions & ",".join(bounds)))

@@ -1,0 +1,97 @@
+"""Read a project's file. Its form is told by its content, as names mislead."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+
+from envkit.errors import UsageError
+from envkit.locks.bundle import is_bundle, lock_in
+from envkit.locks.lock import Lock, parse_lock
+from envkit.locks.requests import name_of
+from envkit.projects.pip_lines import parse_want
+from envkit.projects.requirements import RequirementsReader
+from envkit.projects.wants import Project, Want
+from envkit.system.documents import read_text
+
+_USUAL = ("requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml")
+_YAML = re.compile(r"^[ \t]*[\"']?(dependencies|package|channels)[\"']?[ \t]*:", re.I | re.M)
+_TOML = re.compile(r"^[ \t]*(\[\[?[\w. \"-]+\]\]?|version = [0-9]+)[ \t]*(#.*)?$", re.M)
+_CONDA_LIST = re.compile(
+    r"^[ \t]*(@explicit|#.*(conda create|packages in environment at)|[\w.:-]+ ?= ?[0-9])",
+    re.I | re.M,
+)
+
+
+def read_file(path: Path) -> Project | Lock:
+    if path.is_dir():
+        found = [path / name for name in _USUAL if (path / name).exists()]
+        hint = f"Name one file, like {found[0] if found else path / _USUAL[0]}."
+        raise UsageError(f"{path} is a folder.", hint)
+    if is_bundle(path):
+        return lock_in(path)
+    text = re.sub(r"\r\n?", "\n", read_text(path, "replace"))
+    if "\0" in text or (
+        text.lstrip().startswith(("{", "<")) and not text.lstrip().startswith("<<")
+    ):
+        raise UsageError(
+            f"{path} is not a list of packages.",
+            "envkit reads requirements.txt, environment.yml, pyproject.toml, conda-lock.yml, "
+            "`conda list --export`, and its own locks and bundles.",
+        )
+    project = Project()
+    if path.suffix.lower() == ".toml" or _TOML.search(text):
+        return _read_toml(path, text, project)
+    if path.suffix.lower() in (".yml", ".yaml") or _YAML.search(text):
+        from envkit.projects.conda_files import read_yaml
+
+        read_yaml(path, text, project)
+    elif _is_conda_list(text):
+        from envkit.projects.conda_files import read_list
+
+        read_list(path, text, project)
+    else:
+        RequirementsReader(project).read(path, text)
+    return project
+
+
+def typed_wants(typed: Sequence[str], project: Project) -> None:
+    """Add what --with or `envkit add` names."""
+    for text in dict.fromkeys(map(str.strip, typed)):
+        path = re.fullmatch(r"(?:-e|--editable)[= ]*(.+)", text)
+        want = parse_want(path[1] if path else text, "", Path(), project, is_editable=bool(path))
+        if want and text.endswith((".txt", ".yml", ".yaml", ".toml")):
+            raise UsageError(f"{text} is a file of packages.", f"Give it to create: --file {text}")
+        if want:
+            project.add(want)
+
+
+def keep_wants_of(lock: Lock, project: Project) -> None:
+    """Add what a lock was asked for, unless the project names it anew. Commits stay."""
+    named = {want.name for want in project.wants if not want.is_constraint}
+    sources = {package.name: package.source for package in lock.pypi}
+    kept = [
+        Want(name_of(each), written=sources.get(name_of(each)) or each) for each in lock.requested
+    ]
+    project.wants[:0] = [want for want in kept if want.name not in named]
+
+
+def _is_conda_list(text: str) -> bool:
+    """One `=` among pip's `==` is a slip, and gets pip's error for its line."""
+    signs = _CONDA_LIST.findall(text)
+    has_heading = any(sign[0].startswith(("@", "#")) for sign in signs)
+    return has_heading or len(signs) > len(re.findall(r"^[^#\n]*(==|@)|^[ \t]*-", text, re.M))
+
+
+def _read_toml(path: Path, text: str, project: Project) -> Project | Lock:
+    from envkit.projects.pyproject import read_pyproject
+
+    try:
+        tables = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise UsageError(f"Cannot read {path}: {cause}.", "Correct that line.") from error
+    if "inputs" in tables and "entry" in tables:
+        return parse_lock(text, path)
+    read_pyproject(path, text, tables, project)
+    return project

@@ -1,0 +1,114 @@
+"""pip's requirements files."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from envkit.errors import UsageError
+from envkit.projects.pip_lines import parse_want
+from envkit.projects.wants import Change, Project, Want, malformed, place_of
+from envkit.registries.credentials import without_credentials
+from envkit.system.documents import read_text
+
+MOST_DEPTH = 20
+MOST_FILES = 200
+_OPTION = re.compile(r"(--[a-z-]+|-[a-zA-Z])[=\s]*(.*)")
+_LONG = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url"}
+_LONG |= {"-f": "--find-links"}
+_ELSEWHERE = ("--index-url", "--extra-index-url", "--find-links", "--trusted-host", "--no-index")
+_HOW = ("--pre", "--no-binary", "--only-binary", "--prefer-binary", "--use-feature", "--no-deps")
+_PYTHON_COMMENT = re.compile(r"#.*?\bpython\s*(?:==?|version:?)?\s*([23]\.[0-9]+)", re.I)
+_ENTRY_COMMENT = re.compile(r"#\s*envkit entry:\s*(\S+)", re.I)
+
+
+def lines_of(text: str) -> list[str]:
+    # Not splitlines, which also splits at form feeds and the like.
+    return re.split(r"\r\n|\r|\n", text)
+
+
+def read_comment(comment: str, place: str, project: Project) -> None:
+    if entry := _ENTRY_COMMENT.match(comment):
+        project.entry = entry[1]
+    elif not project.python and (python := _PYTHON_COMMENT.match(comment[:200])):
+        project.python = Want("python", f"=={python[1]}.*", place=place, written=comment[:200])
+
+
+@dataclass
+class RequirementsReader:
+    project: Project
+    _open: list[str] = field(default_factory=list)
+    _done: set[tuple[str, bool]] = field(default_factory=set)
+
+    def read(self, path: Path, text: str, *, is_constraint: bool = False) -> None:
+        self._open.append(os.path.realpath(path))
+        for number, line in self._logical_lines(path, text):
+            self.read_line(line, place_of(path, number), path.parent, is_constraint=is_constraint)
+        self._open.pop()
+
+    def read_line(
+        self, line: str, place: str, folder: Path, *, is_constraint: bool = False
+    ) -> None:
+        line = re.sub(r"\$\{([A-Z0-9_]+)\}", lambda m: os.environ.get(m[1], m[0]), line)
+        option = _OPTION.fullmatch(line)
+        name, value = (_LONG.get(option[1], option[1].lower()), option[2]) if option else ("", line)
+        if name in ("--requirement", "--constraint"):
+            self.include(value, place, folder, is_constraint or name == "--constraint")
+        elif name in ("", "--editable"):
+            text, *options = re.split(r"\s+(?=--[a-z])", value)
+            want = parse_want(_unquoted(text), place, folder, self.project, is_editable=bool(name))
+            hashes = re.findall(r"--hash[=\s]+sha256:(\w+)", " ".join(options).lower())
+            if want:
+                self.project.add(replace(want, hashes=tuple(hashes), is_constraint=is_constraint))
+            if other := [each for each in options if not each.startswith("--hash")]:
+                self._drop(other[0].split("=")[0], line, place, "envkit decides how to install.")
+        elif name in _ELSEWHERE:
+            reason = "Packages come from the index in your own pip or uv settings."
+            self._drop(name, line, place, reason)
+        elif name in _HOW:
+            self._drop(name, line, place, "envkit decides how to install.")
+        elif name != "--require-hashes":
+            raise malformed(place, line, "is not an option of a requirements file")
+
+    def include(self, typed: str, place: str, folder: Path, is_constraint: bool) -> None:
+        path = folder / _unquoted(typed).replace("\\", "/")
+        real = os.path.realpath(path)
+        if "://" in typed or not os.path.isfile(path):
+            raise malformed(place, typed, "is not a file here", "Put a copy beside this file.")
+        if real in self._open:
+            raise malformed(
+                place, typed, "includes itself, through this file", "Remove one -r or -c."
+            )
+        if len(self._open) >= MOST_DEPTH or len(self._done) >= MOST_FILES:
+            raise UsageError(
+                f"{place} is past the limit of {MOST_FILES} included files, {MOST_DEPTH} deep.",
+                "Join some of them.",
+            )
+        if (real, is_constraint) not in self._done:
+            self._done.add((real, is_constraint))
+            self.read(path, read_text(path, "replace"), is_constraint=is_constraint)
+
+    def _drop(self, option: str, line: str, place: str, reason: str) -> None:
+        shown = f"{place}: {without_credentials(line)[:200]}"
+        self.project.changes.append(Change(option, "drop", reason, shown))
+
+    def _logical_lines(self, path: Path, text: str) -> Iterator[tuple[int, str]]:
+        parts: list[str] = []
+        for number, line in enumerate([*lines_of(text), ""], 1):
+            # Pasted from a web page, or left by joining files.
+            line = line.replace("\xa0", " ").replace("\ufeff", "").strip()
+            if line.startswith("#"):
+                read_comment(line, place_of(path, number), self.project)
+            line = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip()
+            parts.append(line.removesuffix("\\").strip())
+            if not line.endswith("\\"):
+                if whole := " ".join(parts).strip():
+                    yield number + 1 - len(parts), whole
+                parts = []
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    return shlex.split(text)[0] if re.fullmatch(r"""("[^"\\]+"|'[^']+')""", text) else text

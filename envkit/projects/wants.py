@@ -1,0 +1,137 @@
+"""What a project asks for, and what envkit changed of it."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from packaging.specifiers import SpecifierSet
+
+from envkit.errors import EnvkitError, UsageError
+from envkit.registries.credentials import without_credentials, without_login
+
+MOST_WANTS = 5000
+
+
+@dataclass(frozen=True)
+class Want:
+    name: str
+    """In PyPI's normal form. Empty for an address that does not say."""
+    specifier: str = ""
+    extras: tuple[str, ...] = ()
+    marker: str = ""
+    address: str = ""
+    """With its login, if it has one."""
+    is_editable: bool = False
+    hashes: tuple[str, ...] = ()
+    place: str = ""
+    """The file and line. Empty for the command line, whose wants envkit never loosens."""
+    written: str = ""
+    is_constraint: bool = False
+    from_conda: bool = False
+    is_python: bool | None = None
+    """For a conda package: whether it is a Python package, if the file shows that."""
+
+    @property
+    def requirement(self) -> str:
+        """As pip takes it, and fit to be stored."""
+        if not self.place and not self.address and self.written:
+            return self.written
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        address = without_login(self.address)
+        if self.is_editable:
+            return f"-e {address}{extras}"
+        if address:
+            return f"{self.name}{extras} @ {address}" if self.name else address
+        return f"{self.name}{extras}{self.specifier}"
+
+    @property
+    def label(self) -> str:
+        return self.name or without_login(self.address)
+
+    @property
+    def versions(self) -> SpecifierSet:
+        return SpecifierSet(self.specifier, prereleases=True)
+
+    @property
+    def exact(self) -> str | None:
+        pins = [each.version for each in self.versions if each.operator in ("==", "===")]
+        return pins[0] if pins and "*" not in pins[0] else None
+
+    def loosened(self) -> "Want":
+        return replace(self, specifier="", hashes=())
+
+    def clashes_with(self, specifier: str) -> bool:
+        return (self.versions & SpecifierSet(specifier, prereleases=True)).is_unsatisfiable()
+
+    def __str__(self) -> str:
+        text = without_credentials(self.written or self.requirement)[:200]
+        return f"{self.place}: {text}" if self.place else text
+
+
+Action = Literal["drop", "rename", "loosen", "rewrite", "cap"]
+
+
+@dataclass(frozen=True)
+class Change:
+    package: str
+    action: Action
+    reason: str
+    line: str = ""
+    """The place and the text that it changes."""
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.line or self.package}\n  {self.reason}"
+
+
+@dataclass
+class Project:
+    wants: list[Want] = field(default_factory=list)
+    python: Want | None = None
+    entry: str | None = None
+    """The one that a file exported by envkit names."""
+    changes: list[Change] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def requirements(self) -> list[str]:
+        return list(dict.fromkeys(w.requirement for w in self.wants if not w.is_constraint))
+
+    def add(self, want: Want) -> None:
+        if len(self.wants) >= MOST_WANTS:
+            raise UsageError(f"{want.place} is past the limit of {MOST_WANTS:,} packages.", SHORTEN)
+        self.wants.append(want)
+
+    def change(self, want: Want, action: Action, reason: str) -> None:
+        self.changes.append(Change(want.label, action, reason, str(want)))
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+SHORTEN = "List only what the project imports."
+
+
+def place_of(path: Path, line: int) -> str:
+    return f"{path}, line {line}"
+
+
+def malformed(place: str, text: str, what: str, hint: str = "Correct that line.") -> UsageError:
+    shown = without_credentials(text.strip())[:100]
+    return UsageError(f"{place}: {shown!r} {what}." if place else f"{shown!r} {what}.", hint)
+
+
+def clash(wants: list[Want], detail: str = "") -> EnvkitError:
+    lines = "\n".join([*map(str, wants), *detail.splitlines()])
+    places = " and ".join(want.place or repr(want.requirement) for want in wants[:4])
+    return EnvkitError(f"{places} cannot hold together.", "Loosen or remove one of them.", lines)
+
+
+def require_unchanged(changes: list[Change]) -> None:
+    """For --strict. A cap only narrows what the file left open."""
+    if altered := [change for change in changes if change.action != "cap"]:
+        raise EnvkitError(
+            "The file cannot be installed as it is, and --strict was given.",
+            "Make them in the file, or leave out --strict.",
+            "\n".join(map(str, altered)),
+        )

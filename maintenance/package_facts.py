@@ -1,0 +1,72 @@
+"""Write the two tables that let envkit plan a project's packages without a network."""
+
+import asyncio
+import email
+import json
+import re
+import tempfile
+import zipfile
+from pathlib import Path
+from urllib.request import urlretrieve
+
+import msgspec
+import rattler
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from envkit.compat.build import Build
+from envkit.compat.data import shipped
+from envkit.compat.matrix import load_matrix
+from envkit.compat.packages import BOUNDS_FILE, CONDA_PYTHON_FILE, FORMAT_VERSION
+from envkit.locks.addresses import pypi_addresses
+from envkit.locks.lock import stored_lock
+from envkit.registries.settings import conda_settings
+from envkit.registries.workspace import Workspace
+
+HEADING = "# Written by `python -m maintenance packages`: {}.\n"
+
+
+def write_tables() -> None:
+    with tempfile.TemporaryDirectory() as temporary:
+        workspace = Workspace(Path(temporary, "cache"), Path(temporary))
+        builds = {b.version: b for b in load_matrix().builds if stored_lock(b)}
+        bounds = {version: _bounds(build, workspace) for version, build in builds.items()}
+        names = asyncio.run(_conda_python_names(Path(temporary)))
+    document = msgspec.toml.encode({"version": FORMAT_VERSION, "tf": bounds}).decode()
+    heading = HEADING.format("what each release's wheel requires")
+    (shipped("matrices") / BOUNDS_FILE).write_text(heading + document, encoding="utf-8")
+    heading = HEADING.format("conda-forge's Python packages")
+    (shipped("matrices") / CONDA_PYTHON_FILE).write_text(heading + "\n".join([*names, ""]))
+
+
+def _bounds(build: Build, workspace: Workspace) -> list[str]:
+    lock = stored_lock(build)
+    assert lock
+    own = [package for package in lock.pypi if package.name == build.package]
+    address = next(iter(pypi_addresses(build, lock.python, own, workspace).values()))
+    wheel = workspace.temporary / "framework.whl"
+    urlretrieve(address, wheel)
+    with zipfile.ZipFile(wheel) as archive:
+        name = next(each for each in archive.namelist() if each.endswith(".dist-info/METADATA"))
+        lines = email.message_from_bytes(archive.read(name)).get_all("Requires-Dist", [])
+    return [str(Requirement(line)) for line in lines if "extra ==" not in line]
+
+
+async def _conda_python_names(cache: Path) -> list[str]:
+    await rattler.fetch_repo_data(
+        channels=[rattler.Channel(conda_settings().channel)],
+        platforms=[rattler.Platform("linux-64"), rattler.Platform("noarch")],
+        cache_path=cache / "repodata",
+        callback=None,
+        client=rattler.Client.from_config(rattler.Config.from_toml('tls-root-certs = "system"')),
+    )
+    names: set[str] = set()
+    for file in (cache / "repodata").glob("*.json"):
+        index = json.loads(file.read_bytes())
+        for record in (
+            *index.get("packages", {}).values(),
+            *index.get("packages.conda", {}).values(),
+        ):
+            if record.get("noarch") == "python" or re.match(r"(\w+_)?py[23]\d", record["build"]):
+                names.add(canonicalize_name(record["name"]))
+    return sorted(names)
