@@ -1,5 +1,6 @@
 """What most tests share: an account with an empty home, from which to run envkit."""
 
+import hashlib
 import json
 import os
 import pwd
@@ -8,7 +9,7 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,21 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.2)
     return value
+
+
+def faults(findings):
+    return {name: f["status"] for name, f in findings.items() if f["status"] in ("warn", "fail")}
+
+
+def sums_under(folder):
+    """Of each file and link, bytecode included."""
+    return {
+        str(path.relative_to(folder)): os.readlink(path)
+        if path.is_symlink()
+        else hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in folder.rglob("*")
+        if path.is_symlink() or path.is_file()
+    }
 
 
 def files_under(folder):
@@ -117,6 +133,14 @@ class Account:
         report = self.json("doctor", *arguments, **keywords)
         assert report["ok"] == (keywords.get("status", 0) == 0)
         return {finding["id"]: finding for finding in report["findings"]}
+
+    def after_mounting(self, script):
+        """This account, on a node where root has run a script in a mount namespace of its own."""
+        need_root()
+        user = pwd.getpwnam(self.user or "root")
+        become = [need("setpriv"), f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}"]
+        start = [need("unshare"), "--mount", "sh", "-ec", f'{script}\nexec "$@"', "-"]
+        return replace(self, user=None, command=[*start, *become, "--clear-groups", *self.command])
 
     def environment(self, name):
         return self.scratch / "envkit/envs" / name

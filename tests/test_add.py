@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+import tiny
 from support import files_under
 
 NAME = "tiny-1.0-gpu"
@@ -83,6 +84,20 @@ def test_pip_is_constrained_and_its_packages_can_be_locked(member, prefix):
     assert member.json("add", NAME, "--installed")["packages"] == ["addon==1.0", "left==1.0"]
     info = member.json("info")
     assert (info["unlocked"], info["locked"]["pypi"]["middle"]) == ({}, "1.0")
+
+
+def test_what_pip_has_from_elsewhere_is_never_lost(made):
+    wheel = tiny.write_wheel(made.folder / "wheels", "labtool", "1.0", {"labtool.py": ""})
+    pip(made, "--find-links", wheel.parent, "labtool")
+    assert "pip uninstall labtool" in made.json("add", NAME, "addon", status=1)["hint"]
+    made.envkit("add", NAME, "addon", wheel)
+    made.envkit("run", NAME, "--", "python", "-c", "import addon, labtool")
+
+
+def test_an_editable_folder_can_become_a_copy(made):
+    folder = tiny.write_project(made.folder / "mine", "mine")
+    made.envkit("add", NAME, "-e", folder)
+    assert made.json("add", NAME, folder)["packages"] == [folder.as_uri()]
 
 
 def test_a_dry_run_needs_no_network_and_changes_nothing(made, registry):

@@ -123,7 +123,7 @@ def test_a_prefix_behind_a_link_works(member):
 def test_a_purged_environment_is_listed_as_such_and_made_again(made, takes):
     made.run("find", made.scratch / "envkit", *takes, "-delete")
     assert made.json("list")[0]["state"] == "purged"
-    assert "envkit create" in made.envkit("run", NAME, "--", "true", status=1).stderr
+    assert "envkit repair" in made.envkit("run", NAME, "--", "true", status=1).stderr
     made.envkit(*CREATE)
     assert made.json("list")[0]["state"] == "ready"
 

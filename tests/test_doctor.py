@@ -3,22 +3,13 @@
 import shutil
 
 import pytest
+from support import faults
 
 from envkit.doctor.smoke import STEPS, read_smoke
 from envkit.system.probe import Report
 from envkit.system.process import Outcome
 
 NAME = "tiny-1.0-gpu"
-
-
-def statuses(findings):
-    return {name: finding["status"] for name, finding in findings.items()}
-
-
-def faults(findings):
-    return {
-        name: status for name, status in statuses(findings).items() if status in ("warn", "fail")
-    }
 
 
 @pytest.fixture
@@ -67,8 +58,9 @@ def test_a_healthy_login_node_has_no_fault(made):
     ],
 )
 def test_no_gpu_is_a_failure_in_a_job_that_was_given_one(made, variables, status):
+    otherwise = "warn" if "SLURM_JOB_ID" in variables else "skip"
     assert made.findings("--quick", status=status, **variables)["gpu"]["status"] == (
-        "fail" if status else "skip"
+        "fail" if status else otherwise
     )
 
 
@@ -172,3 +164,11 @@ def report(device="GPU", steps=STEPS, gpus=("gpu",), outcome=None):
 def test_only_a_whole_training_on_the_gpu_counts_as_one(probed, fault):
     assert read_smoke(report(), "GPU").fault is None
     assert fault in read_smoke(probed, "GPU").fault
+
+
+def test_a_build_without_xla_lacks_that_step_and_does_not_fail():
+    probed = report()
+    [xla] = [event for event in probed.events if event.get("name") == "xla"]
+    xla["error"] = "Not found: could not find registered compiler for platform Host"
+    smoke = read_smoke(probed, "GPU")
+    assert (smoke.fault, smoke.lacking) == (None, ["XLA"])

@@ -50,11 +50,10 @@ def test_a_lock_gives_the_same_packages(exporter, other):
     assert len(more["packages"]) == 4
 
 
-def test_the_rebuild_command_uses_the_lock_at_home(exporter):
+def test_the_lock_at_home_restores_sources_too(exporter):
     before = described(exporter)
     shutil.rmtree(exporter.scratch / "envkit")
     fix = exporter.findings(status=1)["environment"]["fix"]
-    assert "--file" in fix
     exporter.envkit(*fix.split()[1:])
     assert described(exporter) == before
 

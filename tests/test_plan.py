@@ -70,7 +70,7 @@ def test_default_prefixes_are_taken_in_order_and_named(account):
         (["--with", "a b"], "not a package requirement"),
         (["--with", "a\n--index-url=x"], "not a package requirement"),
         (["--with", "TensorFlow_GPU"], "second copy"),
-        (["--with", "requirements.txt"], "by name"),
+        (["--with", "requirements.txt"], "--file requirements.txt"),
         (["--gpu", "v1000"], "Did you mean v100"),
         (["--driver", "12.2"], "looks like a CUDA version"),
         (["--nonesuch"], "--help"),

@@ -10,6 +10,8 @@ from envkit import __version__
 
 COMMANDS = ["create", "doctor", "activate", "run", "list", "info", "remove", "clean", "lock"]
 COMMANDS += [
+    "explain",
+    "repair",
     "add",
     "export",
     "job",

@@ -233,6 +233,36 @@ def test_the_entry_is_inferred(plan, text, entry, expected):
     assert plan(text, entry).build.name == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "python", "packages"),
+    [
+        ("# conda create -n x python=3.7\nopencv-python==4.2", "3.7", ["opencv-python==4.2"]),
+        ("# opencv-python==3.4.2\n# do not use python 3.6", "3.8", []),
+        ("python==3.7", "3.7", []),
+        ("sklearn\nscikit-learn==0.2; python_version<'3'", "3.8", ["scikit-learn"]),
+        ("x @ git+https://h.example.org/x.git;python_version<'3'", "3.8", []),
+        ("x @ https://h.example.org/x-1.2-cp38-cp38-win_amd64.whl", "3.8", ["x==1.2"]),
+        (
+            "x @ https://h.example.org/t/9/x.zip?v=1&key=9",
+            "3.8",
+            ["x @ https://h.example.org/x.zip?v=1"],
+        ),
+        ("x @ file://[a/b", "3.8", ["x"]),
+    ],
+)
+def test_lines_that_are_easily_misread(plan, text, python, packages):
+    made = plan(f"{text}\ntensorflow==2.4.4")
+    assert (made.python, list(made.packages)) == (python, packages)
+
+
+def test_a_private_packages_name_is_not_sent_to_the_index(plan):
+    made = plan(
+        '[tool.poetry.dependencies]\ntensorflow = "2.4.4"\nours = { source = "lab" }\n'
+        'numpy = [{ version = "1.19.4", python = "3.8" }, { version = "1.16", python = "3.6" }]'
+    )
+    assert (made.packages, actions(made)) == (("numpy==1.19.4",), [("ours", "drop")])
+
+
 def test_an_entry_is_checked_against_the_file(plan):
     assert "line 1: tensorflow==1.15 is not tf-2.4-gpu" in refusal(
         plan, "tensorflow==1.15", "tf-2.4-gpu"
@@ -291,6 +321,8 @@ BOMB = "dependencies:\n- &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         pytest.param("dependencies: " + "[" * 9999, "line 1", id="deep"),
         pytest.param("x\n" * 2_000_001, "over the limit of 4 MB", id="large"),
         pytest.param("x\n" * 5001, "limit of 5,000", id="many"),
+        pytest.param("x" + " " * 90_000 + "y", "line 1", id="spaces"),
+        pytest.param("tensorflow" + "\nnumpy!=1" * 4000, "50 lines", id="repeats"),
         pytest.param("x; " + "(" * 900, "line 1", id="brackets"),
     ],
 )

@@ -39,6 +39,7 @@ def test_pins_give_way_only_where_they_must(member, create):
         "1.0",
     ]
     assert create(text)["created"] is False
+    assert "with changes" in create(text, "--strict", status=1)["error"]
 
 
 def test_strict_refuses_what_only_resolving_shows(member, create):
@@ -61,9 +62,11 @@ def test_a_misspelt_name_is_not_dropped(create):
 def test_constraints_and_hashes_hold(member, create, registry):
     (member.home / "limits.txt").write_text("middle<2\n")
     digest = hashlib.sha256(next(registry.root.glob("simple/left/*.whl")).read_bytes()).hexdigest()
-    text = f"-c limits.txt\nmiddle\nleft==1.0 --hash=sha256:{digest}\naddon==1.0 --hash=sha256:00"
-    assert actions(create(text)) == {"addon": "rewrite"}
+    text = f"-c limits.txt\nmiddle\nleft==1.0 --hash=sha256:{digest}\nnative --hash=sha256:00"
+    assert "none of the hashes" in create("addon==1.0 --hash=sha256:00", status=1)["error"]
+    assert actions(create(text)) == {"native": "rewrite"}
     assert member.json("info")["locked"]["pypi"]["middle"] == "1.0"
+    assert "middle<2" in member.json("add", NAME, "right", status=1)["detail"]
 
 
 def test_a_package_that_does_not_import_is_a_warning(create):
@@ -100,12 +103,14 @@ def test_a_mirrors_password_is_used_and_never_stored(member, create, registry):
     assert "wants a login" in create("addon", status=1)["hint"]
     address = registry.address.replace("//", "//me:s3cret@")
     member.variables |= {"PIP_INDEX_URL": f"{address}/simple", "CONDA_CHANNEL_ALIAS": address}
-    printed = [create(f"addon\n{address}/simple/middle/middle-1.0-py3-none-any.whl")]
+    printed = [create(f"addon\n{address}/simple/middle/middle-1.0-py3-none-any.whl?token=s3cret")]
     printed.append(member.json("add", NAME, "absent", status=1))
     printed += [
         member.json("export", "--format", each) for each in ("lock", "environment", "bundle")
     ]
     assert "s3cret" not in str(printed)
+    # uv's own cache knows a file by its whole address.
+    member.envkit("clean")
     files = [path for path in member.folder.rglob("*") if path.is_file()]
     assert [path.name for path in files if b"s3cret" in path.read_bytes()] == ["requirements.txt"]
 

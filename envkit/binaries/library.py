@@ -1,6 +1,7 @@
 """What an ELF shared library needs, and which GPUs it holds code for."""
 
 import mmap
+import os
 import re
 import struct
 from collections import Counter
@@ -43,6 +44,26 @@ def read_library(path: Path) -> LibraryFacts:
     return LibraryFacts(
         tuple(needed), max(glibcs, key=numbers, default=None), code[_NATIVE], code[_PTX]
     )
+
+
+def search_paths(path: Path) -> tuple[list[Path], list[Path]]:
+    """Its RPATH, which the loader tries before LD_LIBRARY_PATH, and its RUNPATH, which after."""
+    told: dict[str, str] = {}
+    with path.open("rb") as file:
+        for section in ELFFile(file).iter_sections():
+            for tag in section.iter_tags() if isinstance(section, DynamicSection) else ():
+                told |= {
+                    kind: vars(tag)[kind] for kind in ("rpath", "runpath") if kind in vars(tag)
+                }
+    rpath, runpath = (
+        [
+            Path(os.path.normpath(re.sub(r"\$\{?ORIGIN\}?", lambda _: str(path.parent), folder)))
+            for folder in told.get(kind, "").split(":")
+            if folder
+        ]
+        for kind in ("rpath", "runpath")
+    )
+    return [] if runpath else rpath, runpath
 
 
 def _gpu_code(content: mmap.mmap) -> dict[int, Counter[int]]:

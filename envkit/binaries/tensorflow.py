@@ -80,13 +80,23 @@ def read_installed(record: Path) -> BuildFacts:
     return _read([record.parent.parent / file for file in files if _is_wanted(file)])
 
 
+def core_files(site_packages: Path) -> list[Path]:
+    found = (
+        file
+        for place in ("*.so*", "python/*.so")
+        for file in site_packages.glob(f"tensorflow*/{place}")
+    )
+    return [file for file in found if _CORE.search(str(file)) and file.exists()]
+
+
 def read_folder(site_packages: Path, package: str, version: str) -> BuildFacts | None:
     """A build that another tool installed. None if its libraries are not where a wheel has them."""
-    places = ("*.so*", "python/*.so", f"include/*/*/*/*/{_HEADER}", f"include/*/*/*/*/*/{_HEADER}")
-    files = [file for place in places for file in site_packages.glob(f"tensorflow*/{place}")]
+    files = core_files(site_packages)
+    for place in ("external/local_config_cuda/**", "third_party/gpus/cuda"):
+        files += site_packages.glob(f"tensorflow*/include/{place}/{_HEADER}")
     metadata = email.message_from_string(f"Name: {package}\nVersion: {version}")
     try:
-        return _read([file for file in files if _is_wanted(str(file))], metadata)
+        return _read(files, metadata)
     except (ValueError, ELFError):
         return None
 

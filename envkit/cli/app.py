@@ -18,6 +18,7 @@ from envkit.cli import (
     create,
     dask,
     doctor,
+    explain,
     export,
     info,
     job,
@@ -27,6 +28,7 @@ from envkit.cli import (
     matrix,
     output,
     remove,
+    repair,
     run_command,
     site,
     watch,
@@ -42,6 +44,8 @@ app = typer.Typer(
 )
 app.command("create")(create.create)
 app.command("doctor")(doctor.doctor)
+app.command("explain")(explain.explain)
+app.command("repair")(repair.repair)
 app.command("activate")(activate.activate)
 app.command("run", context_settings={"allow_interspersed_args": False})(run_command.run)
 app.command("job")(job.job)

@@ -1,11 +1,12 @@
 """envkit doctor"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from envkit.cli import job_options, options, output
-from envkit.cli.findings import conclusion, print_finding
+from envkit.cli import job_options, options
+from envkit.cli.findings import Showing
 from envkit.errors import UsageError
 
 
@@ -25,6 +26,16 @@ def doctor(
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Show the evidence for what passed too.")
     ] = False,
+    python: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="Examine an environment that envkit did not make."),
+    ] = None,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Show the safe fixes, apply them, and check again.")
+    ] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a Markdown report for a ticket.")
+    ] = None,
     submit: Annotated[
         bool, typer.Option("--submit", help="Run it on a GPU node, and wait for its report.")
     ] = False,
@@ -44,12 +55,16 @@ def doctor(
     account: job_options.Account = None,
     directives: job_options.Directives = None,
     no_check: job_options.NoCheck = False,
+    dry_run: options.DryRun = False,
     as_json: options.Json = False,
+    yes: options.Yes = False,
 ) -> None:
     """Check an environment, and train a small model on each GPU.
 
-    Without NAME: the active environment, else your newest. Exits 1 if a check fails.
+    Without NAME: the active environment, whoever made it, else your newest.
+    Exits 1 if a check fails.
     """
+    from envkit.doctor.report import require_replaceable
     from envkit.jobs.request import Wishes
     from envkit.sites.node import require_linux_x86_64
 
@@ -70,65 +85,30 @@ def doctor(
         (not submit and wishes != Wishes(), "A job's options need --submit."),
         (submit and collect, "--collect fetches an earlier --submit, and starts none."),
         (submit and (gpu or driver), "With --submit, the node tells its own GPU and driver."),
+        (python is not None and name is not None, "Give NAME or --python, not both."),
+        ((submit or collect) and (python or fix), "--python and --fix are for this node."),
+        (dry_run and not fix, "--dry-run is for --fix."),
         (all_gpu_types and gpu_type, "--all-gpu-types and --gpu-type exclude each other."),
     )
     if mistake := next((text for is_made, text in mistakes if is_made), None):
         raise UsageError(mistake, "See `envkit doctor --help`.")
+    if report:
+        require_replaceable(report)
+    showing = Showing(verbose, as_json, report)
     if not submit and not collect:
-        raise typer.Exit(_here(name, gpu, driver, quick, require_gpu, timeout, verbose, as_json))
+        from envkit.cli.examination import Examination
+
+        told = options.told_target(gpu, driver)
+        here = Examination(name, python, site, told, quick, require_gpu, timeout, showing)
+        raise typer.Exit(here.run_and_fix(dry_run=dry_run, yes=yes) if fix else here.run())
 
     from envkit.cli import visit
 
     record = options.chosen_environment(name)
     if collect:
-        raise typer.Exit(visit.collect_earlier(record, verbose, as_json))
+        raise typer.Exit(visit.collect_earlier(record, showing))
     on_node = [f"--timeout={timeout}", *["--quick"] * quick]
     sent = visit.send(record, site, wishes, on_node, to_all_kinds=all_gpu_types, check=not no_check)
     if detach:
-        raise typer.Exit(visit.leave(record, sent, as_json))
-    raise typer.Exit(visit.wait_and_show(record, [sent], verbose, as_json))
-
-
-def _here(
-    name: str | None,
-    gpu: list[str] | None,
-    driver: str | None,
-    quick: bool,
-    require_gpu: bool,
-    timeout: int,
-    verbose: bool,
-    as_json: bool,
-) -> int:
-    from envkit.compat.choosing import require_known_gpus
-    from envkit.doctor.examine import examine, opened_case
-    from envkit.envs import catalog
-
-    told = options.told_target(gpu, driver)
-    require_known_gpus(told)
-    found = catalog.active_or_newest() if name is None else (catalog.find(name), "as named")
-    record = found[0] if found else None
-    tell = output.note if as_json else output.say
-    if found:
-        which = "" if name else f", {found[1]}"
-        tell(f"Checking {found[0].name}{which}\nENV = {found[0].path}")
-    with opened_case(
-        record,
-        options.the_matrix(),
-        told,
-        quick=quick,
-        require_gpu=require_gpu,
-        training_seconds=timeout,
-    ) as case:
-        for finding in examine(case):
-            if not as_json:
-                print_finding(finding, record, verbose)
-        node = case.node
-    is_ok = all(finding.status != "fail" for finding in case.findings)
-    if as_json:
-        environment = record and {"name": record.name, "path": record.path}
-        output.print_json(
-            {"ok": is_ok, "environment": environment, "findings": case.findings, "node": node}
-        )
-    else:
-        output.say(f"\n{conclusion(case.findings)}")
-    return 0 if is_ok else 1
+        raise typer.Exit(visit.leave(record, sent, showing))
+    raise typer.Exit(visit.wait_and_show(record, [sent], showing))

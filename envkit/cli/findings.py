@@ -1,5 +1,7 @@
 """Print the doctor's findings."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
@@ -16,11 +18,28 @@ COLOURS = {"pass": "green", "warn": "yellow", "fail": "red", "skip": "blue"}
 INDENT = " " * 6
 
 
+@dataclass(frozen=True)
+class Showing:
+    verbose: bool
+    as_json: bool
+    report: Path | None
+
+    def write_report(self, subject: object, findings: "Sequence[Finding]") -> None:
+        from envkit.doctor.report import report_text
+        from envkit.system.files import write_atomically
+
+        if self.report:
+            write_atomically(
+                self.report, report_text(str(subject), findings).encode(errors="replace")
+            )
+            output.note(f"Wrote {self.report}")
+
+
 def print_finding(finding: "Finding", record: "EnvRecord | None", verbose: bool) -> None:
     status = finding.status
     line = output.wrapped(finding.summary, INDENT)
     is_library = status == "pass" and finding.id.startswith("library.")
-    if is_library and record:
+    if is_library:
         line = _library_line(finding, record, verbose)
     typer.echo(output.painted(status, COLOURS[status]) + line[len(status) :])
     if finding.evidence and (status in ("warn", "fail") or (verbose and not is_library)):
@@ -30,9 +49,9 @@ def print_finding(finding: "Finding", record: "EnvRecord | None", verbose: bool)
         typer.echo(f"{INDENT}  {'to run it' if status == 'skip' else 'fix'}: {finding.fix}")
 
 
-def _library_line(finding: "Finding", record: "EnvRecord", verbose: bool) -> str:
+def _library_line(finding: "Finding", record: "EnvRecord | None", verbose: bool) -> str:
     soname, version = finding.summary.split(" ", 1)
-    path = finding.evidence.removeprefix(str(record.path))
+    path = finding.evidence.removeprefix(str(record.path) if record else "")
     start = f"{INDENT}{soname:23} {version:10} {'' if path == finding.evidence else 'ENV'}"
     if len(start + path) > output.width() and not verbose and "/nvidia/" in path:
         path = "/..." + path[path.rindex("/nvidia/") : path.rindex("/") + 1]
@@ -46,7 +65,8 @@ def conclusion(findings: "Sequence[Finding]") -> str:
     passed = [each.id for each in findings if each.status == "pass"]
     gpus = sum(identity.startswith("training.gpu") for identity in passed)
     if failed:
-        return f"{failed} check{'s' * (failed > 1)} failed."
+        first = " Start with the first." if failed > 1 else ""
+        return f"{failed} check{'s' * (failed > 1)} failed.{first}"
     lead = f"No check failed; {warned} warning{'s' * (warned > 1)}." if warned else "No faults."
     if gpus:
         return f"{lead} The model trained on {gpus} GPU{'s' * (gpus > 1)}."

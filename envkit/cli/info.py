@@ -7,7 +7,6 @@ from envkit.cli.listing import summary_of
 
 def info(name: options.OptionalName = None, as_json: options.Json = False) -> None:
     """Describe an environment. With --json, every locked package too."""
-    from envkit.envs.entering import rebuild_command
     from envkit.envs.record import lock_file_of
     from envkit.envs.unlocked import unlocked_packages
     from envkit.locks.lock import read_lock
@@ -61,5 +60,5 @@ def info(name: options.OptionalName = None, as_json: options.Json = False) -> No
         print(
             f"\nTo take what pip installed into the lock:\n  envkit add {record.name} --installed"
         )
-    step = source_command(record, users_shell()) if is_ready else rebuild_command(record)
-    print(f"\n{'To use it' if is_ready else 'To rebuild it'}:\n  {step}")
+    step = source_command(record, users_shell()) if is_ready else f"envkit repair {record.name}"
+    print(f"\n{'To use it' if is_ready else 'To restore it'}:\n  {step}")

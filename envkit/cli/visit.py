@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from envkit.cli import options, output
 from envkit.cli.bars import status_line
-from envkit.cli.findings import conclusion, print_finding
+from envkit.cli.findings import Showing, conclusion, print_finding
 from envkit.doctor import visit as visits
 from envkit.doctor.collect import Result, collect, sightings_of
 from envkit.doctor.visit import Visit
@@ -46,13 +46,13 @@ def send(
     return visit
 
 
-def leave(record: EnvRecord, visit: Visit, as_json: bool) -> int:
+def leave(record: EnvRecord, visit: Visit, showing: Showing) -> int:
     if not any(errand.id for errand in visit.errands):
-        return wait_and_show(record, [visit], False, as_json)
+        return wait_and_show(record, [visit], showing)
     for errand in visit.errands:
         if errand.refusal:
             output.warn(f"The job for {errand.label} was rejected: {errand.refusal}")
-    if as_json:
+    if showing.as_json:
         jobs = [{"gpu": each.label, "id": each.id} for each in visit.errands]
         output.print_json(_document(record, True) | {"findings": [], "jobs": jobs})
     else:
@@ -60,17 +60,18 @@ def leave(record: EnvRecord, visit: Visit, as_json: bool) -> int:
     return 0
 
 
-def collect_earlier(record: EnvRecord, verbose: bool, as_json: bool) -> int:
+def collect_earlier(record: EnvRecord, showing: Showing) -> int:
     earlier = visits.open_visits(record)
     if not earlier:
         raise UsageError(
             f"No doctor's job is out for {record.name}.",
             f"Send one: envkit doctor {shlex.quote(record.name)} --submit",
         )
-    return wait_and_show(record, earlier, verbose, as_json)
+    return wait_and_show(record, earlier, showing)
 
 
-def wait_and_show(record: EnvRecord, sent: Sequence[Visit], verbose: bool, as_json: bool) -> int:
+def wait_and_show(record: EnvRecord, sent: Sequence[Visit], showing: Showing) -> int:
+    verbose, as_json = showing.verbose, showing.as_json
     results: list[Result] = []
     for visit in sent:
         results += _wait(visit)
@@ -90,6 +91,8 @@ def wait_and_show(record: EnvRecord, sent: Sequence[Visit], verbose: bool, as_js
         output.say(f"\n{conclusion(findings)}")
     else:
         _print_table(record, results, verbose)
+    reported = [f for r in results for f in (r.finding, *(r.report.findings if r.report else ()))]
+    showing.write_report(record.path, reported)
     if is_interrupted:
         sys.exit(INTERRUPTED)
     return 0 if is_ok else 1

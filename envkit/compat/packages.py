@@ -4,6 +4,8 @@ import functools
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
+from packaging.specifiers import SpecifierSet
+
 from envkit.compat.build import Build, Dotted, Spec, Table
 from envkit.compat.data import shipped
 from envkit.compat.versions import numbers, series
@@ -21,7 +23,8 @@ class Unwanted(Table, frozen=True, kw_only=True):
     """Patterns."""
     but: tuple[str, ...] = ()
     reason: str
-    is_cuda: bool = False
+    is_supplied: bool = False
+    """The entry's lock has it, or what stands for it."""
     only_from_conda: bool = False
 
     def covers(self, name: str) -> bool:
@@ -37,6 +40,14 @@ class Companion(Table, frozen=True, kw_only=True):
     """From each release on, what else it must have."""
 
 
+class Breakage(Table, frozen=True, kw_only=True):
+    package: str
+    cause: str
+    """Its id among the doctor's causes."""
+    versions: dict[Dotted, str]
+    """From each release on, those that break it. `{series}` is filled in."""
+
+
 class Ecosystem(Table, frozen=True, kw_only=True):
     aliases: tuple[str, ...]
     """Patterns for the framework's builds for other systems, and its nightlies."""
@@ -48,6 +59,7 @@ class Ecosystem(Table, frozen=True, kw_only=True):
     rivals: tuple[str, ...]
     """Other frameworks, which would share its CUDA libraries."""
     companion: dict[str, Companion]
+    breakage: tuple[Breakage, ...] = ()
 
 
 class Rules(Table, frozen=True, kw_only=True):
@@ -84,8 +96,18 @@ def is_framework(name: str, build: Build) -> bool:
 
 
 def bounds_of(build: Build) -> list[str]:
-    """What its wheel requires. Nothing is known of a lab's own release."""
-    return list(_bounds().get(build.framework.short, {}).get(build.version, ()))
+    """What its release's wheel requires. Another patch of it is taken to require the same."""
+    known = _bounds().get(build.framework.short, {})
+    return next((each for v, each in known.items() if series(v) == series(build.version)), [])
+
+
+def breakage(build: Build, name: str, version: str) -> str | None:
+    """The cause, if this version of a package is known to break the framework."""
+    for known in ecosystem_of(build).breakage:
+        bad = _at(build, known.versions, "").replace("{series}", series(build.version))
+        if known.package == name and bad and SpecifierSet(bad, prereleases=True).contains(version):
+            return known.cause
+    return None
 
 
 def companion_versions(build: Build) -> dict[str, str | None]:

@@ -1,36 +1,61 @@
 """Run the checks in order: quick ones first, and each after those that it depends on."""
 
 import contextlib
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from envkit.compat.matrix import Matrix
 from envkit.compat.verdict import Target
-from envkit.doctor.checks import driver, environment, keras, libraries, space, training, verdict
-from envkit.doctor.finding import Case, Finding
+from envkit.doctor.case import Case
+from envkit.doctor.checks import (
+    driver,
+    environment,
+    files,
+    keras,
+    leaks,
+    libraries,
+    packages,
+    processor,
+    purge,
+    space,
+    threads,
+    training,
+    verdict,
+)
+from envkit.doctor.finding import Finding
+from envkit.doctor.foreign import Foreign
 from envkit.envs.entering import Inside, lacking_to_enter
 from envkit.envs.keras_dir import keras_dir
 from envkit.envs.record import EnvRecord
 from envkit.sites.allocation import gpu_grant
+from envkit.sites.profile import Site
 
 Check = Callable[[Case], Iterator[Finding]]
 
 CHECKS: dict[str, Check] = {
     "environment": environment.check,
+    "processor": processor.check,
+    "leak": leaks.check,
+    "package": packages.check,
+    "files": files.check,
     "driver": driver.check,
     "verdict": verdict.check,
     "library": libraries.check,
     "keras": keras.check,
     "space": space.check,
+    "purge": purge.check,
+    "threads": threads.check,
     "training": training.check,
 }
 
 
 @contextlib.contextmanager
 def opened_case(
-    record: EnvRecord | None,
+    subject: EnvRecord | Foreign | None,
     matrix: Matrix,
+    site: Site | None,
     told: Target,
     *,
     quick: bool,
@@ -40,19 +65,33 @@ def opened_case(
     grant = gpu_grant()
     needed = f"this job was given GPUs ({grant})" if grant else None
     with tempfile.TemporaryDirectory(prefix="envkit-", ignore_cleanup_errors=True) as temporary:
-        inside = None
-        if record and not lacking_to_enter(record):
-            inside = Inside(record.path, record.path / "activate", Path(temporary))
         yield Case(
             matrix=matrix,
-            record=record,
-            inside=inside,
+            site=site,
+            record=subject if isinstance(subject, EnvRecord) else None,
+            foreign=subject if isinstance(subject, Foreign) else None,
+            inside=_inside(subject, Path(temporary)),
             keras=keras_dir(),
             told=told,
             gpu_needed_because="--require-gpu was given" if require_gpu else needed,
             quick=quick,
             training_seconds=training_seconds,
         )
+
+
+def _inside(subject: EnvRecord | Foreign | None, temporary: Path) -> Inside | None:
+    if isinstance(subject, EnvRecord) and not lacking_to_enter(subject):
+        return Inside(subject.path, subject.path / "activate", temporary)
+    if not isinstance(subject, Foreign) or not os.path.exists(subject.python):
+        return None
+    variables = {
+        "PATH": os.pathsep.join([str(subject.python.parent), *os.get_exec_path()]),
+        # Leave no trace in it, or in the home folder.
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "KERAS_HOME": str(temporary / "keras"),
+        "CUDA_CACHE_PATH": os.environ.get("CUDA_CACHE_PATH") or str(temporary / "kernels"),
+    }
+    return Inside(subject.python.parent.parent, None, temporary, variables, subject.python)
 
 
 def examine(case: Case) -> Iterator[Finding]:

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from envkit.compat.matrix import Matrix
+from envkit.doctor.logs.explain import causes_in
+from envkit.doctor.logs.rules import causes
 from envkit.envs.proof import ending_of
 from envkit.system.probe import Event, Report
 
@@ -23,13 +26,9 @@ _HARMLESS = re.compile(
     r"|cublasGetSmCountTarget"
 )
 _NO_DRIVER = re.compile(r"libcuda\.so|cuInit|Could not find cuda drivers")
-_BUSY = re.compile(
-    r"out.of.memory|ResourceExhausted|busy or unavailable|DEVICE.?_UNAVAILABLE", re.I
-)
 _MORE_TIME = (
     "envkit doctor --timeout 3600   # a GPU newer than the release compiles kernels on first use"
 )
-_FREE_GPU = "nvidia-smi   # see what else holds the GPU, or ask for one of your own"
 _ASK_FOR_HELP = (
     "Try another GPU node. If it fails there too, send this output to your cluster's help desk."
 )
@@ -43,6 +42,7 @@ class Smoke:
     fault: str | None = None
     fix: str | None = None
     """None where rebuilding the environment is the likeliest cure."""
+    cause: str | None = None
 
 
 def read_smoke(report: Report, device: str, asked: Iterable[str] = STEPS) -> Smoke:
@@ -60,14 +60,35 @@ def read_smoke(report: Report, device: str, asked: Iterable[str] = STEPS) -> Smo
         smoke.fault = f"at the {unfinished} step, the process {ending_of(report.outcome)}"
     if smoke.fault:
         smoke.evidence += _telling_lines(report, device)
-        smoke.fix = _fix(report, device, smoke)
+        smoke.fix = _fix(report, device)
     return smoke
+
+
+def name_cause(smoke: Smoke, report: Report, device: str, matrix: Matrix) -> None:
+    """By the rules that `envkit explain` has for a job's log."""
+    errors = [event["error"] for event in report.all("step") if "error" in event]
+    lines = [*report.outcome.output.splitlines(), *errors, report.outcome.ending]
+    # On the CPU the GPUs are hidden, and what TensorFlow says of that is no cause.
+    imported = report.first("imported")
+    found = [
+        each
+        for each in causes_in("\n".join(lines), matrix)
+        if device == "GPU"
+        or not causes()[each.id].no_gpu
+        or (not imported and "Error" in each.evidence)
+    ]
+    if found and not report.outcome.timed_out:
+        smoke.cause, smoke.fault = found[0].id, f"{smoke.fault}. {found[0].summary}"
+        smoke.fix = None if found[0].id in ("scratch-purged", "two-tensorflows") else found[0].fix
 
 
 def _read_step(smoke: Smoke, title: str, event: Event, device: str) -> None:
     error = event.get("error")
     if event.get("device") and f"device:{device}:" not in event["device"]:
         error = f"it ran on {event['device']}"
+    if error and "could not find registered compiler for platform" in error:
+        # As in some of conda-forge's builds.
+        error, event = None, {"lacks": "it was built without XLA"}
     if error:
         smoke.fault = smoke.fault or f"the {title} step did not pass"
         line = f"{title}: {' '.join(error.split())[:300]}"
@@ -98,9 +119,9 @@ def _telling_lines(report: Report, device: str) -> list[str]:
     )
 
 
-def _fix(report: Report, device: str, smoke: Smoke) -> str | None:
+def _fix(report: Report, device: str) -> str | None:
     if report.outcome.timed_out:
         return _MORE_TIME
     if device != "GPU" or not report.first("imported"):
         return None
-    return _FREE_GPU if _BUSY.search("\n".join(smoke.evidence)) else _ASK_FOR_HELP
+    return _ASK_FOR_HELP

@@ -10,13 +10,16 @@ from envkit.envs.constraints import constraints_text
 from envkit.envs.cuda_home import cuda_home, gather_cuda
 from envkit.envs.finishing import compile_bytecode, date_files
 from envkit.envs.installers import Installer
-from envkit.envs.integrity import installed_records
+from envkit.envs.integrity import installed_records, rows_of
 from envkit.envs.kinds import kind_of
 from envkit.envs.record import EnvRecord
 from envkit.envs.scripts import write_scripts
+from envkit.envs.verifying import MANIFEST
 from envkit.locks.lock import CondaPackage, Lock
 from envkit.system.files import write_new
 from envkit.system.process import side_by_side
+
+MOST_SAMPLED = 50
 
 
 def lay_python(
@@ -66,12 +69,15 @@ def assemble(
 
 def vital_files(record: EnvRecord, build: Path) -> tuple[str, ...]:
     site_packages = kind_of(record).site_packages(build, record.python)
-    files = [build / "activate", build / "bin/python"]
+    files = [build / "activate", build / "bin/python", build / MANIFEST]
     installed = installed_records(site_packages)
     if record.has_module_framework:
         files += [build / "sitecustomize.py", *list(installed.values())[:3]]
     else:
-        files.append(installed[record.entry.package])
+        listing = installed[record.entry.package]
+        # A purge takes the files that are never read first, and these are of all sorts.
+        own = sorted(file for file, digest, _ in rows_of(listing) if digest and ".." not in file)
+        files += [listing, *(site_packages / file for file in own[:: 1 + len(own) // MOST_SAMPLED])]
     if not record.has_module_cuda:
         files += [cuda_home(build) / "lib64" / soname for soname in record.entry.libraries]
     return tuple(os.path.relpath(file, build) for file in files)

@@ -13,6 +13,7 @@ from envkit.envs.installers import Installer
 from envkit.envs.layout import PRIVATE
 from envkit.envs.proof import Proof, prove
 from envkit.envs.record import LOCK, EnvRecord, write_record
+from envkit.envs.verifying import write_manifest
 from envkit.locks.bundle import unpack
 from envkit.locks.lock import CondaPackage, Lock, inputs_digest, without_cuda, write_lock
 from envkit.locks.resolve import conda_half, lock_of
@@ -40,6 +41,9 @@ class Recipe:
     provided: Mapping[str, str] | None = None
     predecessor: Path | None = None
     """A build whose user's own files are to be kept."""
+    replaces_all_packages: bool = False
+    """Otherwise, those that the predecessor has beyond the lock are the user's own files."""
+    folder: Path | None = None
     strict: bool = False
     thorough: bool = False
 
@@ -57,7 +61,7 @@ class Built:
 def build(recipe: Recipe, workspace: Workspace, progress: Progress) -> Built:
     """The result is no environment until its link points to it, and is swept away otherwise."""
     record, project = recipe.record, recipe.project
-    folder = record.layout.new_build(record.name)
+    folder = recipe.folder or record.layout.new_build(record.name)
     record.layout.mark_disposable(folder)
     (folder / PRIVATE).mkdir(parents=True)
     logins = tuple(want.address for want in project.wants)
@@ -82,12 +86,14 @@ def build(recipe: Recipe, workspace: Workspace, progress: Progress) -> Built:
         progress.say(str(change))
     record = structs.replace(record, requested=lock.requested)
     assemble(record, bundled or lock, folder, installer, recipe.module_cuda)
+    write_lock(folder / PRIVATE / LOCK, lock)
+    write_manifest(record, lock, folder)
+    record = structs.replace(record, vital=vital_files(record, folder))
     if recipe.predecessor:
-        carry_over(record, recipe.predecessor, folder)
+        own = None if recipe.replaces_all_packages else {package.name for package in lock.pypi}
+        carry_over(record, recipe.predecessor, folder, own)
     progress.say(f"Checking that {record.entry.title} works")
     proof = prove(record, folder, workspace.temporary, [want.name for want in project.wants])
-    record = structs.replace(record, vital=vital_files(record, folder))
-    write_lock(folder / PRIVATE / LOCK, lock)
     write_record(folder / PRIVATE, record)
     return Built(record, lock, folder, proof, changes)
 

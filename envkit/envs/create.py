@@ -76,7 +76,7 @@ def _recipe(plan: Plan, progress: Progress) -> Recipe:
         python=plan.python,
         interpreter=str(interpreter) if interpreter else None,
         requested=plan.packages,
-        planned=plan.packages,
+        planned=plan.wishes,
         entry=msgspec.structs.replace(plan.build, locks=""),
         modules=modules.use if modules else None,
     )

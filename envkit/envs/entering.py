@@ -51,7 +51,7 @@ def require_enterable(record: EnvRecord, script: str = "activate") -> Path:
     if lacking := lacking_to_enter(record, script):
         raise EnvkitError(
             f"{record.name} is {record.state}: {lacking[0]} is gone.",
-            f"Rebuild it: {rebuild_command(record)}",
+            f"Restore it: envkit repair {record.name}",
         )
     return record.path / script
 
@@ -61,20 +61,39 @@ class Inside:
     """Runs checks in an environment, with a folder of their own for whatever they write."""
 
     root: Path
-    script: Path
+    script: Path | None
+    """None for an environment that is taken as this shell has it."""
     temporary: Path
     variables: Mapping[str, str] = field(default_factory=dict)
+    interpreter: Path | None = None
+
+    @property
+    def program(self) -> Path:
+        return self.interpreter or self.root / "bin/python"
+
+    @property
+    def python(self) -> list[str]:
+        return self._entered([self.program])
 
     def probe(self, script: str | Path, request: Mapping[str, object], timeout: float) -> Report:
-        python = entering(self.script, [self.root / "bin/python"])
         return run_probe(
-            python, script, request, timeout=timeout, env=self._variables(), cwd=self.temporary
+            self.python,
+            script,
+            request,
+            timeout=timeout,
+            env=self.all_variables,
+            cwd=self.temporary,
         )
 
     def run(self, command: Sequence[str | Path], timeout: float) -> process.Outcome:
-        return process.run(entering(self.script, command), env=self._variables(), timeout=timeout)
+        return process.run(self._entered(command), env=self.all_variables, timeout=timeout)
 
-    def _variables(self) -> dict[str, str]:
+    def _entered(self, command: Sequence[str | Path]) -> list[str]:
+        # Through a shell either way, so that a program that cannot start is an exit status.
+        return entering(self.script or Path(os.devnull), command)
+
+    @property
+    def all_variables(self) -> dict[str, str]:
         # Login nodes cap threads, and these libraries start one for every core.
         threads = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
         pools = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")

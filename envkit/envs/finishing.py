@@ -27,12 +27,15 @@ def compile_bytecode(build: Path, python: str, sources: list[str], workspace: Wo
     # Sources are hard links, which a later install dates anew. Bytecode that is checked
     # against the source's hash survives that; Python 3.6 has only the date to go by.
     mode = [] if is_older(python, "3.7") else ["--invalidation-mode=checked-hash"]
+    sources = sorted(sources)
     workers = process.worker_count()
+    # With a fixed seed the bytecode is the same each time, so a repair gives the same sums.
+    variables = workspace.variables() | {"PYTHONHASHSEED": "0"}
     tasks = []
     for worker in range(workers):
         listing = workspace.temporary / f"sources-{worker}.txt"
         listing.write_bytes(b"\n".join(map(os.fsencode, sources[worker::workers])))
         # The status is not looked at: many packages ship a file or two for Python 2.
-        command = [f"{build}/bin/python", "-I", "-m", "compileall", "-fqq", *mode, f"-i{listing}"]
-        tasks.append(partial(process.run, command, env=workspace.variables()))
+        command = [f"{build}/bin/python", "-s", "-m", "compileall", "-fqq", *mode, f"-i{listing}"]
+        tasks.append(partial(process.run, command, env=variables, cwd=workspace.temporary))
     process.side_by_side(tasks)

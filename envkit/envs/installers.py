@@ -11,7 +11,7 @@ from envkit.envs.integrity import broken_packages
 from envkit.locks.lock import CondaPackage, Lock
 from envkit.progress import Progress
 from envkit.registries.conda import run_conda
-from envkit.registries.credentials import without_token
+from envkit.registries.credentials import without_login
 from envkit.registries.uv import list_file, run_uv
 from envkit.registries.workspace import Workspace, failure, known_advice
 from envkit.system.files import write_new
@@ -58,7 +58,7 @@ class Installer:
         for note in prefix.glob("conda-meta/*.json"):
             text = note.read_text(encoding="utf-8")
             addresses = r'("(?:url|channel)": *)("[^"]*")'
-            if (public := re.sub(addresses, lambda m: m[1] + without_token(m[2]), text)) != text:
+            if (public := re.sub(addresses, lambda m: m[1] + without_login(m[2]), text)) != text:
                 write_new(note, public)
         self.progress.transfer(label, total, total)
 
@@ -84,8 +84,13 @@ class Installer:
             self.progress.say(f"Fetching {shown} afresh: the cached copy may be damaged.")
             run_uv(self.workspace, ["cache", "clean", "--force", *suspects])
             fresh.update(suspects)
+        if outcome.status and (source := re.search(r"Failed to build `([^`= ]+)", outcome.output)):
+            hint = "It has no wheel, so it needs a compiler and perhaps libraries' headers. "
+            hint += "Load their modules, or take it out of what you ask for."
+            raise failure(f"Cannot build {source[1]} from its source.", outcome, hint)
         if outcome.status:
             raise failure("Cannot install the Python packages.", outcome, RERUN)
+        _forget_tokens(site_packages)
         total = max(1, sum(package.size for package in lock.pypi))
         self.progress.transfer(label, total, total)
 
@@ -116,6 +121,16 @@ class Installer:
         if not outcome.status and (sources := [p.source for p in lock.pypi if p.source]):
             return run_uv(workspace, [*install, "-r", list_file(workspace, "sources.txt", sources)])
         return outcome
+
+
+def _forget_tokens(site_packages: Path) -> None:
+    """uv notes a package's address without its password, but with a token in its query."""
+    for note in site_packages.glob("*.dist-info/direct_url.json"):
+        text, listing = note.read_text(encoding="utf-8"), note.with_name("RECORD")
+        if (public := without_login(text)) != text:
+            write_new(note, public)
+            rows = listing.read_text(encoding="utf-8")
+            write_new(listing, re.sub(r"(?m)(?<=\.dist-info/direct_url\.json),.*", ",,", rows))
 
 
 def _suspects_of(failed: Outcome, lock: Lock) -> list[str]:

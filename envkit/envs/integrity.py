@@ -16,15 +16,27 @@ from packaging.utils import canonicalize_name
 
 
 def installed_records(site_packages: Path) -> dict[str, Path]:
-    return {
-        canonicalize_name(record.parent.stem.rpartition("-")[0]): record
-        for record in site_packages.glob("*.dist-info/RECORD")
-    }
+    return {package_of(each.parent): each for each in site_packages.glob("*.dist-info/RECORD")}
+
+
+def package_of(dist_info: Path) -> str:
+    return canonicalize_name(dist_info.stem.rpartition("-")[0])
+
+
+def rows_of(record: Path) -> list[list[str]]:
+    """File, sum and size. A damaged row is left out; the manifest's sum of the whole shows it."""
+    with record.open(encoding="utf-8", errors="replace", newline="") as lines:
+        rows = csv.reader(line.replace("\0", "")[:8000] for line in lines)
+        return [row for row in rows if len(row) == 3]
+
+
+def digest_of_file(path: str) -> str:
+    with open(path, "rb") as file:
+        return f"sha256={hashlib.file_digest(file, 'sha256').hexdigest()}"
 
 
 def files_listed_in(record: Path) -> list[str]:
-    with record.open(encoding="utf-8", newline="") as rows:
-        return [row[0] for row in csv.reader(rows) if row]
+    return [row[0] for row in rows_of(record)]
 
 
 def main_module(record: Path) -> str | None:
@@ -33,7 +45,7 @@ def main_module(record: Path) -> str | None:
         re.match(r"(\w+)(/__init__\.py|\.py|(\.[\w-]+)?\.so)$", f) for f in files_listed_in(record)
     ]
     names = {top[1] for top in tops if top and not re.match("_|tests?$|docs?$|setup$", top[1])}
-    own = canonicalize_name(record.parent.stem.rpartition("-")[0]).replace("-", "_")
+    own = package_of(record.parent).replace("-", "_")
     return min(names, key=lambda n: (n.lower() != own, n.lower() not in own, n), default=None)
 
 
@@ -44,20 +56,17 @@ def broken_packages(site_packages: Path, names: Iterable[str], *, thorough: bool
     # Namespace packages may each claim the same file. One of them must be right.
     claims: defaultdict[str, list[tuple[str, str, str]]] = defaultdict(list)
     for name, record in records.items():
-        with record.open(encoding="utf-8", newline="") as rows:
-            for file, digest, size in filter(None, csv.reader(rows)):
-                if digest and not file.endswith(".pyc"):
-                    claims[file].append((name, digest, size))
+        for file, digest, size in rows_of(record):
+            if digest and not file.endswith(".pyc"):
+                claims[file].append((name, digest, size))
     for file, owners in claims.items():
         path = os.path.join(site_packages, file)
-        if not any(
-            _matches(path, size, digest if thorough else None) for _, digest, size in owners
-        ):
+        if not any(matches(path, size, digest if thorough else None) for _, digest, size in owners):
             broken.update(name for name, _, _ in owners)
     return sorted(broken)
 
 
-def _matches(path: str, size: str, digest: str | None) -> bool:
+def matches(path: str, size: str, digest: str | None) -> bool:
     try:
         if str(os.stat(path).st_size) != size and size:
             return False
@@ -66,6 +75,8 @@ def _matches(path: str, size: str, digest: str | None) -> bool:
     if digest is None:
         return True
     algorithm, _, expected = digest.partition("=")
+    if algorithm not in hashlib.algorithms_guaranteed or os.path.isdir(path):
+        return False
     with open(path, "rb") as file:
         actual = hashlib.file_digest(file, algorithm)
     encoded = base64.urlsafe_b64encode(actual.digest()).decode()

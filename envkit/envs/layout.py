@@ -12,6 +12,8 @@ from envkit.system.files import is_mine
 NAME = r"[A-Za-z0-9][A-Za-z0-9._+-]{0,63}"
 _BUILD = re.compile(rf"({NAME})\.[0-9a-f]{{8}}")
 _DISPOSABLE = ".disposable"
+# Conda packages leave 255 bytes for the prefix inside their binaries.
+MOST_PATH_BYTES = 250
 _RETIRED = ".retired"
 PRIVATE = ".envkit"
 """The folder inside a build that holds envkit's own files."""
@@ -102,6 +104,16 @@ class Prefix:
 
     def is_in_use(self, build: Path) -> bool:
         return os.path.realpath(build) in map(os.path.realpath, self.envs.glob("*"))
+
+
+def require_short(prefix: Prefix, name: str) -> None:
+    longest = prefix.new_build(name) / PRIVATE / "conda"
+    excess = len(os.fsencode(os.path.realpath(longest))) - MOST_PATH_BYTES
+    if excess > 0:
+        raise UsageError(
+            f"The environment's path is {excess} characters too long for conda's packages.",
+            "Choose a shorter --prefix or --name.",
+        )
 
 
 def mark_of(build: Path) -> Path:

@@ -6,7 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from envkit.compat.build import Build, GpuCode
+from msgspec import structs
+
+from envkit.binaries.library import read_library
+from envkit.compat.build import Build, GpuCode, Stack
 from envkit.compat.versions import DOTTED, numbers
 from envkit.envs.cuda_home import LIBDEVICE, PTXAS, cuda_home
 from envkit.envs.entering import Inside
@@ -37,20 +40,41 @@ def load_libraries(build: Build, inside: Inside) -> list[Library]:
         return []
     loaded = load_by_soname(build.libraries, build.code, inside.probe)
     home = cuda_home(inside.root)
-    tools = [_ptxas(home / PTXAS, inside)] if build.stack.ptxas else []
+    tools = [check_ptxas(home / PTXAS, inside)] if build.stack.ptxas else []
     # An old toolkit from a site's modules may have neither.
     needs_libdevice = build.stack.ptxas or build.stack.is_installable
-    tools += [_libdevice(home / LIBDEVICE)] if needs_libdevice else []
+    tools += [check_libdevice(home / LIBDEVICE)] if needs_libdevice else []
     return [*loaded, *tools]
 
 
-def load_by_soname(sonames: Sequence[str], code: GpuCode, probe: ProbeRunner) -> list[Library]:
-    return [_judged(each, code.cudnn) for each in _load(list(sonames), probe)]
+def load_by_soname(
+    sonames: Sequence[str], code: GpuCode, probe: ProbeRunner, folders: Sequence[str] = ()
+) -> list[Library]:
+    """`folders` are tried before the loader's own."""
+    return [_judged(each, code.cudnn) for each in _load(list(sonames), probe, folders)]
 
 
-def _load(sonames: list[str], probe: ProbeRunner) -> Iterator[Library]:
+def stack_as_loaded(expected: Stack, libraries: Sequence[Library]) -> Stack:
+    """With the versions of these libraries, and the GPU code in their cuDNN."""
+
+    def version_of(start: str) -> str | None:
+        found = (each.version or "" for each in libraries if each.name.startswith(start))
+        return next((version for version in found if re.match(DOTTED, version)), None)
+
+    cudnn = [Path(each.path) for each in libraries if each.path and "cudnn" in each.name]
+    native = [set(code) for path in cudnn if (code := read_library(path).native)]
+    common = tuple(sorted(set.intersection(*native))) if native else ()
+    return structs.replace(
+        expected,
+        cuda=version_of("libcudart.so") or expected.cuda,
+        cudnn=version_of("libcudnn.so") or expected.cudnn,
+        cudnn_native=common or expected.cudnn_native,
+    )
+
+
+def _load(sonames: list[str], probe: ProbeRunner, folders: Sequence[str]) -> Iterator[Library]:
     while sonames:
-        report = probe("libraries_probe.py", {"sonames": sonames}, LOAD_SECONDS)
+        report = probe("libraries_probe.py", {"sonames": sonames, "folders": folders}, LOAD_SECONDS)
         answers = report.all("library")
         for each in answers:
             yield Library(each["soname"], each.get("path"), each.get("version"), each.get("error"))
@@ -74,7 +98,7 @@ def _judged(library: Library, compiled_cudnn: str) -> Library:
     return library
 
 
-def _ptxas(path: Path, inside: Inside) -> Library:
+def check_ptxas(path: Path, inside: Inside) -> Library:
     outcome = inside.run([path, "--version"], timeout=60)
     version = re.search(r"\bV([0-9.]+)", outcome.output)
     if outcome.status or not version:
@@ -82,7 +106,7 @@ def _ptxas(path: Path, inside: Inside) -> Library:
     return Library("ptxas", os.path.realpath(path), version[1])
 
 
-def _libdevice(path: Path) -> Library:
+def check_libdevice(path: Path) -> Library:
     try:
         with path.open("rb") as file:
             is_bitcode = file.read(4) in (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")

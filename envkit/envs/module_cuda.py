@@ -9,11 +9,10 @@ from pathlib import Path
 
 from msgspec import structs
 
-from envkit.binaries.library import read_library
 from envkit.compat.build import Build, GpuCode, Stack
-from envkit.compat.versions import DOTTED, is_older, series
+from envkit.compat.versions import is_older, series
 from envkit.envs.cuda_home import LIBDEVICE, PTXAS
-from envkit.envs.libraries import Library, load_by_soname
+from envkit.envs.libraries import Library, load_by_soname, stack_as_loaded
 from envkit.errors import EnvkitError
 from envkit.sites.module_names import cuda_candidates, cudnn_candidates, is_cuda, is_cudnn
 from envkit.sites.modules import Loaded, ModuleSystem, NotLoadedError
@@ -138,7 +137,8 @@ class CudaSearch:
         if broken := next((each for each in libraries if each.error), None):
             self._refuse(loaded, f"does not load {broken.name}: {broken.error}")
             return None
-        stack = _stack_of(self.stack, libraries, late)
+        bare = structs.replace(self.stack, libraries=late, conda=(), conda_alone=())
+        stack = stack_as_loaded(bare, libraries)
         if not is_named and is_older(series(stack.cuda), self.code.cuda):
             self._refuse(loaded, f"is CUDA {stack.cuda}, older than the build's")
             return None
@@ -179,26 +179,6 @@ class CudaSearch:
     def _load(self, sonames: Sequence[str], folders: Sequence[Path]) -> list[Library]:
         path = os.pathsep.join([*map(str, folders), *library_folders()])
         return load_by_soname(sonames, self.code, probe_here({"LD_LIBRARY_PATH": path}))
-
-
-def _stack_of(expected: Stack, libraries: Sequence[Library], late: tuple[str, ...]) -> Stack:
-    def version_of(stem: str) -> str | None:
-        found = (each.version or "" for each in libraries if each.name.startswith(f"{stem}.so"))
-        return next((version for version in found if re.match(DOTTED, version)), None)
-
-    cudnn = [Path(each.path) for each in libraries if each.path and "cudnn" in each.name]
-    native = [set(code) for path in cudnn if (code := read_library(path).native)]
-    return structs.replace(
-        expected,
-        cuda=version_of("libcudart") or expected.cuda,
-        cudnn=version_of("libcudnn") or expected.cudnn,
-        cudnn_native=tuple(sorted(set.intersection(*native) if native else ()))
-        or expected.cudnn_native,
-        libraries=late,
-        conda=(),
-        conda_alone=(),
-        driver_stub=None,
-    )
 
 
 def _with_tools(found: ModuleCuda, folders: Sequence[Path]) -> ModuleCuda:

@@ -10,8 +10,9 @@ from msgspec import structs
 
 from envkit.compat.build import Build
 from envkit.compat.matrix import Matrix
+from envkit.envs.installed import InstalledPython, framework_of
 from envkit.envs.module_cuda import CudaSearch, ModuleCuda
-from envkit.envs.module_python import ModulePython, framework_of, python_of
+from envkit.envs.module_python import python_of
 from envkit.envs.record import ModuleUse
 from envkit.errors import EnvkitError, UsageError
 from envkit.sites.modules import Loaded, ModuleSystem, NotLoadedError, module_command
@@ -22,7 +23,7 @@ class ModulePlan:
     system: ModuleSystem
     asked: tuple[str, ...]
     loaded: Loaded
-    python: ModulePython | None = None
+    python: InstalledPython | None = None
     framework: Build | None = None
     """The modules' own, on which the environment only adds packages."""
     cuda: ModuleCuda | None = None
@@ -70,7 +71,7 @@ def with_loaded_python(plan: ModulePlan | None, version: str) -> ModulePlan | No
     if not executable or not os.environ.get("LOADEDMODULES") or not module_command():
         return plan
     system = plan.system if plan else ModuleSystem()
-    owner = system.owner_of(os.path.dirname(executable))
+    owner = system.owner_of(os.path.dirname(executable), "PATH")
     if owner is None:
         return plan
     try:

@@ -10,9 +10,8 @@ from envkit.compat.build import Build
 from envkit.compat.choosing import Choice
 from envkit.compat.matrix import Matrix
 from envkit.envs import catalog
-from envkit.envs.entering import rebuild_command
 from envkit.envs.kinds import KINDS
-from envkit.envs.layout import PRIVATE, Prefix, checked_name
+from envkit.envs.layout import Prefix, checked_name, require_short
 from envkit.envs.module_plan import ModulePlan
 from envkit.envs.record import EnvRecord, KindName, lock_of_record
 from envkit.envs.source import choose_source
@@ -29,9 +28,6 @@ from envkit.sites.profile import Site
 from envkit.sites.storage import ChosenPrefix, choose_prefix
 from envkit.sites.targets import Nodes
 from envkit.system.files import is_mine
-
-# Conda packages leave 255 bytes for the prefix inside their binaries.
-MOST_PATH_BYTES = 250
 
 
 @dataclass(frozen=True)
@@ -73,6 +69,12 @@ class Plan:
     def packages(self) -> tuple[str, ...]:
         is_exact = self.lock and not self.project.wants
         return self.lock.requested if self.lock and is_exact else tuple(self.project.requirements)
+
+    @property
+    def wishes(self) -> tuple[str, ...]:
+        """The packages, and the constraints on them."""
+        limits = (f"-c {want.requirement}" for want in self.project.wants if want.is_constraint)
+        return (*self.packages, *limits)
 
     @property
     def bundle(self) -> Path | None:
@@ -143,13 +145,7 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
     )
     if not prefix.is_explicit and (known := _known(plan)) and known.path.parent.exists():
         plan = replace(plan, prefix=ChosenPrefix(Path(known.prefix), f"where {plan.name} is"))
-    longest = plan.layout.new_build(plan.name) / PRIVATE / "conda"
-    excess = len(os.fsencode(os.path.realpath(longest))) - MOST_PATH_BYTES
-    if excess > 0:
-        raise UsageError(
-            f"The environment's path is {excess} characters too long for conda's packages.",
-            "Choose a shorter --prefix or --name.",
-        )
+    require_short(plan.layout, plan.name)
     return plan
 
 
@@ -190,13 +186,14 @@ def is_already_done(plan: Plan, old: EnvRecord | None) -> bool:
         (asked.kind and old.kind != plan.kind, f"is of kind {old.kind}"),
         (asked.python and old.python != plan.python, f"has Python {old.python}"),
         (
-            not set(plan.packages) <= {*old.requested, *old.planned},
+            not set(plan.wishes) <= {*old.requested, *old.planned},
             "was made without some of those packages",
         ),
         (
             plan.lock and plan.lock.pypi != lock_of_record(old).pypi and not plan.project.wants,
             "has other versions",
         ),
+        (asked.strict and not set(plan.packages) <= set(old.requested), "was made with changes"),
         (asked.modules and not has_them, "was made without some of those modules"),
         (asked.cuda and old.has_module_cuda != bool(modules and modules.cuda), "has another CUDA"),
     ]
@@ -206,7 +203,7 @@ def is_already_done(plan: Plan, old: EnvRecord | None) -> bool:
     if old.state == "damaged":
         raise EnvkitError(
             f"{old.name} exists, but is damaged: {old.missing[0]} is gone.",
-            f"Rebuild it: {rebuild_command(old)}",
+            f"Restore it: envkit repair {old.name}",
         )
     return True
 

@@ -49,7 +49,7 @@ def prefetch(record: EnvRecord, typed: Sequence[str], folder: Path) -> list[Path
         for existing in folder.iterdir():
             (staging / existing.name).symlink_to(existing)
         inside = Inside(record.path, script, home, {"HOME": temporary, "CUDA_VISIBLE_DEVICES": ""})
-        report = probe_framework(record, inside, {"datasets": names}, FETCH_SECONDS)
+        report = probe_framework(record.entry, inside, {"datasets": names}, FETCH_SECONDS)
         _require_fetched(record, names, report)
         new = sorted(path for path in staging.iterdir() if not path.is_symlink())
         for path in new:

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from envkit.compat.build import Build
 from envkit.envs.activation import activation_of
 from envkit.envs.entering import Inside
 from envkit.envs.integrity import installed_records, main_module
-from envkit.envs.kinds import kind_of
+from envkit.envs.kinds import KINDS, kind_of
 from envkit.envs.libraries import load_libraries
 from envkit.envs.record import EnvRecord
 from envkit.envs.shells import POSIX
@@ -29,18 +30,19 @@ class Proof:
 
 
 def probe_framework(
-    record: EnvRecord,
+    entry: Build,
     inside: Inside,
     request: Mapping[str, object],
     timeout: float,
     script: str | None = None,
 ) -> Report:
-    stack = record.entry.stack
-    if stack and stack.driver_stub:
+    if entry.stack and entry.stack.driver_stub:
         # A module's stub has an absolute path.
-        stub = kind_of(record).conda_prefix(inside.root) / stack.driver_stub
-        request = {**request, "driver_stub": str(stub)}
-    return inside.probe(script or record.entry.framework.probe, request, timeout)
+        stubs = (
+            kind.conda_prefix(inside.root) / entry.stack.driver_stub for kind in KINDS.values()
+        )
+        request = {**request, "driver_stub": next(map(str, filter(Path.exists, stubs)), None)}
+    return inside.probe(script or entry.framework.probe, request, timeout)
 
 
 def ending_of(outcome: Outcome) -> str:
@@ -68,7 +70,7 @@ def prove(record: EnvRecord, build: Path, temporary: Path, packages: Sequence[st
             "Unset LD_PRELOAD if it is set, then run the same command with --force.",
             "\n".join(faults),
         )
-    report = probe_framework(record, inside, {}, IMPORT_SECONDS)
+    report = probe_framework(record.entry, inside, {}, IMPORT_SECONDS)
     imported = report.first("imported")
     if not imported or re.split("[^0-9.]", imported["version"])[0].rstrip(".") != entry.version:
         what = f"gave version {imported['version']}" if imported else ending_of(report.outcome)
@@ -94,7 +96,7 @@ def _import(record: EnvRecord, inside: Inside, packages: Sequence[str]) -> dict[
     while pending:
         # After the framework, as some clash only with its protobuf or its NumPy loaded.
         request = {"modules": [record.entry.framework.title.lower(), *(m for _, m in pending)]}
-        report = probe_framework(record, inside, request, IMPORT_SECONDS, "import_probe.py")
+        report = probe_framework(record.entry, inside, request, IMPORT_SECONDS, "import_probe.py")
         answers = [each.get("error") for each in report.all("module")[1:]]
         if len(answers) < len(pending):
             answers.append(f"Importing it, Python {ending_of(report.outcome)}.")

@@ -10,6 +10,7 @@ import platformdirs
 
 from envkit.compat.build import Build
 from envkit.envs.layout import NAME, PRIVATE, Prefix
+from envkit.errors import UsageError
 from envkit.locks.lock import Lock, read_lock
 from envkit.progress import Progress
 from envkit.sites.profile import ModuleName
@@ -52,7 +53,7 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
     """A few files whose absence shows damage without reading the whole environment."""
     modules: ModuleUse | None = None
     planned: tuple[str, ...] = ()
-    """`requested` as it was before resolving loosened any."""
+    """`requested` as it was before resolving loosened any, and constraints after `-c `."""
 
     @property
     def has_module_cuda(self) -> bool:
@@ -101,7 +102,13 @@ def lock_file_of(record: EnvRecord) -> Path | None:
 
 
 def lock_of_record(record: EnvRecord) -> Lock:
-    return read_lock(lock_file_of(record) or record.path / PRIVATE / LOCK)
+    own, spare = record.path / PRIVATE / LOCK, records_folder() / record.name / LOCK
+    try:
+        return read_lock(own)
+    except UsageError:
+        if not os.path.exists(spare):
+            raise
+        return read_lock(spare)
 
 
 def remember_or_warn(record: EnvRecord, progress: Progress) -> None:

@@ -3,13 +3,14 @@
 import json
 from dataclasses import dataclass
 from importlib.metadata import PathDistribution
+from pathlib import Path
 
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from envkit.envs.kinds import kind_of
 from envkit.envs.record import EnvRecord
 from envkit.locks.lock import Lock
-from envkit.projects.wants import Want
+from envkit.projects.wants import WITH_PIP, Want
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Unlocked:
 
     @property
     def want(self) -> Want:
-        place = "installed with pip"
+        place = WITH_PIP
         if not self.origin:
             pin = f"=={self.version}"
             return Want(self.name, pin, place=place, is_constraint=not self.is_requested)
@@ -38,9 +39,8 @@ class Unlocked:
 def unlocked_packages(record: EnvRecord, lock: Lock) -> list[Unlocked]:
     locked = {package.name: package for package in lock.pypi}
     found = []
-    for folder in sorted(
-        kind_of(record).site_packages(record.path, record.python).glob("*.dist-info")
-    ):
+    site_packages = kind_of(record).site_packages(record.path, record.python)
+    for folder in sorted(site_packages.glob("*.dist-info")):
         stem, _, version = folder.stem.rpartition("-")
         name, about = canonicalize_name(stem), PathDistribution(folder)
         known = locked.get(name)
@@ -50,4 +50,10 @@ def unlocked_packages(record: EnvRecord, lock: Lock) -> list[Unlocked]:
         if not is_locked and (about.read_text("INSTALLER") or "").strip() != "conda":
             is_requested = about.read_text("REQUESTED") is not None
             found.append(Unlocked(name, version, is_requested, about.read_text("direct_url.json")))
+    # What `pip install -e` leaves on an old Python.
+    for link in sorted(site_packages.glob("*.egg-link")):
+        address = Path(link.read_text(errors="replace").split("\n")[0]).absolute().as_uri()
+        origin = json.dumps({"url": address, "dir_info": {"editable": True}})
+        if (name := canonicalize_name(link.stem)) not in locked:
+            found.append(Unlocked(name, "editable", True, origin))
     return found

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-from envkit.envs.entering import rebuild_command
 from envkit.envs.integrity import broken_packages, installed_records
 from envkit.envs.kinds import kind_of
 from envkit.envs.workshop import workshop
@@ -73,7 +72,7 @@ def _built_wheels(subject: Subject, folder: Path) -> dict[str, PypiFile]:
     site_packages = kind_of(record).site_packages(record.path, record.python)
     names = [package.name for package in subject.lock.pypi if package.is_source]
     if names and (broken := {*broken_packages(site_packages, names, thorough=False)} & {*names}):
-        hint = f"Rebuild it first: {rebuild_command(record)}"
+        hint = f"Restore it first: envkit repair {record.name}"
         raise EnvkitError(f"{min(broken)} has lost files in {record.name}.", hint)
     installed = installed_records(site_packages)
     return {name: repack(installed[name], record.path, folder) for name in names}

@@ -10,7 +10,7 @@ from envkit.exports.subject import Subject
 from envkit.locks.addresses import pypi_addresses
 from envkit.locks.lock import PypiPackage, digest_of
 from envkit.registries.conda import run_conda
-from envkit.registries.credentials import without_login, without_token
+from envkit.registries.credentials import without_login
 from envkit.registries.settings import CHANNEL
 from envkit.registries.workspace import Workspace, failure
 from envkit.system.probe import Event
@@ -45,8 +45,8 @@ def conda_lock_text(subject: Subject) -> str:
     return _heading(subject) + _dumped({"version": 1, "metadata": metadata, "package": packages})
 
 
-def _specs(subject: Subject) -> list[str]:
-    exact = [f"{each.name}={each.version}={each.build}" for each in subject.conda]
+def _specs(subject: Subject, form: str = "{}={}={}") -> list[str]:
+    exact = [form.format(each.name, each.version, each.build) for each in subject.conda]
     return [*(exact or [f"python={subject.record.python}"]), "pip"]
 
 
@@ -66,7 +66,8 @@ def _dumped(document: object) -> str:
 
 def _solved(subject: Subject, workspace: Workspace) -> list[Event]:
     solved: list[Event] = []
-    request = {"action": "solve", "specs": _specs(subject), "glibc": subject.record.entry.glibc}
+    specs = _specs(subject, "{} =={} {}")
+    request = {"action": "solve", "specs": specs, "glibc": subject.record.entry.glibc}
     outcome = run_conda(workspace, request, solved.append)
     if outcome.status:
         hint = "Use the mirror that the environment was made from, or --format environment."
@@ -86,7 +87,7 @@ def _conda_entry(package: Event) -> dict[str, Any]:
         package["version"],
         "conda",
         dependencies={name: versions.strip() for name, versions in needs},
-        url=without_token(package["url"]),
+        url=without_login(package["url"]),
         hash={"md5": package["md5"], "sha256": package["sha256"]},
     )
 

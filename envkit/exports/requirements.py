@@ -7,7 +7,7 @@ from envkit.locks.requests import name_of
 
 def requirements_text(subject: Subject) -> str:
     entry, lock = subject.record.entry, subject.lock
-    notes = ["pip install --no-deps -r FILE"]
+    notes = ["With pip 20 or later: pip install --no-deps -r FILE"]
     packages = list(lock.pypi)
     # Without the toolkit they are of no use, and pip would want a cuBLAS wheel for cuDNN's.
     if entry.stack and (entry.stack.conda or subject.record.has_module_cuda):

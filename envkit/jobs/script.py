@@ -66,7 +66,7 @@ def prologue(job: Resources, site: Site, entry: Build, environment: Path, guard:
         is_inside = guard == environment / GUARD
         path = f'"$ENVKIT_ACTIVE/{GUARD}"' if is_inside else quote(str(guard))
         lines.append(f"python {path} {job.gpus}")
-    return [*lines, "", *_threads(job, site, entry)]
+    return [*lines, "", *thread_lines(job, site, entry)]
 
 
 def job_script(
@@ -100,7 +100,7 @@ def job_script(
     return script
 
 
-def _threads(job: Resources, site: Site, entry: Build) -> list[str]:
+def thread_lines(job: Resources, site: Site, entry: Build) -> list[str]:
     variable = SCHEDULERS[site.scheduler].cores_variable
     if variable is None:
         return [f"export OMP_NUM_THREADS={job.cpus}", _pools("$OMP_NUM_THREADS")]

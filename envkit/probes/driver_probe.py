@@ -4,7 +4,8 @@ import ctypes
 import json
 import os
 import re
-from typing import Optional
+import sys
+from typing import Dict, Optional
 
 CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
 
@@ -44,7 +45,20 @@ def driver_version(path: str) -> Optional[str]:
     return told.group(0) if told else None
 
 
-def report_device(cuda: ctypes.CDLL, index: int) -> None:
+def try_device(cuda: ctypes.CDLL, device: ctypes.c_int) -> Dict[str, int]:
+    """Only making a context shows that a GPU is taken. It is given back at once."""
+    context, free, total = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_size_t()
+    if not hasattr(cuda, "cuCtxCreate_v2") or not hasattr(cuda, "cuMemGetInfo_v2"):
+        return {}
+    code = cuda.cuCtxCreate_v2(ctypes.byref(context), 0, device)
+    if code:
+        return {"refusal": code}
+    code = cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+    cuda.cuCtxDestroy_v2(context)
+    return {} if code else {"free": free.value}
+
+
+def report_device(cuda: ctypes.CDLL, index: int, try_it: bool) -> None:
     device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
     name, memory = ctypes.create_string_buffer(256), ctypes.c_size_t()
     call(cuda, "cuDeviceGet", ctypes.byref(device), index)
@@ -61,6 +75,7 @@ def report_device(cuda: ctypes.CDLL, index: int) -> None:
         name=name.value.decode(errors="replace"),
         architecture=major.value * 10 + minor.value,
         memory=memory.value,
+        **(try_device(cuda, device) if try_it else {}),
     )
 
 
@@ -78,7 +93,7 @@ def main() -> None:
     call(cuda, "cuInit", 0)
     call(cuda, "cuDeviceGetCount", ctypes.byref(count))
     for index in range(count.value):
-        report_device(cuda, index)
+        report_device(cuda, index, json.loads(sys.argv[1])["try_each"])
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ def main() -> None:
     request = json.loads(sys.argv[1])
     # This script's neighbours are not the environment's modules.
     del sys.path[0]
-    for driver in ("libcuda.so.1", request["driver_stub"]) if "driver_stub" in request else ():
+    for driver in ("libcuda.so.1", request["driver_stub"]) if request.get("driver_stub") else ():
         with contextlib.suppress(OSError):
             ctypes.CDLL(driver)
             break

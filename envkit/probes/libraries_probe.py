@@ -61,10 +61,12 @@ def asked_version(stem: str, library: ctypes.CDLL) -> Optional[str]:
 
 
 def main() -> None:
-    for soname in json.loads(sys.argv[1])["sonames"]:
+    request = json.loads(sys.argv[1])
+    for soname in request["sonames"]:
         report("loading", soname=soname)
+        paths = (os.path.join(folder, soname) for folder in request["folders"])
         try:
-            library = ctypes.CDLL(soname)
+            library = ctypes.CDLL(next(filter(os.path.exists, paths), soname))
         except OSError as error:
             report("library", soname=soname, error=str(error))
         else:

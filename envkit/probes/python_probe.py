@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import re
+import site
 import sys
 import sysconfig
 
@@ -23,13 +24,22 @@ def report(event: str, **fields: object) -> None:
     print("@envkit " + json.dumps(dict(fields, event=event)))
 
 
+def installer_of(about: str) -> str:
+    try:
+        with open(os.path.join(about, "INSTALLER"), errors="replace") as file:
+            return file.read().strip()
+    except OSError:
+        return ""
+
+
 def report_packages() -> None:
     """From the folders' names, as Python 3.6 has no importlib.metadata."""
-    for folder in filter(os.path.isdir, sys.path):
+    for folder in filter(os.path.isdir, map(os.path.abspath, sys.path)):
         for name in [os.path.basename(folder), *sorted(os.listdir(folder))]:
             named = re.match(r"([^-]+)-([0-9][^-]*?)(-py.*)?\.(dist-info|egg-info|egg)$", name)
             if named:
-                report("package", name=named.group(1), version=named.group(2), folder=folder)
+                facts = {"name": named.group(1), "version": named.group(2), "folder": folder}
+                report("package", installer=installer_of(os.path.join(folder, name)), **facts)
 
 
 def main() -> None:
@@ -39,7 +49,10 @@ def main() -> None:
     report(
         "python",
         version=platform.python_version(),
-        base=sys.base_prefix,
+        program=os.path.realpath("/proc/self/exe"),
+        prefix=sys.prefix,
+        base=getattr(sys, "real_prefix", sys.base_prefix),
+        user_site=site.USER_SITE if site.ENABLE_USER_SITE else None,
         standard=platform.python_implementation() == "CPython" and not is_special,
         missing=[module for module in needed if is_missing(module)],
     )

@@ -8,15 +8,16 @@ from envkit.projects.wants import Project, Want
 
 
 def clean(project: Project, matrix: Matrix) -> None:
-    """A framework's own packages, and CUDA's, are left for `fit`."""
+    """A framework's own packages, and what the entry supplies, are left for `fit`."""
     frameworks = {build.framework.short: build for build in matrix.builds}.values()
-    wanted = [want for want in project.wants if not want.is_constraint]
+    wanted = [want for want in project.wants if not want.is_constraint and not want.marker]
     named = {want.name for want in wanted if not want.from_conda or _is_python(want)}
     kept = []
+    project.forget_changes(want for want in project.wants if want.place and unwanted(want))
     for want in project.wants:
         rule = unwanted(want)
         is_own = any(is_framework(want.name, build) for build in frameworks)
-        if is_own or want.address or (rule and rule.is_cuda):
+        if is_own or want.address or (rule and rule.is_supplied):
             kept.append(want)
         elif rule and want.place:
             _drop(project, want, rule.reason)
@@ -41,16 +42,19 @@ def _on_pypi(project: Project, want: Want, named: set[str]) -> Want | None:
             )
             _drop(project, want, reason)
             return None
-        name = "torch" if name == "pytorch" else name
+        name = name if name not in ("pytorch", "sklearn") else rules().rename[name]
     if name == want.name:
         return _without_local_version(project, want)
     if name in named:
         _drop(project, want, f"It stands for {name}, which is listed too.")
         return None
-    named.add(name)
-    project.change(want, "rename", f"PyPI has it as {name}.")
+    named.update([] if want.marker else [name])
     # A stand-in's version, like sklearn's 0.0, is not the real package's; nor is OpenCV's.
     keeps_version = (want.from_conda or name == "torch") and "opencv" not in name
+    lost = (
+        ", with versions of its own" if want.specifier and want.place and not keeps_version else ""
+    )
+    project.change(want, "rename", f"PyPI has it as {name}{lost}.")
     renamed = replace(want, name=name, written=want.written if want.place else "")
     return renamed if keeps_version or not want.place else renamed.loosened()
 
@@ -71,7 +75,5 @@ def _without_local_version(project: Project, want: Want) -> Want:
 
 
 def _drop(project: Project, want: Want, reason: str) -> None:
-    # What was done to its line before no longer matters.
-    project.changes = [change for change in project.changes if change.line != str(want)]
     if not want.is_constraint:
         project.change(want, "drop", reason)

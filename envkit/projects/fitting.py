@@ -10,21 +10,28 @@ from envkit.compat.build import Build
 from envkit.compat.packages import companion_versions, ecosystem_of, is_framework
 from envkit.compat.versions import series
 from envkit.errors import UsageError
+from envkit.locks.lock import stored_lock
 from envkit.projects.cleaning import unwanted
 from envkit.projects.inferring import applies, limits_of, witnessed_release
-from envkit.projects.wants import Change, Project, Want, clash
+from envkit.projects.wants import SHORTEN, Change, Project, Want, clash
 
 MOST_REPEATS = 50
 
 
 def fit(project: Project, build: Build, python: str) -> None:
-    wants = [want for want in project.wants if _is_for_here(project, want, python)]
+    wants = [want for want in project.wants if applies(want.marker, python)]
+    elsewhere = [want for want in project.wants if not applies(want.marker, python)]
+    project.forget_changes(elsewhere)
+    for want in elsewhere:
+        project.note(f"{want} does not apply to Linux with Python {python}.")
     _note_suspicions(project, build, python)
     own = [want for want in wants if is_framework(want.name, build)]
     _settle_framework(project, own, build)
     wants = _without_repeats(project, [want for want in wants if want not in own])
     limits = limits_of(build, python)
-    fitted = (_fitted(project, want, build, limits) for want in wants)
+    lock = stored_lock(build) if build.locks and wants else None
+    locked = {package.name: package.version for package in (lock.pypi if lock else ())}
+    fitted = (_fitted(project, want, build, limits, locked) for want in wants)
     project.wants = [want for want in fitted if want]
     project.wants = [want for want in project.wants if want.specifier or not want.is_constraint]
     project.changes.sort(key=_by_line)
@@ -33,13 +40,6 @@ def fit(project: Project, build: Build, python: str) -> None:
 def _by_line(change: Change) -> tuple[str, int]:
     place = re.match(r"(.*?), line ([0-9]+):", change.line)
     return (place[1], int(place[2])) if place else ("", 0)
-
-
-def _is_for_here(project: Project, want: Want, python: str) -> bool:
-    if not applies(want.marker, python):
-        project.changes = [change for change in project.changes if change.line != str(want)]
-        project.note(f"{want} does not apply to Linux with Python {python}.")
-    return applies(want.marker, python)
 
 
 def _note_suspicions(project: Project, build: Build, python: str) -> None:
@@ -89,6 +89,10 @@ def _without_repeats(project: Project, wants: list[Want]) -> list[Want]:
         by_name.setdefault(want.label, []).append(want)
     kept = []
     for same in by_name.values():
+        if len(same) > MOST_REPEATS:
+            raise UsageError(
+                f"{same[-1]} is past the limit of {MOST_REPEATS} lines a package.", SHORTEN
+            )
         # The command line has the last word, and then pip's section of a conda file.
         first = max(same, key=_rank)
         overruled = [w for w in same if _rank(w) < _rank(first) and w.clashes_with(first.specifier)]
@@ -96,7 +100,7 @@ def _without_repeats(project: Project, wants: list[Want]) -> list[Want]:
             project.change(want, "drop", f"{first} overrules it.")
         same = [want for want in same if want not in overruled]
         same = list({(want.requirement, want.is_constraint): want for want in same}.values())
-        for one, other in combinations(same[:MOST_REPEATS], 2):
+        for one, other in combinations(same, 2):
             if one.clashes_with(other.specifier):
                 raise clash([one, other])
         kept += same
@@ -108,7 +112,11 @@ def _rank(want: Want) -> tuple[bool, bool]:
 
 
 def _fitted(
-    project: Project, want: Want, build: Build, limits: dict[str, tuple[str, str]]
+    project: Project,
+    want: Want,
+    build: Build,
+    limits: dict[str, tuple[str, str]],
+    locked: dict[str, str],
 ) -> Want | None:
     companions = companion_versions(build)
     if companions.get(want.name, "") is None:
@@ -121,13 +129,8 @@ def _fitted(
         return None
     if not want.place:
         return want
-    if (rule := unwanted(want)) and rule.is_cuda:
-        has = (
-            f" That is CUDA {build.stack.cuda} and cuDNN {build.stack.cudnn}."
-            if build.stack
-            else ""
-        )
-        project.change(want, "drop", rule.reason + has)
+    if (rule := unwanted(want)) and rule.is_supplied:
+        _drop_supplied(project, want, build, rule.reason, locked.get(want.name))
         return None
     versions, reason = limits.get(want.name, ("", ""))
     if want.address or not versions:
@@ -140,6 +143,16 @@ def _fitted(
     if want.name in companions and not want.exact:
         return _capped(want, companions[want.name] or "")
     return want
+
+
+def _drop_supplied(
+    project: Project, want: Want, build: Build, reason: str, locked: str | None
+) -> None:
+    if build.stack and "CUDA" in reason:
+        reason += f" That is CUDA {build.stack.cuda} and cuDNN {build.stack.cudnn}."
+    # A line that the lock meets as it stands is no change.
+    if want.exact is None or want.exact != locked:
+        project.change(want, "drop", reason)
 
 
 def _capped(want: Want, versions: str) -> Want:

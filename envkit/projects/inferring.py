@@ -1,5 +1,6 @@
 """Which entries, and which Python, a project was written for."""
 
+import functools
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -17,6 +18,7 @@ from envkit.errors import UsageError
 from envkit.projects.wants import Project, Want, clash
 
 
+@functools.cache
 def applies(marker: str, python: str) -> bool:
     """On a cluster's node, with that Python."""
     node = {"sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64"}
@@ -124,7 +126,7 @@ def _cost(project: Project, build: Build) -> tuple[int, bool]:
     lost = [name for name, text in companion_versions(build).items() if text is None]
     broken = sum(
         want.name in lost or (want.name in limits and want.clashes_with(limits[want.name][0]))
-        for want in project.wants
+        for want in {want.name: want for want in project.wants}.values()
     )
     is_foreign = witnessed_release(project, build) not in (None, series(build.version))
     return broken + is_foreign + (python is None), python is None

@@ -10,7 +10,7 @@ from envkit.errors import EnvkitError
 from envkit.locks.lock import PypiPackage
 from envkit.locks.pylock import NoSolutionError
 from envkit.locks.resolve_pypi import PypiResolver, Question
-from envkit.projects.wants import Project, Want, clash
+from envkit.projects.wants import WITH_PIP, Project, Want, clash
 
 Test = Callable[[Sequence[Want]], bool]
 
@@ -72,7 +72,8 @@ class Settlement:
     def _avoid_compiling(self) -> None:
         """An old pin often has no wheel for this Python, and users may have no compiler."""
         known = {package.pin for package in self.resolver.preferred}
-        pinned = [w for w in self.project.wants if w.place and w.specifier and not w.is_constraint]
+        pinned = [w for w in self.project.wants if w.specifier and not w.is_constraint]
+        pinned = [want for want in pinned if want.place not in ("", WITH_PIP)]
         pinned = [want for want in pinned if not want.address and want.requirement not in known]
         for want in failing(pinned, self._has_wheels):
             newest = Question([want.name], with_dependencies=False, only_wheels=[":all:"])
@@ -101,21 +102,25 @@ class Settlement:
     def _mend(self, want: Want, error: NoSolutionError) -> None:
         build, python = self.resolver.build, self.resolver.python
         own = self._objection([want], with_dependencies=False)
+        is_unknown = "was not found in" in (own or "")
         if want.place and want.specifier and not want.address and self._fits([want.loosened()]):
-            fault = f"PyPI has no such version for Python {python}." if own else None
-            self._loosen(want, fault or f"It does not fit {build.title} on Python {python}.")
-        elif (
-            want.place
-            and re.search("was not found in", own or "")
-            and (want.exact or want.from_conda)
-        ):
+            words = own or self.resolver.objection(self.resolver.question(*_lines([want]))) or ""
+            cause = " ".join(re.sub(r"^.*?No solution found.*\n|[^ -~]", " ", words).split())[:300]
+            self._loosen(want, f"It cannot be had beside {build.title} on Python {python}: {cause}")
+        elif want.place == WITH_PIP:
+            raise EnvkitError(
+                f"{want.label}, which pip installed, cannot be locked, so nothing was changed.",
+                f"Add its folder or wheel in the same command, or: pip uninstall {want.name}",
+                own or error.detail,
+            )
+        elif want.place and is_unknown and (want.exact or want.from_conda):
             self.project.change(want, "drop", "PyPI has no package of that name.")
             self.project.wants.remove(want)
         else:
-            cause = self.resolver.objection(self.resolver.question(*_lines([want])))
+            cause = self.resolver.objection(self.resolver.question(*_lines([want]))) or error.detail
             hint = "Check its spelling or its address, or leave it out."
             message = f"{want} cannot be installed beside {build.title} on Python {python}."
-            raise EnvkitError(message, hint, own or cause or error.detail)
+            raise EnvkitError(message, hint, own or cause)
 
     def _loosen(self, want: Want, reason: str) -> None:
         self.project.change(want, "loosen", reason)
@@ -128,6 +133,12 @@ class Settlement:
             return package
         if files := tuple(file for file in package.files if file.sha256 in want.hashes):
             return structs.replace(package, files=files)
+        # A wheel for every system is the file that its author had too.
+        if all(file.name.endswith("-any.whl") for file in package.files):
+            raise EnvkitError(
+                f"{want.place}: the index's {package.files[0].name} has none of the hashes there.",
+                "Do not go on until you know why. To trust the index, remove the hashes.",
+            )
         reason = "None of its hashes is of a file for this system, so the index's own are locked."
         self.project.change(want, "rewrite", reason)
         return package

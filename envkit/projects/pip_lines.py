@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, unquote
 from urllib.request import url2pathname
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -15,6 +15,7 @@ from envkit.projects.wants import Project, Want, malformed
 MOST_CHARACTERS = 2000
 _ARCHIVE = r"\.(whl|tar\.gz|tar\.bz2|tgz|zip)$"
 _SCP = re.compile(r"^(?:git\+)?([\w.-]+@[\w.-]+):(?!//)/?(.+)")
+_OTHER_SYSTEM = r"(-(macosx|win)[\w.]*|aarch64|ppc64le)\.whl"
 _NAME = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?"
 
 
@@ -24,6 +25,7 @@ def parse_want(
     """None if it is dropped. Relative paths start at `folder`."""
     if len(text) > MOST_CHARACTERS or not text.replace("\t", " ").isprintable():
         raise malformed(place, text, "is not a package requirement", _hint(place, text))
+    text = re.sub(r"\s*;\s*(?=\(?\s*(python_|sys_|os_|platform_|implementation_))", " ; ", text)
     want = Want("", place=place, written=f"{'-e ' * is_editable}{text}", is_editable=is_editable)
     is_named = re.match(rf"{_NAME}\s*(\[[^\]]*\])?\s*@\s*([a-z+]+:|git\+|[./~])", text)
     first = text.split(";")[0].strip()
@@ -67,6 +69,8 @@ def _hint(place: str, text: str) -> str:
         return "Give one package to each, as pip takes it: pandas 'scipy<1.8'."
     if re.match(r"(<{7}|={7}|>{7})", text):
         return "Finish the merge that left this marker."
+    if re.match(r"Package +Version|\S+ +[0-9][\w.]*$", text):
+        return "Put == between name and version, as `pip list --format=freeze` does."
     if re.match(r"[!%]?(pip3?|conda) ", text):
         return "List the packages alone, one on each line."
     return "Write it like pandas, pandas==1.2.4 or pandas>=1.2."
@@ -91,6 +95,9 @@ def _located(want: Want, address: str, folder: Path, project: Project) -> Want |
         address=f"{address}#{kept}" if kept else address,
         specifier=version,
     )
+    if version and re.search(_OTHER_SYSTEM, address):
+        project.change(want, "rewrite", f"That wheel is for another system: it is {name}{version}.")
+        return replace(want, address="", is_editable=False)
     if scp:
         reason = f"pip takes no scp-style address, so it is {address}. That needs your SSH key; "
         project.change(want, "rewrite", reason + "an https:// address would not.")
@@ -104,7 +111,11 @@ def _located(want: Want, address: str, folder: Path, project: Project) -> Want |
 
 
 def _local(want: Want, address: str, folder: Path, project: Project) -> Want | None:
-    text = url2pathname(urlsplit(address).path) if address.startswith("file:") else address
+    text = (
+        url2pathname(re.sub("^file:(//[^/]*)?", "", address))
+        if address.startswith("file:")
+        else address
+    )
     text, extras = re.fullmatch(r"(.*?)(?:\[([\w, -]*)\])?(?:#.*)?", text).groups()  # type: ignore[union-attr]
     name, version = _from_file_name(re.split(r"[/\\]", text)[-1])
     want = replace(
@@ -138,7 +149,7 @@ def _local(want: Want, address: str, folder: Path, project: Project) -> Want | N
 def _is_installable(path: Path) -> bool:
     if re.search(_ARCHIVE, path.name):
         # A wheel for another system stands for its version, like one that is not here.
-        return os.path.isfile(path) and not re.search("-(macosx|win)|aarch64", path.name)
+        return os.path.isfile(path) and not re.search(_OTHER_SYSTEM, path.name)
     return any(os.path.isfile(path / name) for name in ("pyproject.toml", "setup.py"))
 
 

@@ -1,13 +1,16 @@
 """pyproject.toml: the standard's table, and Poetry's."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 
+from envkit.compat.versions import series
 from envkit.errors import UsageError
 from envkit.projects.requirements import RequirementsReader, lines_of
 from envkit.projects.wants import Project, Want, malformed, place_of
@@ -34,10 +37,16 @@ class PoetryWant(msgspec.Struct):
     subdirectory: str = ""
     url: str = ""
     path: str = ""
+    source: str = ""
 
 
 class Poetry(msgspec.Struct):
     dependencies: dict[str, str | PoetryWant | list[PoetryWant]] = {}
+    group: dict[str, object] = {}
+
+
+class Uv(msgspec.Struct):
+    sources: dict[str, object] = {}
 
 
 class Files(msgspec.Struct):
@@ -53,6 +62,7 @@ class Setuptools(msgspec.Struct):
 
 
 class Tools(msgspec.Struct):
+    uv: Uv = msgspec.field(default_factory=Uv)
     poetry: Poetry = msgspec.field(default_factory=Poetry)
     setuptools: Setuptools = msgspec.field(default_factory=Setuptools)
 
@@ -80,14 +90,39 @@ def read_pyproject(path: Path, text: str, tables: dict[str, Any], project: Proje
         for name in [files.file] if isinstance(files.file, str) else files.file:
             reader.include(name, place(name), path.parent, False)
     elif poetry:
-        for name, told_each in poetry.items():
-            for line in _poetry_lines(name, told_each, place(name)) if name != "python" else ():
-                reader.read_line(line, place(name), path.parent)
+        _read_poetry(document.tool.poetry, reader, place, path.parent)
     else:
         raise UsageError(f"{path} lists no dependencies.", "Is there a requirements.txt beside it?")
-    if standard.optional_dependencies:
-        groups = ", ".join(standard.optional_dependencies)
+    _drop_private(document, project)
+    if groups := ", ".join([*standard.optional_dependencies, *document.tool.poetry.group]):
         project.note(f"The optional dependencies ({groups}) are not installed; --with adds any.")
+
+
+def _read_poetry(
+    poetry: Poetry, reader: RequirementsReader, place: Callable[[str], str], folder: Path
+) -> None:
+    for name, told in poetry.dependencies.items():
+        for line in _poetry_lines(name, told, place(name)) if name != "python" else ():
+            reader.read_line(line, place(name), folder)
+        if "|" in str(told):
+            note = f"{place(name)}: of the alternatives for {name}, the last is taken."
+            reader.project.note(note)
+
+
+def _drop_private(document: Pyproject, project: Project) -> None:
+    """A stranger may have taken a private package's name on PyPI."""
+    poetry = document.tool.poetry.dependencies.items()
+    names = [
+        name
+        for name, told in poetry
+        if isinstance(told, PoetryWant) and told.source.lower() not in ("", "pypi")
+    ]
+    private = {canonicalize_name(name) for name in (*names, *document.tool.uv.sources)}
+    for want in [each for each in project.wants if each.name in private]:
+        project.change(
+            want, "drop", "The file has it from a source of its own. Add it with --with."
+        )
+        project.wants.remove(want)
 
 
 def _first_lines(text: str) -> dict[str, int]:
@@ -115,7 +150,7 @@ def _poetry_lines(name: str, told: str | PoetryWant | list[PoetryWant], place: s
         markers = [f"({want.markers})"] * bool(want.markers)
         markers += [f'sys_platform == "{want.platform}"'] * bool(want.platform)
         pythons = SpecifierSet(_versions(want.python, place))
-        markers += [f'python_full_version {p.operator} "{p.version}"' for p in pythons]
+        markers += [f'python_version {p.operator} "{series(p.version)}"' for p in pythons]
         line = name + f"[{','.join(want.extras)}]" * bool(want.extras)
         line += f" @ {address}" if address else _versions(want.version, place)
         lines += [line + f" ; {' and '.join(markers)}" * bool(markers)] * (not want.optional)

@@ -12,15 +12,16 @@ from envkit.locks.requests import name_of
 from envkit.projects.pip_lines import parse_want
 from envkit.projects.requirements import RequirementsReader
 from envkit.projects.wants import Project, Want
+from envkit.registries.credentials import without_login
 from envkit.system.documents import read_text
 
 _USUAL = ("requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml")
 _YAML = re.compile(r"^[ \t]*[\"']?(dependencies|package|channels)[\"']?[ \t]*:", re.I | re.M)
-_TOML = re.compile(r"^[ \t]*(\[\[?[\w. \"-]+\]\]?|version = [0-9]+)[ \t]*(#.*)?$", re.M)
-_CONDA_LIST = re.compile(
-    r"^[ \t]*(@explicit|#.*(conda create|packages in environment at)|[\w.:-]+ ?= ?[0-9])",
-    re.I | re.M,
+_TOML = re.compile(r"^[ \t]*\[\[?(project|tool|build-system|conda|pypi)\b.*\]", re.M)
+_CONDA_HEADING = re.compile(
+    r"^[ \t]*(@explicit|# *\$ conda create --name <env>|# *packages in environment at)", re.I | re.M
 )
+_CONDA_LINE = re.compile(r"^[ \t]*[\w.:-]+ ?= ?[0-9]", re.M)
 
 
 def read_file(path: Path) -> Project | Lock:
@@ -73,14 +74,18 @@ def keep_wants_of(lock: Lock, project: Project) -> None:
     kept = [
         Want(name_of(each), written=sources.get(name_of(each)) or each) for each in lock.requested
     ]
-    project.wants[:0] = [want for want in kept if want.name not in named]
+    places = {without_login(want.address) for want in project.wants if want.address}
+    project.wants[:0] = [
+        want for want in kept if want.name not in named and want.written.split()[-1] not in places
+    ]
 
 
 def _is_conda_list(text: str) -> bool:
     """One `=` among pip's `==` is a slip, and gets pip's error for its line."""
-    signs = _CONDA_LIST.findall(text)
-    has_heading = any(sign[0].startswith(("@", "#")) for sign in signs)
-    return has_heading or len(signs) > len(re.findall(r"^[^#\n]*(==|@)|^[ \t]*-", text, re.M))
+    lines = [line for line in text.split("\n") if line.strip() and line.lstrip()[0] != "#"]
+    has_pips = any("==" in line or line.lstrip().startswith("-") for line in lines)
+    is_mostly = 2 * len(_CONDA_LINE.findall(text)) > len(lines) and not has_pips
+    return is_mostly or bool(_CONDA_HEADING.search(text))
 
 
 def _read_toml(path: Path, text: str, project: Project) -> Project | Lock:

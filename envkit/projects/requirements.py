@@ -7,20 +7,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from envkit.compat.versions import series
 from envkit.errors import UsageError
 from envkit.projects.pip_lines import parse_want
-from envkit.projects.wants import Change, Project, Want, malformed, place_of
-from envkit.registries.credentials import without_credentials
+from envkit.projects.wants import MOST_WANTS, Change, Project, Want, malformed, place_of, shown
 from envkit.system.documents import read_text
 
 MOST_DEPTH = 20
 MOST_FILES = 200
+# With a hash for each of a package's few hundred wheels.
+MOST_LINE_CHARACTERS = 100_000
 _OPTION = re.compile(r"(--[a-z-]+|-[a-zA-Z])[=\s]*(.*)")
 _LONG = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url"}
 _LONG |= {"-f": "--find-links"}
 _ELSEWHERE = ("--index-url", "--extra-index-url", "--find-links", "--trusted-host", "--no-index")
 _HOW = ("--pre", "--no-binary", "--only-binary", "--prefer-binary", "--use-feature", "--no-deps")
-_PYTHON_COMMENT = re.compile(r"#.*?\bpython\s*(?:==?|version:?)?\s*([23]\.[0-9]+)", re.I)
+_PYTHON_COMMENT = re.compile(
+    r"#\s*(?:(?:requires?|needs|tested (?:with|on)|use|for|.*pip-compile with|conda create .*)\W+)?"
+    r"python\s*(?:==?|version:?|:)?\s*([23]\.[0-9]+)",
+    re.I,
+)
 _ENTRY_COMMENT = re.compile(r"#\s*envkit entry:\s*(\S+)", re.I)
 
 
@@ -52,6 +58,9 @@ class RequirementsReader:
         self, line: str, place: str, folder: Path, *, is_constraint: bool = False
     ) -> None:
         line = re.sub(r"\$\{([A-Z0-9_]+)\}", lambda m: os.environ.get(m[1], m[0]), line)
+        if len(line) > MOST_LINE_CHARACTERS or "\0" in line:
+            raise malformed(place, line, "is too long to be a requirement, or is not text")
+        line = " ".join(line.split()) if re.search(r"\s{9}", line) else line
         option = _OPTION.fullmatch(line)
         name, value = (_LONG.get(option[1], option[1].lower()), option[2]) if option else ("", line)
         if name in ("--requirement", "--constraint"):
@@ -60,9 +69,13 @@ class RequirementsReader:
             text, *options = re.split(r"\s+(?=--[a-z])", value)
             want = parse_want(_unquoted(text), place, folder, self.project, is_editable=bool(name))
             hashes = re.findall(r"--hash[=\s]+sha256:(\w+)", " ".join(options).lower())
-            if want:
+            if want and want.name == "python":
+                self.project.python = replace(want, specifier=_as_series(want))
+            elif want:
                 self.project.add(replace(want, hashes=tuple(hashes), is_constraint=is_constraint))
-            if other := [each for each in options if not each.startswith("--hash")]:
+            if other := [
+                each for each in options if not re.match(r"--hash[= ]+sha256:", each, re.I)
+            ]:
                 self._drop(other[0].split("=")[0], line, place, "envkit decides how to install.")
         elif name in _ELSEWHERE:
             reason = "Packages come from the index in your own pip or uv settings."
@@ -91,8 +104,11 @@ class RequirementsReader:
             self.read(path, read_text(path, "replace"), is_constraint=is_constraint)
 
     def _drop(self, option: str, line: str, place: str, reason: str) -> None:
-        shown = f"{place}: {without_credentials(line)[:200]}"
-        self.project.changes.append(Change(option, "drop", reason, shown))
+        if len(self.project.changes) >= MOST_WANTS:
+            raise UsageError(
+                f"{place} is past the limit of {MOST_WANTS:,} options.", "Remove them."
+            )
+        self.project.changes.append(Change(option, "drop", reason, f"{place}: {shown(line)}"))
 
     def _logical_lines(self, path: Path, text: str) -> Iterator[tuple[int, str]]:
         parts: list[str] = []
@@ -107,6 +123,10 @@ class RequirementsReader:
                 if whole := " ".join(parts).strip():
                     yield number + 1 - len(parts), whole
                 parts = []
+
+
+def _as_series(python: Want) -> str:
+    return f"=={series(python.exact)}.*" if python.exact else python.specifier
 
 
 def _unquoted(text: str) -> str:

@@ -1,5 +1,6 @@
 """What a project asks for, and what envkit changed of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -10,6 +11,9 @@ from envkit.errors import EnvkitError, UsageError
 from envkit.registries.credentials import without_credentials, without_login
 
 MOST_WANTS = 5000
+MOST_NOTES = 200
+WITH_PIP = "installed with pip"
+"""The place of a want that is in the environment already."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class Want:
         return (self.versions & SpecifierSet(specifier, prereleases=True)).is_unsatisfiable()
 
     def __str__(self) -> str:
-        text = without_credentials(self.written or self.requirement)[:200]
+        text = shown(self.written or self.requirement)
         return f"{self.place}: {text}" if self.place else text
 
 
@@ -104,8 +108,13 @@ class Project:
     def change(self, want: Want, action: Action, reason: str) -> None:
         self.changes.append(Change(want.label, action, reason, str(want)))
 
+    def forget_changes(self, wants: "Iterable[Want]") -> None:
+        """Of wants that are left out after all."""
+        lines = set(map(str, wants))
+        self.changes = [change for change in self.changes if change.line not in lines]
+
     def note(self, text: str) -> None:
-        if text not in self.notes:
+        if len(self.notes) < MOST_NOTES and text not in self.notes:
             self.notes.append(text)
 
 
@@ -116,9 +125,13 @@ def place_of(path: Path, line: int) -> str:
     return f"{path}, line {line}"
 
 
+def shown(line: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in without_credentials(line[:1000])[:200])
+
+
 def malformed(place: str, text: str, what: str, hint: str = "Correct that line.") -> UsageError:
-    shown = without_credentials(text.strip())[:100]
-    return UsageError(f"{place}: {shown!r} {what}." if place else f"{shown!r} {what}.", hint)
+    quoted = repr(without_credentials(text.strip()[:1000])[:100])
+    return UsageError(f"{place}: {quoted} {what}." if place else f"{quoted} {what}.", hint)
 
 
 def clash(wants: list[Want], detail: str = "") -> EnvkitError:
@@ -132,6 +145,6 @@ def require_unchanged(changes: list[Change]) -> None:
     if altered := [change for change in changes if change.action != "cap"]:
         raise EnvkitError(
             "The file cannot be installed as it is, and --strict was given.",
-            "Make them in the file, or leave out --strict.",
+            "Make these changes in the file, or leave out --strict.",
             "\n".join(map(str, altered)),
         )

@@ -35,6 +35,11 @@ def entries_of(variables: Mapping[str, str], name: str) -> list[str]:
     return list(filter(None, variables.get(name, "").split(":")))
 
 
+def loaded_owner(folder: str, variable: str) -> str | None:
+    has_any = os.environ.get("LOADEDMODULES") and module_command()
+    return ModuleSystem().owner_of(folder, variable) if has_any else None
+
+
 @dataclass(frozen=True)
 class Loaded:
     """The variables after loading some modules into a purged shell."""
@@ -119,9 +124,9 @@ class ModuleSystem:
         hidden = self._hierarchy or self.available(Loaded(dict(os.environ), loaded.purged))
         return list(dict.fromkeys([*self.available(loaded), *hidden]))
 
-    def owner_of(self, folder: str) -> str | None:
-        """The module, of those that the user has loaded, that put a folder on PATH."""
-        shown = rf"path\W+PATH\W.*{re.escape(folder.rstrip('/'))}/?(?![\w/.-])"
+    def owner_of(self, folder: str, variable: str) -> str | None:
+        """The module, of those that the user has loaded, that put a folder on a search path."""
+        shown = rf"path\W+{variable}\W.*{re.escape(folder.rstrip('/'))}/?(?![\w/.-])"
         loaded = entries_of(os.environ, "LOADEDMODULES")
         return next((m for m in loaded if re.search(shown, self._ask(os.environ, "show", m))), None)
 

@@ -2,8 +2,10 @@
 
 import os
 import platform
+import re
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 
@@ -24,6 +26,9 @@ class Device:
     name: str
     architecture: int
     memory: int
+    free: int | None = None
+    refusal: int | None = None
+    """The driver's error, if it would not let a process use this GPU."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Driver:
     devices: tuple[Device, ...] = ()
     fault: str | None = None
     """Why it did not start, unless the reason is just that there is no GPU."""
+    code: int | None = None
 
     @property
     def target(self) -> Target:
@@ -59,13 +65,25 @@ def require_linux_x86_64() -> None:
         )
 
 
-def has_nvidia_kernel_module() -> bool:
-    return os.path.exists("/proc/driver/nvidia/version")
+def kernel_driver() -> str | None:
+    """The version of NVIDIA's kernel module: None without one, and empty if it does not say."""
+    try:
+        told = Path("/proc/driver/nvidia/version").read_text(errors="replace")
+    except OSError:
+        return None
+    version = re.search(r"\s([0-9]{3}(\.[0-9]+)+)\s", told)
+    return version[1] if version else ""
 
 
-def read_driver(probe: ProbeRunner | None = None) -> Driver:
+def is_in_container() -> bool:
+    variables = ("APPTAINER_CONTAINER", "SINGULARITY_CONTAINER")
+    marks = ("/.singularity.d", "/.dockerenv", "/run/.containerenv")
+    return any(map(os.environ.get, variables)) or any(map(os.path.exists, marks))
+
+
+def read_driver(probe: ProbeRunner | None = None, *, try_each: bool = False) -> Driver:
     """Ask the driver, in a process of its own: a broken one can crash or hang its caller."""
-    report = (probe or probe_here())("driver_probe.py", {}, DRIVER_SECONDS)
+    report = (probe or probe_here())("driver_probe.py", {"try_each": try_each}, DRIVER_SECONDS)
     if report.first("absent"):
         return Driver()
     loaded = report.first("driver") or {}
@@ -81,4 +99,5 @@ def read_driver(probe: ProbeRunner | None = None) -> Driver:
         cuda=loaded.get("cuda"),
         devices=tuple(msgspec.convert(device, Device) for device in report.all("device")),
         fault=fault,
+        code=error["code"] if error else None,
     )

@@ -74,18 +74,19 @@ def storage_of(path: Path, site: Site) -> Storage | None:
     return next((folders[each] for each in (real, *real.parents) if each in folders), None)
 
 
+def lasting_prefix(site: Site) -> Path | None:
+    places = ((each.path, storage_of(each.path, site)) for each in _from_site(site))
+    return next((path for path, storage in places if not (storage and storage.purge_days)), None)
+
+
 def purge_warning(prefix: Path, site: Site) -> str | None:
     storage = storage_of(prefix, site)
     if not storage or not storage.purge_days:
         return None
-    lasting = (
-        f" {each.path} is not purged."
-        for each in _from_site(site)
-        if not ((other := storage_of(each.path, site)) and other.purge_days)
-    )
+    lasting = f" {path} is not purged." if (path := lasting_prefix(site)) else ""
     return (
         f"{site.title} {storage.purge_rule} in {storage.folder}. "
-        f"Your home keeps the record, and `envkit doctor` tells how to rebuild.{next(lasting, '')}"
+        f"`envkit repair` can then restore the environment.{lasting}"
     )
 
 

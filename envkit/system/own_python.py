@@ -28,9 +28,9 @@ def shell_command() -> str:
     return f"{start}{path if library_folders() else ''}{shlex.quote(sys.executable)} -P"
 
 
-def probe_here(variables: Mapping[str, str] | None = None) -> ProbeRunner:
+def probe_here(variables: Mapping[str, str | None] | None = None) -> ProbeRunner:
     def probe(script: str, request: Mapping[str, object], timeout: float) -> Report:
-        env = {**os.environ, **(variables or {})}
+        env = {k: v for k, v in {**os.environ, **(variables or {})}.items() if v is not None}
         return run_probe([sys.executable, "-I", "-S"], script, request, timeout=timeout, env=env)
 
     return probe

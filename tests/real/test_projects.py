@@ -97,6 +97,7 @@ def test_each_tool_installs_the_locked_versions(researcher, small, tools, form):
     commands = {
         "requirements.txt": [
             [researcher.environment("small") / "bin/python", "-m", "venv", prefix],
+            [prefix / "bin/python", "-m", "pip", "install", "--upgrade", "pip"],
             [prefix / "bin/python", "-m", "pip", "install", "--require-hashes", "-r", form],
         ],
         "environment.yml": [[micromamba, "create", "--yes", "--prefix", prefix, "--file", form]],

@@ -1,6 +1,7 @@
 /* A stand-in for libcuda.so.1 and libnvidia-ml.so.1. It lists GPUs and can run nothing.
  *
  * SIMULATED_GPU_NAME, _ARCHITECTURE, _COUNT, _DRIVER, _CUDA and _INIT_ERROR say what it reports.
+ * Built with CONTEXTS it also has the calls for a context, and _CONTEXT_ERROR and _FREE_MIB.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,6 +56,19 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
            : attribute == MULTIPROCESSORS ? 80 : 1024;
     return 0;
 }
+#ifdef CONTEXTS
+int cuCtxCreate_v2(void **context, unsigned flags, int device) {
+    return atoi(text("SIMULATED_GPU_CONTEXT_ERROR", "0"));
+}
+
+int cuMemGetInfo_v2(size_t *free, size_t *total) {
+    *free = (size_t)atoi(text("SIMULATED_GPU_FREE_MIB", "16000")) << 20;
+    return 0;
+}
+
+int cuCtxDestroy_v2(void *context) { return 0; }
+#endif
+
 int cuGetErrorName(int error, const char **name) {
     *name = error == 100 ? "CUDA_ERROR_NO_DEVICE" : "CUDA_ERROR_SIMULATED";
     return 0;

@@ -1,53 +1,71 @@
 """The driver and the GPUs."""
 
 import os
+import shlex
 from collections.abc import Iterator
 
 from envkit.compat.gpus import capability_text
-from envkit.doctor.finding import Case, Finding, Status
-from envkit.sites.allocation import gpu_grant
-from envkit.sites.node import has_nvidia_kernel_module
+from envkit.doctor.case import Case
+from envkit.doctor.finding import Finding, Status
+from envkit.doctor.logs.rules import causes
+from envkit.sites.allocation import gpu_grant, is_in_job, visible_devices
+from envkit.sites.node import Device, is_in_container, kernel_driver, read_driver
+from envkit.system.own_python import probe_here
 
-ON_A_GPU_NODE = "envkit doctor --submit"
+# The driver's own numbers for its errors.
+OUT_OF_MEMORY, STUB, UNAVAILABLE, INVALID_DEVICE, MISMATCH, NOT_COMPATIBLE = (
+    2,
+    34,
+    46,
+    101,
+    803,
+    804,
+)
+LEAST_FREE_BYTES = 500_000_000
 
 
 def check(case: Case) -> Iterator[Finding]:
     yield _driver(case)
     for index, device in enumerate(case.driver.devices):
-        capability = capability_text(device.architecture)
-        summary = (
-            f"GPU {index}: {device.name}, capability {capability}, {device.memory / 2**30:.0f} GiB"
-        )
-        yield Finding(f"gpu.{index}", "pass", summary)
+        yield _gpu(index, device)
     if not case.driver.devices:
         yield _no_gpu(case)
 
 
+def _because(identity: str, status: Status, cause: str, evidence: str) -> Finding:
+    return Finding(identity, status, causes()[cause].summary, evidence, causes()[cause].fix)
+
+
+def _wants_gpu(case: Case) -> bool:
+    return case.build is None or case.build.is_gpu
+
+
 def _driver(case: Case) -> Finding:
-    driver = case.driver
+    driver, kernel = case.driver, kernel_driver()
     # A login node often has the driver's files and no card, which harms nobody.
-    wants_gpu = case.record is None or case.record.entry.is_gpu
-    matters = case.gpu_needed_because or (wants_gpu and has_nvidia_kernel_module())
+    matters = case.gpu_needed_because or (_wants_gpu(case) and kernel is not None)
     bad: Status = "fail" if matters else "warn"
-    if driver.fault and "stubs" in (driver.path or "").split("/"):
-        return Finding(
-            "driver",
-            bad,
-            "A stub of the driver's library is in the way of the real one",
-            f"{driver.path}: {driver.fault}",
-            f"Take {os.path.dirname(driver.path or '')} off LD_LIBRARY_PATH.",
-        )
+    told = f"{driver.path or 'libcuda.so.1'}: {driver.fault}"
+    if driver.fault and (driver.code == STUB or "stubs" in (driver.path or "").split("/")):
+        fix = f"Take {os.path.dirname(driver.path or '')} off LD_LIBRARY_PATH."
+        return Finding("driver", bad, causes()["stub-libcuda"].summary, told, fix)
+    differs = not driver.devices and kernel and driver.version and kernel != driver.version
+    if driver.code in (MISMATCH, NOT_COMPATIBLE) or differs:
+        versions = f"The library is {driver.version}, and the kernel module {kernel or 'another'}."
+        evidence = f"{told}\n{versions}" if driver.fault else versions
+        return _because("driver", bad, "driver-kernel-dso-mismatch", evidence)
     if driver.fault:
-        evidence = f"{driver.path or 'libcuda.so.1'}: {driver.fault}"
-        fix = "Send this output and the node's name to your cluster's administrators."
-        return Finding("driver", bad, "The NVIDIA driver does not start", evidence, fix)
-    if driver.path is None and matters and has_nvidia_kernel_module():
+        fix = causes()["driver-broken"].fix
+        return Finding("driver", bad, "The NVIDIA driver does not start", told, fix)
+    if driver.path is None and matters and kernel is not None and is_in_container():
+        return _because("driver", "fail", "container-without-driver-libs", "no libcuda.so.1")
+    if driver.path is None and matters and kernel is not None:
         return Finding(
             "driver",
             "fail",
             "The kernel has the NVIDIA driver, but its library does not load",
             "libcuda.so.1 is not on the loader's path",
-            "In a container, start it with --nv. Otherwise load the site's driver module.",
+            "Load the site's driver module, or ask the administrators where the library is.",
         )
     if driver.path is None:
         return Finding("driver", "skip", "No NVIDIA driver on this node", "no libcuda.so.1")
@@ -56,11 +74,37 @@ def _driver(case: Case) -> Finding:
     return Finding("driver", "pass", f"NVIDIA driver {version}{supports}", driver.path)
 
 
+def _gpu(index: int, device: Device) -> Finding:
+    identity, capability = f"gpu.{index}", capability_text(device.architecture)
+    about = f"GPU {index}: {device.name}, capability {capability}, {device.memory / 2**30:.0f} GiB"
+    if device.refusal in (UNAVAILABLE, INVALID_DEVICE):
+        return _because(identity, "fail", "gpu-exclusive-busy", f"{about}; error {device.refusal}")
+    if device.refusal == OUT_OF_MEMORY or (device.free or LEAST_FREE_BYTES) < LEAST_FREE_BYTES:
+        summary = f"Another process holds nearly all the memory of GPU {index}"
+        free = f"{about}; {(device.free or 0) / 2**20:.0f} MiB free"
+        return Finding(identity, "fail", summary, free, "nvidia-smi   # shows which; end it")
+    return Finding(identity, "pass", about)
+
+
 def _no_gpu(case: Case) -> Finding:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     setting = "" if visible is None else f"CUDA_VISIBLE_DEVICES is {visible!r}."
     if case.failed("driver"):
         return Finding("gpu", "skip", "GPUs were not listed, because of the driver")
+    matters: Status = "fail" if case.gpu_needed_because else "warn"
+    # Hiding every GPU on a login node is deliberate, and the scheduler does it to a CPU job.
+    is_suspect = visible is not None and (case.gpu_needed_because or visible_devices())
+    if is_suspect and case.driver.path and (gpu_grant() or not is_in_job()):
+        present = read_driver(probe_here({"CUDA_VISIBLE_DEVICES": None})).devices
+        if present and _wants_gpu(case):
+            evidence = f"{setting} Without it, the driver lists {len(present)}."
+            return _because("gpu", matters, "cuda-visible-devices-wrong", evidence)
+    if (
+        is_in_job()
+        and not gpu_grant()
+        and (case.gpu_needed_because or (case.build and case.build.is_gpu))
+    ):
+        return _because("gpu", matters, "no-gpu-allocated", setting)
     if not case.gpu_needed_because:
         return Finding(
             "gpu", "skip", "No GPU is visible here, as is usual on a login node", setting
@@ -74,5 +118,13 @@ def _no_gpu(case: Case) -> Finding:
         "fail",
         f"No GPU is visible, and {case.gpu_needed_because}",
         setting or ("The driver lists no device." if case.driver.path else "There is no driver."),
-        in_job if gpu_grant() else ON_A_GPU_NODE,
+        in_job if gpu_grant() else on_a_gpu_node(case),
     )
+
+
+def on_a_gpu_node(case: Case) -> str:
+    if case.foreign:
+        return (
+            f"In a job with a GPU: envkit doctor --python {shlex.quote(str(case.foreign.python))}"
+        )
+    return "envkit doctor --submit"

@@ -3,14 +3,27 @@
 import os
 from collections.abc import Iterator
 
-from envkit.doctor.finding import Case, Finding
+from envkit.doctor.case import Case
+from envkit.doctor.finding import Finding
+from envkit.doctor.logs.rules import fix_for
 
+SHARED = "/tmp/.keras"
 FALLBACK = "tf.keras then uses /tmp/.keras, which every user of the node shares."
 
 
 def check(case: Case) -> Iterator[Finding]:
     keras = case.keras
-    fix = "envkit keras link"
+    fix = fix_for("keras-directory-unusable")
+    is_usable = os.access(keras.path, os.W_OK) or (
+        keras.state == "absent" and os.access(keras.path.parent, os.W_OK)
+    )
+    if not is_usable and os.path.exists(SHARED) and not os.access(SHARED, os.W_OK):
+        evidence = (
+            f"{keras}, and cannot be written to here. {SHARED} is user {os.stat(SHARED).st_uid}'s."
+        )
+        summary = "Keras would fall back to /tmp/.keras, which another user owns"
+        yield Finding("keras", "fail", summary, evidence, fix)
+        return
     if keras.state == "linked" and os.access(keras.path, os.W_OK):
         yield Finding("keras", "pass", str(keras))
     elif keras.state == "linked":
@@ -21,6 +34,8 @@ def check(case: Case) -> Iterator[Finding]:
         yield Finding(
             "keras", "warn", f"~/.keras links to {keras.target}, which was gone", evidence
         )
+    elif keras.state == "folder" and not case.record and is_usable:
+        yield Finding("keras", "pass", str(keras))
     elif keras.state == "absent" and not case.record:
         yield Finding("keras", "skip", f"{keras}; `envkit create` will link it")
     elif keras.state in ("absent", "folder"):

@@ -1,40 +1,117 @@
-"""Each CUDA library, loaded by the environment's Python under its activation."""
+"""Each CUDA library, loaded by the environment's Python as the framework would load it."""
 
 import os
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
-from envkit.doctor.finding import Case, Finding
-from envkit.envs.entering import rebuild_command
-from envkit.envs.libraries import Library, load_libraries
+from envkit.compat.build import Build
+from envkit.compat.versions import is_older
+from envkit.doctor.case import Case
+from envkit.doctor.finding import Finding, Status
+from envkit.doctor.loader import loader_folders, off_the_path, other_copies
+from envkit.doctor.logs.rules import causes, fix_for
+from envkit.envs.installed import InstalledPython
+from envkit.envs.libraries import Library
 from envkit.envs.record import EnvRecord
+from envkit.sites.modules import loaded_owner
+
+# From this release, Keras's optimisers compile with XLA unasked.
+FIRST_THAT_NEEDS_XLA = "2.11"
 
 
 def check(case: Case) -> Iterator[Finding]:
-    if not case.record or not case.record.entry.is_gpu:
+    if not case.build or not case.build.is_gpu:
         return
-    if not case.inside:
-        yield Finding("library", "skip", "CUDA libraries were not loaded: the Python does not run")
+    if not case.inside or not case.python or case.failed("files"):
+        yield Finding(
+            "library", "skip", "CUDA libraries were not loaded: the environment is damaged"
+        )
         return
-    libraries = load_libraries(case.record.entry, case.inside)
-    for library in libraries:
-        yield _finding(library, case.record, [each.name for each in libraries if each.error])
+    broken = [each.name for each in case.libraries if each.error]
+    for library in case.libraries:
+        identity = f"library.{library.name}"
+        if cause := _needed(library, broken):
+            yield Finding(identity, "skip", f"{library.name} needs {cause}", library.error or "")
+        elif library.error and "libz.so" in library.error:
+            summary = f"{library.name} does not load, as zlib is missing"
+            yield Finding(identity, "fail", summary, library.error, fix_for("cudnn-zlib-missing"))
+        elif case.record:
+            yield _own(library, case.record, case.remedy)
+        else:
+            yield _foreign(library, case, case.build, case.python)
 
 
-def _finding(library: Library, record: EnvRecord, broken: list[str]) -> Finding:
+def _needed(library: Library, broken: list[str]) -> str | None:
+    """The other library whose fault this one's is."""
+    if not library.error:
+        return None
+    # The loader's message starts with the file that it could not find.
+    cause = library.error.split(":")[0]
+    main = next((name for name in broken if name.startswith("libcudnn.so")), None)
+    if library.name.startswith("libcudnn_") and main:
+        return main
+    return cause if cause != library.name and cause in broken else None
+
+
+def _own(library: Library, record: EnvRecord, fix: str) -> Finding:
     identity = f"library.{library.name}"
-    fix = rebuild_command(record)
     if library.error:
-        # The loader's message starts with the file that it could not find.
-        cause = library.error.split(":")[0]
-        if cause != library.name and cause in broken:
-            return Finding(identity, "skip", f"{library.name} needs {cause}", library.error)
         verb = "does not load" if ".so" in library.name else "is not usable, and XLA needs it"
         return Finding(identity, "fail", f"{library.name} {verb}", library.error, fix)
     assert library.path
     if not library.belongs_to(record.path):
         summary = f"{library.name} {library.version} comes from outside the environment"
         return Finding(identity, "warn", summary, library.path, fix)
-    if not library.is_under(record.path):
-        return Finding(identity, "pass", f"{library.name} {library.version}", library.path)
-    inner = os.path.relpath(library.path, os.path.realpath(record.path))
-    return Finding(identity, "pass", f"{library.name} {library.version}", str(record.path / inner))
+    path = library.path
+    if library.is_under(record.path):
+        path = str(record.path / os.path.relpath(path, os.path.realpath(record.path)))
+    return Finding(identity, "pass", f"{library.name} {library.version}", path)
+
+
+def _foreign(library: Library, case: Case, build: Build, python: InstalledPython) -> Finding:
+    name, identity = library.name, f"library.{library.name}"
+    if not library.error:
+        return Finding(identity, "pass", f"{name} {library.version}", library.path or "")
+    if ".so" not in name:
+        cause, is_needed = (
+            causes()[f"{name}-missing"],
+            not is_older(build.version, FIRST_THAT_NEEDS_XLA),
+        )
+        status: Status = "fail" if is_needed and name == "libdevice" else "warn"
+        return Finding(identity, status, cause.summary, library.error, cause.fix)
+    folders = loader_folders(build, python)
+    copies = [folder / name for folder in folders if (folder / name).exists()]
+    if len({copy.resolve() for copy in copies}) > 1:
+        summary = f"A wrong {name} shadows another, in {copies[-1].parent}"
+        return Finding(identity, "fail", summary, library.error, _without(copies[0].parent))
+    if copies or library.path:
+        is_old = "compiled against" in library.error
+        summary = (
+            causes()["cudnn-older-than-compiled"].summary if is_old else f"{name} does not load"
+        )
+        return Finding(identity, "fail", summary, library.error, case.remedy)
+    if hidden := [folder for folder in off_the_path(python) if (folder / name).exists()]:
+        summary = f"{name} is in the environment, but not on the loader's path"
+        rest = '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
+        fix = f"export LD_LIBRARY_PATH={shlex.quote(str(hidden[0]))}{rest}"
+        return Finding(identity, "fail", summary, str(hidden[0] / name), fix)
+    assert build.code
+    wanted = f"cuDNN {build.code.cudnn}" if "cudnn" in name else f"CUDA {build.code.cuda}"
+    fix = f"Load a module with {wanted}. Or: {case.remedy}"
+    if others := other_copies(name, folders):
+        summary = f"{name} is missing: the one here is of another version than {wanted}'s"
+        return Finding(identity, "fail", summary, str(others[0]), fix)
+    return Finding(identity, "fail", f"{name} is missing", library.error, fix)
+
+
+def _without(folder: Path) -> str:
+    module = loaded_owner(str(folder), "LD_LIBRARY_PATH")
+    kept = [
+        each for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if Path(each) != folder
+    ]
+    return (
+        f"module unload {module}"
+        if module
+        else f"export LD_LIBRARY_PATH={shlex.quote(':'.join(kept))}"
+    )

@@ -3,50 +3,68 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from envkit.compat.build import Build
 from envkit.compat.choosing import gpu_counterpart
 from envkit.compat.gpus import Gpu
 from envkit.compat.verdict import Level, judge, why_no_xla
-from envkit.doctor.checks.driver import ON_A_GPU_NODE
-from envkit.doctor.finding import Case, Finding
-from envkit.doctor.smoke import STEPS, Smoke, read_smoke
-from envkit.envs.entering import Inside, rebuild_command
+from envkit.doctor.case import Case
+from envkit.doctor.checks.driver import on_a_gpu_node
+from envkit.doctor.finding import Finding
+from envkit.doctor.smoke import STEPS, Smoke, name_cause, read_smoke
+from envkit.envs.entering import Inside
 from envkit.envs.proof import probe_framework
-from envkit.envs.record import EnvRecord
 from envkit.sites.allocation import visible_devices
 
 
 def check(case: Case) -> Iterator[Finding]:
-    record, inside = case.record, case.inside
-    if not record:
+    entry, inside = case.entry, case.inside
+    if not entry:
         return
-    if case.gpu_needed_because and not record.entry.is_gpu:
-        summary = f"{record.name} is a CPU build, and {case.gpu_needed_because}"
-        better = gpu_counterpart(case.matrix, record.entry, case.target)
+    if case.gpu_needed_because and not entry.is_gpu:
+        name = case.record.name if case.record else entry.title
+        better = gpu_counterpart(case.matrix, entry, case.target)
         fix = f"envkit create {better.name}" if better else "envkit matrix --gpu MODEL"
-        yield Finding("training.gpu", "fail", summary, f"It has {record.entry.package}.", fix)
+        summary = f"{name} is a CPU build, and {case.gpu_needed_because}"
+        evidence = f"It has {entry.package}."
+        yield Finding(
+            "training.gpu", "fail", summary, evidence, case.remedy if case.foreign else fix
+        )
     elif case.quick:
         yield _not_run("--quick was given")
-    elif not inside or case.failed("environment"):
+    elif not inside or case.failed("environment", "processor", "package", "files"):
         yield _not_run("the environment is damaged")
-    elif not record.entry.is_gpu or not case.driver.devices:
-        yield _on_cpu(case, record, inside)
-        if record.entry.is_gpu:
-            yield _not_run("there is no GPU here", ON_A_GPU_NODE)
-        else:
-            yield _not_run("this is a CPU build")
+    elif not entry.is_gpu or not case.driver.devices:
+        yield from _without_gpu(case, entry, inside)
     elif case.failed("library"):
         yield _not_run("a CUDA library does not load")
     else:
         # One after another: sites keep GPUs in exclusive-process mode.
         for index in range(len(case.driver.devices)):
-            yield _on_gpu(case, record, inside, index)
+            yield _on_gpu(case, entry, inside, index)
+
+
+def _without_gpu(case: Case, entry: Build, inside: Inside) -> Iterator[Finding]:
+    if case.foreign and case.failed("leak", "verdict"):
+        yield _not_run("a fault above would stop it")
+        return
+    smoke = _train(case, entry, inside, "CPU", "")
+    if case.foreign and smoke.cause == "node-without-gpu":
+        yield _not_run("this build imports only on a node with the driver", on_a_gpu_node(case))
+    elif smoke.cause == "cuda-library-missing" and case.failed("library"):
+        yield _not_run("a CUDA library does not load")
+    else:
+        yield _finding("training.cpu", "the CPU", smoke, case, entry)
+        if entry.is_gpu:
+            yield _not_run("there is no GPU here", on_a_gpu_node(case))
+        else:
+            yield _not_run("this is a CPU build")
 
 
 def _not_run(reason: str, fix: str = "") -> Finding:
     return Finding("training.gpu", "skip", f"GPU training was not run: {reason}", fix=fix)
 
 
-def _train(case: Case, record: EnvRecord, inside: Inside, device: str, visible: str) -> Smoke:
+def _train(case: Case, entry: Build, inside: Inside, device: str, visible: str) -> Smoke:
     variables = {
         "CUDA_VISIBLE_DEVICES": visible,
         # The card may be shared, and TensorFlow would take all its memory.
@@ -55,39 +73,40 @@ def _train(case: Case, record: EnvRecord, inside: Inside, device: str, visible: 
         "KERAS_BACKEND": "tensorflow",
         "HDF5_USE_FILE_LOCKING": "FALSE",
     }
-    stack = record.entry.stack
+    stack = entry.stack
     no_xla = why_no_xla(stack, case.driver.target.driver) if stack and device == "GPU" else None
+    absent = [each.name for each in case.libraries if each.error and ".so" not in each.name]
+    no_xla = no_xla or (f"there is no {absent[0]}" if absent and device == "GPU" else None)
     steps = [name for name in STEPS if not (no_xla and name == "xla")]
     request = {"device": device, "steps": steps}
-    inside = replace(inside, variables=variables)
-    report = probe_framework(record, inside, request, case.training_seconds)
+    inside = replace(inside, variables={**inside.variables, **variables})
+    report = probe_framework(entry, inside, request, case.training_seconds)
     smoke = read_smoke(report, device, steps)
+    if smoke.fault:
+        name_cause(smoke, report, device, case.matrix)
     smoke.evidence += [f"XLA: not run, as {no_xla}"] if no_xla else []
     return smoke
 
 
-def _on_cpu(case: Case, record: EnvRecord, inside: Inside) -> Finding:
-    smoke = _train(case, record, inside, "CPU", "")
-    return _finding("training.cpu", "the CPU", smoke, record)
-
-
-def _on_gpu(case: Case, record: EnvRecord, inside: Inside, index: int) -> Finding:
+def _on_gpu(case: Case, entry: Build, inside: Inside, index: int) -> Finding:
     device = case.driver.devices[index]
     identity, place = f"training.gpu.{index}", f"GPU {index} ({device.name})"
     target = replace(case.driver.target, gpus=(Gpu(device.name, device.architecture),))
-    if case.failed("verdict") and judge(record.entry, target).level == Level.FAILS:
+    if case.failed("verdict") and judge(entry, target).level == Level.FAILS:
         summary = f"Training on {place} was not run: the matrix says that it fails there"
         return Finding(identity, "skip", summary)
+    if any(each.id == f"gpu.{index}" and each.status == "fail" for each in case.findings):
+        return Finding(identity, "skip", f"Training on {place} was not run: it is taken")
     visible = visible_devices()
-    smoke = _train(case, record, inside, "GPU", visible[index] if visible else str(index))
-    return _finding(identity, place, smoke, record)
+    smoke = _train(case, entry, inside, "GPU", visible[index] if visible else str(index))
+    return _finding(identity, place, smoke, case, entry)
 
 
-def _finding(identity: str, place: str, smoke: Smoke, record: EnvRecord) -> Finding:
+def _finding(identity: str, place: str, smoke: Smoke, case: Case, entry: Build) -> Finding:
     evidence = "\n".join(smoke.evidence)
     if smoke.fault:
         summary = f"Training on {place} failed: {smoke.fault}"
-        return Finding(identity, "fail", summary, evidence, smoke.fix or rebuild_command(record))
+        return Finding(identity, "fail", summary, evidence, smoke.fix or case.remedy)
     summary = f"Trained on {place}: {', '.join(smoke.passed)}"
-    lacks = f" ({record.entry.title} lacks {', '.join(smoke.lacking)})" if smoke.lacking else ""
+    lacks = f" ({entry.title} lacks {', '.join(smoke.lacking)})" if smoke.lacking else ""
     return Finding(identity, "pass", summary + lacks, evidence)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from envkit.compat.choosing import alternatives, gpu_counterpart, newest_fitting
 from envkit.compat.verdict import Level, judge
-from envkit.doctor.finding import Case, Finding, Status
+from envkit.doctor.case import Case
+from envkit.doctor.finding import Finding, Status
 
 STATUS: dict[Level, Status] = {
     Level.WORKS: "pass",
@@ -18,14 +19,18 @@ STATUS: dict[Level, Status] = {
 def check(case: Case) -> Iterator[Finding]:
     target = case.target
     record = case.record
-    build = record.entry if record else newest_fitting(case.matrix, "tf-gpu", target)
+    if case.foreign and not case.entry:
+        return
+    build = case.entry or newest_fitting(case.matrix, "tf-gpu", target)
     verdict = judge(build, target)
     if not target.has_gpu_or_driver and verdict.level != Level.FAILS:
-        if record and build.is_gpu:
-            fix = f"envkit doctor {record.name} --quick --gpu MODEL --driver VERSION"
+        if case.entry and build.is_gpu:
+            which = record.name if record else "--python PATH"
+            fix = f"envkit doctor {which} --quick --gpu MODEL --driver VERSION"
             yield Finding("verdict", "skip", "No GPU here for the matrix to judge", fix=fix)
         return
-    summary = f"Matrix verdict for {build.name} on {target}: {verdict.level}"
+    name = build.title if case.foreign else build.name
+    summary = f"Matrix verdict for {name} on {target}: {verdict.level}"
     status = STATUS[verdict.level]
     if not build.is_gpu and target.gpus:
         better = gpu_counterpart(case.matrix, build, target)
@@ -34,6 +39,7 @@ def check(case: Case) -> Iterator[Finding]:
         better = next((each for each in others if judge(each, target).level < verdict.level), None)
     prefix = f" --prefix {shlex.quote(record.prefix)}" if record else ""
     fix = f"envkit create {better.name}{prefix}" if better else ""
+    fix = case.remedy if case.foreign and status != "pass" else fix
     if status == "fail" and not fix:
         fix = "Ask for another kind of GPU; `envkit matrix --gpu MODEL` shows what runs on each."
     yield Finding("verdict", status, summary, "\n".join(verdict.deciding), fix)

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Written by envkit, so that the `envkit` command works while this environment is active:
 # envkit runs on another Python, which the activation's variables must not reach.
+export _ENVKIT_SHELL_PYTHONPATH="${PYTHONPATH-}" _ENVKIT_SHELL_PYTHONHOME="${PYTHONHOME-}"
 unset PYTHONPATH PYTHONHOME PYTHONNOUSERSITE
 # If that Python is a module's, this environment's modules may have displaced it.
 libraries=@libraries@

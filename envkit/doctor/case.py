@@ -1,0 +1,94 @@
+"""What the checks look at. Each costly fact is found once, when a check first asks."""
+
+import os
+import shlex
+import socket
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec import structs
+
+from envkit.compat.build import Build
+from envkit.compat.matrix import Matrix
+from envkit.compat.verdict import Target
+from envkit.doctor.finding import Finding, NodeFacts
+from envkit.doctor.foreign import Foreign, replacement
+from envkit.doctor.loader import load_foreign
+from envkit.envs.entering import Inside
+from envkit.envs.installed import InstalledPython, describe_python, framework_of
+from envkit.envs.keras_dir import KerasDir
+from envkit.envs.libraries import Library, load_libraries, stack_as_loaded
+from envkit.envs.record import EnvRecord
+from envkit.sites.node import Driver, read_driver
+from envkit.sites.profile import Site
+
+
+@dataclass
+class Case:
+    matrix: Matrix
+    site: Site | None
+    record: EnvRecord | None
+    foreign: Foreign | None
+    inside: Inside | None
+    """None if there is no environment, or its Python does not run."""
+    keras: KerasDir
+    """As it was before the first activation, which mends a dangling link."""
+    told: Target
+    """The GPUs and driver given on the command line."""
+    gpu_needed_because: str | None
+    quick: bool
+    training_seconds: float
+    findings: list[Finding] = field(default_factory=list)
+
+    @cached_property
+    def python(self) -> InstalledPython | None:
+        return (
+            describe_python(self.inside.python, self.inside.all_variables) if self.inside else None
+        )
+
+    @cached_property
+    def build(self) -> Build | None:
+        """The record's entry, or what a foreign framework's own files say of it."""
+        if self.record:
+            return self.record.entry
+        return framework_of(self.python, self.matrix, or_nearest=True) if self.python else None
+
+    @cached_property
+    def libraries(self) -> list[Library]:
+        if not self.build or not self.build.is_gpu or not self.inside or not self.python:
+            return []
+        if self.record:
+            return load_libraries(self.build, self.inside)
+        return load_foreign(self.build, self.python, self.inside)
+
+    @cached_property
+    def entry(self) -> Build | None:
+        """`build`, with the CUDA that it really gets."""
+        if self.record or not self.build or not self.build.stack:
+            return self.build
+        return structs.replace(self.build, stack=stack_as_loaded(self.build.stack, self.libraries))
+
+    @cached_property
+    def driver(self) -> Driver:
+        """As the environment's own Python finds it, where there is one."""
+        return read_driver(self.inside.probe if self.inside else None, try_each=True)
+
+    @property
+    def target(self) -> Target:
+        return self.told.over(self.driver.target)
+
+    @property
+    def node(self) -> NodeFacts:
+        host = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+        here = self.driver.target
+        return NodeFacts(host, self.driver.devices, here.driver, here.glibc)
+
+    @cached_property
+    def remedy(self) -> str:
+        """The command that gives a sound environment."""
+        if self.record:
+            return f"envkit repair {shlex.quote(self.record.name)}"
+        return replacement(self.matrix, self.build, self.python, self.target)
+
+    def failed(self, *subjects: str) -> bool:
+        return any(f.status == "fail" and f.id.split(".")[0] in subjects for f in self.findings)

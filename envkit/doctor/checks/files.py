@@ -1,0 +1,34 @@
+"""Files of an environment of envkit's that are missing or altered."""
+
+import os
+from collections.abc import Iterator
+
+from envkit.doctor.case import Case
+from envkit.doctor.finding import Finding
+from envkit.envs.record import lock_of_record
+from envkit.envs.verifying import Damage, find_damage
+
+MOST_SHOWN = 4
+
+
+def check(case: Case) -> Iterator[Finding]:
+    record = case.record
+    if not record or case.failed("environment", "package"):
+        return
+    if case.quick:
+        damage = Damage(record.missing)
+    else:
+        damage = find_damage(record, lock_of_record(record), thorough=False)
+    # CUDA's files have findings of their own.
+    stems = tuple(soname.partition(".so")[0] + ".so" for soname in record.entry.libraries)
+    missing = [file for file in damage.missing if not os.path.basename(file).startswith(stems)]
+    if missing or damage.altered:
+        lines = [f"missing: {file}" for file in missing[:MOST_SHOWN]]
+        lines += [f"altered: {file}" for file in damage.altered[:MOST_SHOWN]]
+        summary = f"{record.name} has {'at least ' * case.quick}{damage}"
+        # An edit may be meant.
+        yield Finding(
+            "files", "fail" if missing else "warn", summary, "\n".join(lines), case.remedy
+        )
+    elif not case.quick and not damage:
+        yield Finding("files", "pass", "No file is missing or has been written to")

@@ -1,0 +1,72 @@
+"""A Markdown report for a help desk's ticket."""
+
+import datetime
+import os
+import platform
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from envkit import __version__
+from envkit.doctor.finding import Finding
+from envkit.errors import EnvkitError
+from envkit.registries.credentials import without_credentials
+from envkit.sites.storage import require_writable
+
+HEADING = "# envkit doctor\n"
+# Only these are shown: any other may hold anything.
+SHOWN_VARIABLES = (
+    *("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV"),
+    *("CONDA_PREFIX", "LOADEDMODULES", "CUDA_VISIBLE_DEVICES", "CUDA_HOME", "XLA_FLAGS"),
+    *("SLURM_JOB_ID", "SLURM_JOB_PARTITION", "SLURM_JOB_GPUS", "JOB_ID", "NSLOTS"),
+)
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|PASS$|KEY$|CREDENTIAL|COOKIE|JWT", re.I)
+SHORTEST_SECRET = 6
+
+
+def require_replaceable(path: Path) -> None:
+    if os.path.lexists(path) and not (path.is_file() and _starts_with_heading(path)):
+        raise EnvkitError(f"{path} exists, and is not a report of envkit's.", "Name another file.")
+    require_writable(path.absolute().parent, "Name a file in a folder of your own.")
+
+
+def _starts_with_heading(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline(100) in (b"", HEADING.encode())
+
+
+def report_text(subject: str, findings: Sequence[Finding]) -> str:
+    facts = [
+        f"- Environment: `{subject}`",
+        f"- Run on: {platform.node()}, {platform.platform()}",
+        f"- Date: {datetime.datetime.now().astimezone():%Y-%m-%d %H:%M %Z}; envkit {__version__}",
+    ]
+    faults = [line for each in findings if each.status in ("fail", "warn") for line in _fault(each)]
+    rows = [f"| {f.status} | `{f.id}` | {_cell(f.summary)} |" for f in findings]
+    variables = [f"{name}={os.environ[name]}" for name in SHOWN_VARIABLES if name in os.environ]
+    lines = [HEADING, *facts, "", "## Faults", "", *(faults or ["None.", ""])]
+    lines += ["## All checks", "", "| Status | Check | Result |", "|---|---|---|", *rows, ""]
+    lines += ["## Variables", "", *_block("\n".join(variables))]
+    return _without_secrets("\n".join(lines))
+
+
+def _fault(finding: Finding) -> list[str]:
+    fix = ["Fix:", "", *_block(finding.fix)] if finding.fix else []
+    evidence = _block(finding.evidence) if finding.evidence else []
+    return [f"### {finding.status}: {_cell(finding.summary)}", "", *evidence, *fix]
+
+
+def _block(text: str) -> list[str]:
+    """Indented, which no text inside can end."""
+    return [*(f"    {line}" for line in text.splitlines()), ""]
+
+
+def _cell(text: str) -> str:
+    return re.sub(r"[|<\\]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _without_secrets(text: str) -> str:
+    secrets = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "***") if len(secret) >= SHORTEST_SECRET else text
+    return without_credentials(text)

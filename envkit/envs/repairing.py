@@ -1,0 +1,149 @@
+"""Make a damaged or purged environment again from its lock, and keep the user's own files.
+
+Scripts and binaries hold their build's path, so the new build is made at the very same one, with
+the old one moved aside meanwhile. Every file then has the sum that it had.
+"""
+
+import contextlib
+import datetime
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from envkit.envs.building import Recipe, build
+from envkit.envs.interpreters import find_interpreter
+from envkit.envs.layout import PRIVATE, Prefix, mark_of, require_short
+from envkit.envs.record import RECORD, EnvRecord, lock_of_record, read_record, remember_or_warn
+from envkit.envs.remaking import recipe_of
+from envkit.envs.remove import remove_files
+from envkit.envs.verifying import Damage, find_damage
+from envkit.envs.workshop import workshop
+from envkit.errors import EnvkitError, UsageError
+from envkit.locks.bundle import lock_in
+from envkit.progress import Progress
+from envkit.projects.wants import Project
+from envkit.registries.workspace import Workspace
+from envkit.sites.storage import require_writable
+from envkit.system.files import is_mine, link_relatively, remove_tree, write_new
+
+OWN_NAME = f"{PRIVATE}/moved-from"
+MOST_SAVED_BYTES = 20_000_000
+
+
+@dataclass(frozen=True)
+class Repaired:
+    record: EnvRecord
+    saved: Path | None
+    """Where copies of the altered files are."""
+
+
+def damage_of(record: EnvRecord) -> Damage:
+    damage = find_damage(record, lock_of_record(record), thorough=True)
+    if os.path.exists(record.path / OWN_NAME):
+        damage.altered.append(OWN_NAME)
+    try:
+        read_record(record.path / PRIVATE)
+    except UsageError:
+        damage.missing.append(f"{PRIVATE}/{RECORD}")
+    return damage
+
+
+def repair(
+    record: EnvRecord, damage: Damage, prefix: Path, bundle: Path | None, progress: Progress
+) -> Repaired:
+    lock = lock_of_record(record)
+    if bundle and lock_in(bundle).pypi != lock.pypi:
+        raise UsageError(
+            f"{bundle} does not have the packages of {record.name}.", "Export it anew."
+        )
+    is_moving = os.path.realpath(prefix) != os.path.realpath(record.prefix)
+    new = structs.replace(record, prefix=str(prefix) if is_moving else record.prefix)
+    _require_place(new, is_moving)
+    if new.interpreter and not new.modules and not os.path.exists(new.interpreter):
+        interpreter = find_interpreter(new.python)
+        progress.say(f"{new.interpreter} is gone; taking {interpreter or 'one from conda-forge'}.")
+        new = structs.replace(new, interpreter=str(interpreter) if interpreter else None)
+    recipe = replace(recipe_of(new, lock, Project()), bundle=bundle, thorough=True)
+    with workshop(new.layout, progress) as workspace:
+        saved = _save_altered(record, damage, new.layout)
+        old = _old_build(record)
+        if old and not is_moving:
+            new = _rebuild_in_place(recipe, old, workspace, progress)
+        else:
+            built = build(replace(recipe, predecessor=old), workspace, progress)
+            link_relatively(new.path, built.folder)
+            new = built.record
+    remember_or_warn(new, progress)
+    if is_moving:
+        remove_files(record, progress)
+    return Repaired(new, saved)
+
+
+def _require_place(record: EnvRecord, is_moving: bool) -> None:
+    layout = record.layout
+    if os.path.lexists(record.path) and (
+        is_moving or not layout.build_of(record.name) or not is_mine(record.path)
+    ):
+        raise EnvkitError(f"{record.path} is not envkit's to replace.", "Choose another --prefix.")
+    require_short(layout, record.name)
+    for folder in (layout.envs, layout.builds, layout.cache):
+        require_writable(folder, "Repair it onto other storage, with --prefix.")
+
+
+def _aside(build: Path) -> Path:
+    """Each is the other's, so that either is found after a kill between two steps."""
+    return build.with_suffix(f".{int(build.suffix[1:], 16) ^ 0xFFFFFFFF:08x}")
+
+
+def _old_build(record: EnvRecord) -> Path | None:
+    linked = record.layout.build_of(record.name)
+    return (
+        next((each for each in (linked, _aside(linked)) if each.is_dir()), None) if linked else None
+    )
+
+
+def _rebuild_in_place(
+    recipe: Recipe, old: Path, workspace: Workspace, progress: Progress
+) -> EnvRecord:
+    record = recipe.record
+    with _moved_aside(record, old) as (own, aside):
+        built = build(replace(recipe, predecessor=aside, folder=own), workspace, progress)
+        record.layout.mark_disposable(aside)
+        link_relatively(record.path, own)
+    return built.record
+
+
+@contextlib.contextmanager
+def _moved_aside(record: EnvRecord, old: Path) -> Iterator[tuple[Path, Path]]:
+    was_moved = (old / OWN_NAME).exists() and (old / OWN_NAME).read_text() != old.name
+    own, aside = (_aside(old), old) if was_moved else (old, _aside(old))
+    if not was_moved:
+        write_new(own / OWN_NAME, own.name)
+        own.rename(aside)
+    link_relatively(record.path, aside)
+    try:
+        yield own, aside
+    except BaseException:
+        if not record.layout.is_in_use(own):
+            remove_tree(own)
+            for each in (own, aside):
+                mark_of(each).unlink(missing_ok=True)
+            aside.rename(own)
+            link_relatively(record.path, own)
+            (own / OWN_NAME).unlink()
+        raise
+
+
+def _save_altered(record: EnvRecord, damage: Damage, layout: Prefix) -> Path | None:
+    """Someone may have edited them on purpose."""
+    folder = layout.root / "replaced" / f"{record.name}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+    for file in damage.altered:
+        source = record.path / file
+        if file != OWN_NAME and source.is_file() and source.stat().st_size < MOST_SAVED_BYTES:
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, folder / file)
+    return folder if folder.exists() else None

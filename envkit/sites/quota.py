@@ -1,0 +1,40 @@
+"""A user's quota, as `quota` and Lustre's `lfs` tell it."""
+
+import re
+from pathlib import Path
+
+from envkit.sites.storage import Room
+from envkit.sites.variables import user_name
+from envkit.system import process
+from envkit.system.files import nearest_existing
+
+ANSWER_SECONDS = 10
+# Used, soft limit, hard limit and grace: first for kilobytes, then for files.
+_FIGURES = re.compile(r"(?:^|\s)" + r"\[?(\d+)\]?\*?\s+(\d+)\s+(\d+)\s+\S+\s+" * 2)
+
+
+def quota_room(path: Path) -> Room | None:
+    """What is left below the lowest limit. None where there is none, or none that can be read."""
+    folder = str(nearest_existing(path))
+    commands = (
+        ["lfs", "quota", "-q", "-u", user_name(), folder],
+        ["quota", "--no-wrap", "--raw-grace", "--verbose", f"--filesystem={folder}"],
+    )
+    # Both exit with 1 when a limit is passed.
+    rooms = (read_quota(process.ask(command, ANSWER_SECONDS).output) for command in commands)
+    return next(filter(None, rooms), None)
+
+
+def read_quota(output: str) -> Room | None:
+    figures = _FIGURES.search(f"{output}\n")
+    if not figures:
+        return None
+    kilobytes, files = (_left(*map(int, figures.groups()[n : n + 3])) for n in (0, 3))
+    if kilobytes is None and files is None:
+        return None
+    return Room(2**62 if kilobytes is None else kilobytes * 1024, files)
+
+
+def _left(used: int, soft: int, hard: int) -> int | None:
+    """A limit of zero is none."""
+    return max(0, (soft or hard) - used) if soft or hard else None
