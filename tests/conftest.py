@@ -97,8 +97,8 @@ def member(account, lab_variables, registry):
 def colleague(public, from_wheel, lab_variables):
     """Makes accounts like `member`'s, for an unprivileged user."""
 
-    def colleague(name):
-        user = "nobody" if os.geteuid() == 0 else None
+    def colleague(name, user="nobody"):
+        user = user if os.geteuid() == 0 else None
         account = Account(public / name, from_wheel, user, dict(lab_variables))
         account.variables |= {"SCRATCH": account.scratch, "PATH": "/usr/bin:/bin", "USER": user}
         return account

@@ -1,5 +1,6 @@
 """What most tests share: an account with an empty home, from which to run envkit."""
 
+import grp
 import hashlib
 import json
 import os
@@ -57,6 +58,12 @@ def sums_under(folder):
     }
 
 
+def dates_under(folder):
+    """Of each file and link. A file that is written anew with the same content shows here."""
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or path.is_file())
+    return {str(path.relative_to(folder)): path.lstat().st_mtime_ns for path in paths}
+
+
 def files_under(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
 
@@ -70,12 +77,20 @@ class Account:
     network: int | None = None
     """A process whose network namespace the commands run in."""
 
+    group: str | None = None
+    """In place of the user's own."""
+
     def __post_init__(self):
         self.home, self.scratch = self.folder / "home", self.folder / "scratch"
         for folder in (self.home, self.scratch):
             folder.mkdir(parents=True, exist_ok=True)
             if self.user:
                 shutil.chown(folder, self.user)
+
+    @property
+    def gid(self):
+        own = pwd.getpwnam(self.user or "root").pw_gid
+        return grp.getgrnam(self.group).gr_gid if self.group else own
 
     def options(self, **variables):
         usual = {"HOME": self.home, "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
@@ -89,15 +104,14 @@ class Account:
             "stdin": subprocess.DEVNULL,
         }
         if self.user and not self.network:
-            group = pwd.getpwnam(self.user).pw_gid
-            options |= {"user": self.user, "group": group, "extra_groups": []}
+            options |= {"user": self.user, "group": self.gid, "extra_groups": []}
         return options
 
     def words(self, command):
         entering = []
         if self.network:
             user = pwd.getpwnam(self.user or "root")
-            ids = [f"--setuid={user.pw_uid}", f"--setgid={user.pw_gid}"]
+            ids = [f"--setuid={user.pw_uid}", f"--setgid={self.gid}"]
             entering = [shutil.which("nsenter"), f"--target={self.network}", "--net", *ids]
         return list(map(str, [*entering, *command]))
 
@@ -138,7 +152,7 @@ class Account:
         """This account, on a node where root has run a script in a mount namespace of its own."""
         need_root()
         user = pwd.getpwnam(self.user or "root")
-        become = [need("setpriv"), f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}"]
+        become = [need("setpriv"), f"--reuid={user.pw_uid}", f"--regid={self.gid}"]
         start = [need("unshare"), "--mount", "sh", "-ec", f'{script}\nexec "$@"', "-"]
         return replace(self, user=None, command=[*start, *become, "--clear-groups", *self.command])
 

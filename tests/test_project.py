@@ -23,6 +23,8 @@ COMMANDS += [
     "site detect",
 ]
 COMMANDS += ["matrix", "matrix show", "matrix check", "matrix inspect"]
+COMMANDS += ["lab init", "lab check", "lab lock", "lab build", "lab script"]
+COMMANDS += ["onboard", "adopt", "modulefile"]
 COMMANDS += ["keras link", "keras unlink", "keras prefetch"]
 
 

@@ -73,3 +73,9 @@ def test_version_1_records_and_locks_open_whole(account):
     assert info.items() >= expected.items()
     assert info["locked"]["pypi"]["tensorflow"] == "2.4.4"
     assert info["locked"]["conda"]["cudatoolkit"] == "11.0.3"
+
+
+def test_a_version_2_record_of_a_layer_opens_whole(account):
+    shutil.copytree(CHECKOUT / "tests/stored/v2/layer", account.home / RECORDS / "vision")
+    info = account.json("info", "vision")
+    assert (info["entry"], info["base"]) == ("tf-1.8-cpu", "/cluster/group/envkit/envs/vision")

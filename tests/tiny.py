@@ -188,7 +188,7 @@ def write_registries(root):
     write_wheel(index, "native", "2.0", {"native.py": ""}, tag="py3-none-manylinux1_x86_64")
     for name in ("native", "pure"):
         write_source_archive(index, name)
-    for name in ("setuptools", "wheel"):
+    for name in ("setuptools", "wheel", "ipykernel"):
         write_wheel(index, name, "1.0", {f"{name}.py": ""})
     libraries = {
         "lib/libtinycuda.so.1": compile_library(root, "libtinycuda.so.1"),

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -33,9 +34,7 @@ def activate(
     from envkit.envs.shells import SHELLS
 
     try:
-        shell = os.path.basename(shell).lower() if shell else users_shell()
-        if shell not in SHELLS:
-            raise UsageError(f"There is no activation for {shell!r}.", f"Use {', '.join(SHELLS)}.")
+        shell = checked_shell(shell) if shell else users_shell()
         record = options.chosen_environment(name)
         require_enterable(record, SHELLS[shell].script)
     except EnvkitError:
@@ -46,6 +45,15 @@ def activate(
     if sys.stdout.isatty():
         output.note("A program cannot change the shell that started it. Type this:")
     typer.echo(source_command(record, shell))
+
+
+def checked_shell(typed: str) -> str:
+    from envkit.envs.shells import SHELLS
+
+    shell = os.path.basename(typed).lower()
+    if shell not in SHELLS:
+        raise UsageError(f"There is no activation for {shell!r}.", f"Use {', '.join(SHELLS)}.")
+    return shell
 
 
 def users_shell() -> str:
@@ -61,8 +69,12 @@ def users_shell() -> str:
 
 
 def source_command(record: "EnvRecord", shell: str) -> str:
+    return source_at(record.path, shell)
+
+
+def source_at(path: Path, shell: str) -> str:
     from envkit.envs.shells import SHELLS
 
     family = SHELLS[shell]
     verb = "." if shell in ("sh", "dash", "ksh") else "source"
-    return f"{verb} {family.quote(str(record.path / family.script))}"
+    return f"{verb} {family.quote(str(path / family.script))}"

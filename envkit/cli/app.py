@@ -14,6 +14,7 @@ from envkit import __version__
 from envkit.cli import (
     activate,
     add,
+    adopt,
     clean,
     create,
     dask,
@@ -23,9 +24,12 @@ from envkit.cli import (
     info,
     job,
     keras,
+    lab,
     listing,
     lock,
     matrix,
+    modulefile,
+    onboard,
     output,
     remove,
     repair,
@@ -53,6 +57,9 @@ app.command("watch")(watch.watch)
 app.command("dask")(dask.dask)
 app.command("add")(add.add)
 app.command("export")(export.export)
+app.command("onboard")(onboard.onboard)
+app.command("adopt")(adopt.adopt)
+app.command("modulefile")(modulefile.modulefile)
 app.command("list")(listing.list_environments)
 app.command("info")(info.info)
 app.command("remove")(remove.remove)
@@ -60,6 +67,7 @@ app.command("clean")(clean.clean)
 app.command("lock")(lock.lock)
 app.add_typer(matrix.app, name="matrix")
 app.add_typer(site.app, name="site")
+app.add_typer(lab.app, name="lab")
 app.add_typer(keras.app, name="keras")
 
 

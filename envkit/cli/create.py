@@ -69,6 +69,9 @@ def create(
     force: Annotated[
         bool, typer.Option("--force", help="Rebuild. The old one stays until the new one passes.")
     ] = False,
+    shared: Annotated[
+        bool, typer.Option("--shared", help="For the group to read and adopt, and you to change.")
+    ] = False,
     no_keras_link: Annotated[
         bool, typer.Option("--no-keras-link", help="Do not link ~/.keras to the prefix.")
     ] = False,
@@ -101,6 +104,7 @@ def create(
         cuda=cuda,
         force=force,
         anyway=anyway,
+        shared=shared,
     )
     plan = make_plan(request, options.the_matrix(matrix))
     old = predecessor(plan)
@@ -108,7 +112,8 @@ def create(
     create_report.announce(plan, is_done)
     replaced = old.path if old and not is_done and old.path.exists() else None
     if replaced:
-        output.note(f"This replaces {replaced}, which is deleted once the new one has passed.")
+        fate = "stays for running jobs until `envkit clean`" if old and old.shared else "is deleted"
+        output.note(f"This replaces {replaced}. Once the new one has passed, the old one {fate}.")
     if dry_run:
         create_report.show_plan(plan, is_done, replaced, as_json)
         return
@@ -120,7 +125,7 @@ def create(
 
     with showing_progress() as progress:
         created = workflow.create(plan, progress)
-    if not no_keras_link:
+    if not no_keras_link and not created.record.shared:
         is_fine, text = link_if_absent(plan.layout.keras)
         (output.note if is_fine else output.warn)(text)
     if created.built:

@@ -118,3 +118,5 @@ def show_result(plan: Plan, created: Created, seconds: float, as_json: bool) -> 
         output.say(f"{record.name} is already at {record.path}; --force rebuilds it.")
     typer.echo(f"\nNext:\n  {source_command(record, users_shell())}")
     typer.echo(f"  envkit doctor {shlex.quote(record.name)}")
+    if record.shared:
+        typer.echo(f"Members:\n  envkit adopt {shlex.quote(str(record.path))}")

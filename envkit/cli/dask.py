@@ -66,7 +66,7 @@ def dask(
 
 def configure_by_default(record: "EnvRecord", site: "Site") -> None:
     """For a new environment, whether or not it has Dask yet."""
-    if site.scheduler == "local":
+    if site.scheduler == "local" or record.shared:
         return
     from envkit.jobs.dask import configure, jobqueue_version
     from envkit.jobs.request import Wishes

@@ -17,7 +17,8 @@ def export(
         typer.Option(
             "--format",
             metavar="F",
-            help="lock (the default), requirements, environment, conda-lock, colab or bundle.",
+            help="lock (the default), requirements, environment, conda-lock, colab, modulefile "
+            "or bundle.",
         ),
     ] = None,
     file: Annotated[

@@ -7,6 +7,7 @@ from envkit.cli.listing import summary_of
 
 def info(name: options.OptionalName = None, as_json: options.Json = False) -> None:
     """Describe an environment. With --json, every locked package too."""
+    from envkit.envs.flattening import flattened
     from envkit.envs.record import lock_file_of
     from envkit.envs.unlocked import unlocked_packages
     from envkit.locks.lock import read_lock
@@ -15,8 +16,9 @@ def info(name: options.OptionalName = None, as_json: options.Json = False) -> No
     entry, stack = record.entry, record.entry.stack
     lock_file = lock_file_of(record)
     lock = read_lock(lock_file) if lock_file else None
-    conda = [p for p in lock.conda if p.role == "cuda" or not record.interpreter] if lock else []
     unlocked = {p.name: p.version for p in unlocked_packages(record, lock)} if lock else {}
+    whole, lock = flattened(record, lock) if lock else (record, None)
+    conda = [p for p in lock.conda if p.role == "cuda" or not whole.interpreter] if lock else []
     if as_json:
         details = {
             "version": entry.version,
@@ -31,6 +33,8 @@ def info(name: options.OptionalName = None, as_json: options.Json = False) -> No
             "activate": record.path / "activate",
             "lock": lock_file,
             "unlocked": unlocked,
+            "shared": bool(record.shared),
+            "base": record.base and record.base.path,
             "locked": {
                 "pypi": {package.name: package.version for package in (lock.pypi if lock else ())},
                 "conda": {package.name: package.version for package in conda},
@@ -46,7 +50,9 @@ def info(name: options.OptionalName = None, as_json: options.Json = False) -> No
             ("Entry", f"{entry.name} ({entry.title})"),
             ("Kind", record.kind),
             ("Path", str(record.path)),
-            ("Python", f"{record.python}, from {record.interpreter or 'conda-forge'}"),
+            ("Shared", record.shared and "with the group"),
+            ("On top of", record.base and record.base.path),
+            ("Python", f"{record.python}, from {whole.interpreter or 'conda-forge'}"),
             ("CUDA", stack and f"{stack.cuda}, with cuDNN {stack.cudnn}"),
             ("Modules", record.modules and " ".join(record.modules.loaded)),
             ("With", ", ".join(record.requested)),

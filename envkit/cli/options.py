@@ -122,6 +122,12 @@ SiteOption = Annotated[
         help="The cluster's profile. Default: $ENVKIT_SITE, else the one recognised.",
     ),
 ]
+LabFile = Annotated[
+    Path | None, typer.Argument(metavar="LABFILE", help="Default: envkit.toml.", show_default=False)
+]
+LabPrefix = Annotated[
+    str | None, typer.Option("--prefix", metavar="DIR", help="In place of the lab file's.")
+]
 Gpus = Annotated[
     list[str] | None,
     typer.Option(

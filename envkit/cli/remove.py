@@ -1,10 +1,8 @@
 """envkit remove"""
 
-import contextlib
 import shlex
 
 from envkit.cli import options, output
-from envkit.errors import EnvkitError
 
 
 def remove(
@@ -22,11 +20,9 @@ def remove(
     record = catalog.find(name)
     is_gone = False
     if not dry_run:
-        output.confirm(f"Delete {record.name} at {record.path}?", yes=yes)
-        for sent in visit.open_visits(record):
-            # Its job would only fail. Where no scheduler answers, it is left to.
-            with contextlib.suppress(EnvkitError):
-                visit.cancel(sent)
+        others = ", which the group may be using" * bool(record.shared)
+        output.confirm(f"Delete {record.name} at {record.path}{others}?", yes=yes)
+        visit.cancel_all(record)
         is_gone = workflow.remove(record, Lines())
     if as_json:
         output.print_json({"name": record.name, "path": record.path, "removed": is_gone})

@@ -32,6 +32,7 @@ from envkit.envs.record import EnvRecord
 from envkit.sites.allocation import gpu_grant
 from envkit.sites.profile import Site
 
+TRAINING_SECONDS = 900
 Check = Callable[[Case], Iterator[Finding]]
 
 CHECKS: dict[str, Check] = {

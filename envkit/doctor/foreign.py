@@ -103,7 +103,6 @@ def _extras(python: InstalledPython, build: Build) -> list[str]:
         name
         for name in sorted(python.packages.keys() - needed - brought)
         if re.fullmatch(r"[a-z0-9-]+", name)
-        and python.folders[name].name != "_vendor"
         and not is_framework(name, build)
         and not unwanted(Want(name))
         and name != "hpc-envkit"

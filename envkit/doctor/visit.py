@@ -118,6 +118,13 @@ def cancel(visit: Visit) -> None:
     close(visit)
 
 
+def cancel_all(record: EnvRecord) -> None:
+    """Before it is deleted. Where no scheduler answers, the jobs are left to fail."""
+    for sent in open_visits(record):
+        with contextlib.suppress(EnvkitError):
+            cancel(sent)
+
+
 def close(visit: Visit) -> None:
     Path(visit.folder, TICKET).unlink(missing_ok=True)
     # NFS keeps the log of a job that is still ending.

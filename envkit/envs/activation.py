@@ -1,5 +1,6 @@
 """What entering an environment changes: one value, which each shell's script is rendered from."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +13,19 @@ from envkit.locks.requests import name_of
 # The driver's maximum. Its default is too small for the kernels that it compiles from PTX.
 CUDA_CACHE_BYTES = 4 * 1024**3
 DASK_FOLDER = "etc/dask"
+DASK_SETTINGS = f"{DASK_FOLDER}/envkit.yaml"
 CONSTRAINTS = f"{PRIVATE}/constraints.txt"
 MODULE_HELPER = f"{PRIVATE}/modules"
+SHARED_BUILD = "\0"
+"""In a value, stands for the build that a shared environment links to at activation."""
+
+
+@dataclass(frozen=True)
+class Share:
+    link: str
+    mark: str
+    refusal: str
+    """What to say if the build lacks the mark."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +34,7 @@ class Activation:
     variables: dict[str, str | None]
     """None removes the variable."""
     paths: dict[str, str]
-    """One folder to put first on each search path. The rest stays, the driver's folders too."""
+    """What to put first on each search path. The rest stays, the driver's folders too."""
     flags: dict[str, str]
     """Text to append to a variable, after the user's own."""
     folders: tuple[str, ...]
@@ -31,46 +43,65 @@ class Activation:
     """KERAS_HOME, unless ~/.keras is a link to somewhere else."""
     module_helper: str | None = None
     """The script that loads the environment's modules, before any other change."""
+    share: Share | None = None
 
 
 def activation_of(record: EnvRecord, root: Path) -> Activation:
     """`root` is the environment's link, or its build while there is no link yet."""
-    cache = record.layout.cache
+    cache, source = record.layout.cache, record.base or record
+    # Where its Python and CUDA are.
+    place = record.base.path if record.base else root
+    home = Path(SHARED_BUILD) if source.shared else place
+    caches = {"PIP_CACHE_DIR": str(cache / "pip"), "CUDA_CACHE_PATH": str(cache / "cuda")}
     variables: dict[str, str | None] = {
         "ENVKIT_ACTIVE": str(root),
+        **({"ENVKIT_SHARED": str(home)} if source.shared else {}),
         "PYTHONNOUSERSITE": "1",
         **dict.fromkeys(["PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "PIP_TARGET", "PIP_PREFIX"]),
         "PIP_USER": "0",
-        "PIP_CACHE_DIR": str(cache / "pip"),
-        "CUDA_CACHE_PATH": str(cache / "cuda"),
+        # Members cannot write to the maintainer's.
+        **({} if record.shared else caches),
         "CUDA_CACHE_MAXSIZE": str(CUDA_CACHE_BYTES),
-        **KINDS[record.kind].variables(root),
+        **KINDS[source.kind].variables(home),
     }
-    for requirement in record.requested:
+    for requirement in (*source.requested, *record.requested):
         variables |= record.entry.framework.variables_with.get(name_of(requirement), {})
-    paths = {"PATH": str(root / "bin")}
+    paths = {"PATH": str(home / "bin")}
+    if record.base:
+        paths["PATH"] = f"{root}/bin:{paths['PATH']}"
+        variables["PYTHONPATH"] = ":".join(filter(None, [str(root), variables["PYTHONPATH"]]))
+        variables["PIP_TARGET"] = str(root)
     if record.has_module_framework:
         # The module may need both, and may set them differently on each node.
-        del variables["PYTHONHOME"], variables["PYTHONPATH"]
-        paths["PYTHONPATH"] = str(root)
+        del variables["PYTHONHOME"]
+        paths["PYTHONPATH"] = variables.pop("PYTHONPATH") or ""
     if record.kind == "target":
         # Dask looks in its Python's `etc`, and that Python is not in this folder.
         variables["DASK_ROOT_CONFIG"] = str(root / DASK_FOLDER)
-    # Both are lists that are split at spaces. Only pip takes an address, which has none.
-    constraints = root / CONSTRAINTS
-    has_space = " " in str(constraints)
-    flags = {"PIP_CONSTRAINT": constraints.as_uri() if has_space else str(constraints)}
-    flags |= {} if has_space else {"UV_CONSTRAINT": str(constraints)}
+    flags = _constraint_flags(root / CONSTRAINTS)
     if record.entry.is_gpu:
-        cuda = str(cuda_home(root))
+        cuda = str(cuda_home(home))
         paths["LD_LIBRARY_PATH"] = f"{cuda}/lib64"
-        flags["XLA_FLAGS"] = "--xla_gpu_cuda_data_dir=" + (f'"{cuda}"' if " " in cuda else cuda)
+        has_space = " " in f"{place}{os.path.realpath(place)}"
+        flags["XLA_FLAGS"] = "--xla_gpu_cuda_data_dir=" + (f'"{cuda}"' if has_space else cuda)
+    refusal = (
+        f"envkit: {place} is gone, or is no longer as it was. Run: envkit repair {record.name}"
+    )
     return Activation(
         name=record.name,
         variables=variables,
         paths=paths,
         flags=flags,
-        folders=(str(cache / "cuda"),),
-        keras=str(record.layout.keras),
+        folders=() if record.shared else (str(cache / "cuda"),),
+        # Members must not make it on the maintainer's prefix.
+        keras="" if record.shared else str(record.layout.keras),
         module_helper=str(root / MODULE_HELPER) if record.modules else None,
+        share=Share(str(place), record.fit_mark, refusal) if source.shared else None,
     )
+
+
+def _constraint_flags(constraints: Path) -> dict[str, str]:
+    # Both are lists that are split at spaces. Only pip takes an address, which has none.
+    if " " in str(constraints):
+        return {"PIP_CONSTRAINT": constraints.as_uri()}
+    return dict.fromkeys(["PIP_CONSTRAINT", "UV_CONSTRAINT"], str(constraints))

@@ -12,6 +12,7 @@ from envkit.envs.finishing import compile_bytecode, date_files
 from envkit.envs.installers import Installer
 from envkit.envs.integrity import installed_records, rows_of
 from envkit.envs.kinds import kind_of
+from envkit.envs.layout import SHARED
 from envkit.envs.record import EnvRecord
 from envkit.envs.scripts import write_scripts
 from envkit.envs.verifying import MANIFEST
@@ -58,10 +59,11 @@ def assemble(
         )
     side_by_side(tasks)
 
-    if record.entry.is_gpu:
+    if record.entry.is_gpu and not record.base:
         metadata = [conda / f"conda-meta/{p.name}-{p.version}-{p.build}.json" for p in cuda]
         gather_cuda(build, site_packages, metadata, module_cuda)
-    write_new(build / CONSTRAINTS, constraints_text(record.entry, lock, site_packages))
+    if not record.base:
+        write_new(build / CONSTRAINTS, constraints_text(record.entry, lock, site_packages))
     write_scripts(record, build)
     installer.progress.say("Compiling bytecode")
     compile_bytecode(build, record.python, date_files(build), installer.workspace)
@@ -71,13 +73,14 @@ def vital_files(record: EnvRecord, build: Path) -> tuple[str, ...]:
     site_packages = kind_of(record).site_packages(build, record.python)
     files = [build / "activate", build / "bin/python", build / MANIFEST]
     installed = installed_records(site_packages)
-    if record.has_module_framework:
+    if record.is_overlay:
         files += [build / "sitecustomize.py", *list(installed.values())[:3]]
+        files += [build / SHARED / record.fit_mark] if record.base else []
     else:
         listing = installed[record.entry.package]
         # A purge takes the files that are never read first, and these are of all sorts.
         own = sorted(file for file, digest, _ in rows_of(listing) if digest and ".." not in file)
         files += [listing, *(site_packages / file for file in own[:: 1 + len(own) // MOST_SAMPLED])]
-    if not record.has_module_cuda:
+    if not record.has_module_cuda and not record.base:
         files += [cuda_home(build) / "lib64" / soname for soname in record.entry.libraries]
     return tuple(os.path.relpath(file, build) for file in files)

@@ -2,18 +2,20 @@
 
 import os
 import shutil
-from collections.abc import Set
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 
+from envkit.envs.activation import DASK_SETTINGS
 from envkit.envs.integrity import files_listed_in, package_of
 from envkit.envs.kinds import kind_of
 from envkit.envs.layout import PRIVATE
-from envkit.envs.record import EnvRecord
+from envkit.envs.record import EnvRecord, lock_of_record
+from envkit.envs.verifying import recorded_files
 from envkit.system.files import walk
 
 
-def carry_over(record: EnvRecord, old: Path, new: Path, replaced: Set[str] | None) -> None:
-    """Whatever the new build lacks, except the files of the `replaced` packages. None is all."""
+def unpackaged_files(record: EnvRecord, old: Path, replaced: Set[str] | None) -> Iterator[Path]:
+    """All but envkit's, and those of the `replaced` packages. None is all of them."""
     site_packages = kind_of(record).site_packages(old, record.python)
     twins = record.entry.framework.distributions
     packaged = {
@@ -23,10 +25,24 @@ def carry_over(record: EnvRecord, old: Path, new: Path, replaced: Set[str] | Non
         for file in files_listed_in(listing)
     }
     for entry in walk(old):
-        inner = Path(entry.path).relative_to(old)
-        is_made = inner.parts[0] == PRIVATE or "__pycache__" in inner.parts
-        if is_made or not (entry.is_symlink() or entry.is_file()) or entry.path in packaged:
-            continue
-        if not os.path.lexists(new / inner):
-            (new / inner).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(entry.path, new / inner, follow_symlinks=False)
+        if entry.path not in packaged and (entry.is_symlink() or entry.is_file()):
+            inner = Path(entry.path).relative_to(old)
+            if inner.parts[0] != PRIVATE and "__pycache__" not in inner.parts:
+                yield inner
+
+
+def own_files(record: EnvRecord) -> list[Path]:
+    """Those that no installer put there."""
+    build = record.path.resolve()
+    if not build.is_dir():
+        return []
+    made = {*recorded_files(record, lock_of_record(record)), DASK_SETTINGS}
+    return [file for file in unpackaged_files(record, build, None) if str(file) not in made]
+
+
+def carry_over(files: Iterable[Path], old: Path, new: Path) -> None:
+    """Those that the new build lacks."""
+    for file in files:
+        if not os.path.lexists(new / file):
+            (new / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(old / file, new / file, follow_symlinks=False)

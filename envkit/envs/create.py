@@ -2,17 +2,19 @@
 
 import copy
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
 from envkit.envs.building import Built, Recipe, build
+from envkit.envs.carrying import own_files
 from envkit.envs.footprint import note_cached, require_space
 from envkit.envs.interpreters import find_interpreter
 from envkit.envs.kinds import KINDS
 from envkit.envs.plan import Plan, is_already_done, predecessor
 from envkit.envs.record import FORMAT_VERSION, EnvRecord, remember_or_warn
 from envkit.envs.remove import remove_files
+from envkit.envs.sharing import Audience, fit_key, prepare_prefix
 from envkit.envs.workshop import workshop
 from envkit.locks.lock import stored_lock
 from envkit.progress import Progress
@@ -36,39 +38,56 @@ def create(plan: Plan, progress: Progress) -> Created:
     for folder in (plan.layout.envs, plan.layout.builds, plan.layout.cache):
         require_writable(folder, "Choose a --prefix of your own, on scratch or group storage.")
     require_space(plan)
+    if _is_shared(plan, old):
+        prepare_prefix(plan.layout, progress)
     with workshop(plan.layout, progress) as workspace:
         # Another envkit may have made it while this one waited.
         old = predecessor(plan)
         if is_already_done(plan, old) and old:
             remember_or_warn(old, progress)
             return Created(old, None)
-        built = _build(plan, workspace, progress)
+        built = _build(plan, old, workspace, progress)
         remember_or_warn(built.record, progress)
-    if old and plan.is_elsewhere_than(old):
+    if old and old.shared and plan.is_elsewhere_than(old):
+        progress.warn(
+            f"Members may still use the old one. When none does: envkit remove {old.path}"
+        )
+    elif old and plan.is_elsewhere_than(old):
         remove_files(old, progress)
     return Created(built.record, built)
 
 
-def _build(plan: Plan, workspace: Workspace, progress: Progress) -> Built:
-    built = build(_recipe(plan, progress), workspace, progress)
+def _is_shared(plan: Plan, old: EnvRecord | None) -> bool:
+    return plan.request.shared or bool(old and old.shared and not plan.is_elsewhere_than(old))
+
+
+def _build(plan: Plan, old: EnvRecord | None, workspace: Workspace, progress: Progress) -> Built:
+    recipe = recipe_for(plan, old, progress)
+    if old and plan.request.update:
+        recipe = replace(recipe, predecessor=old.path.resolve(), kept=own_files(old))
+    built = build(recipe, workspace, progress)
     note_cached(plan)
     # The place was free when the build began, which was minutes ago.
     predecessor(plan)
     if replaced := plan.layout.build_of(plan.name):
-        plan.layout.mark_disposable(replaced)
+        is_kept = plan.request.update or built.record.shared
+        (plan.layout.retire if is_kept else plan.layout.mark_disposable)(replaced)
     link_relatively(plan.path, built.folder)
     return built
 
 
-def _recipe(plan: Plan, progress: Progress) -> Recipe:
-    modules = plan.modules
+def recipe_for(plan: Plan, old: EnvRecord | None, progress: Progress) -> Recipe:
+    modules, is_shared = plan.modules, _is_shared(plan, old)
     interpreter = modules.interpreter if modules else None
     if not interpreter and KINDS[plan.kind].can_use_machine_python:
         interpreter = find_interpreter(plan.python)
+        if interpreter and is_shared and Audience.of(plan.prefix.path).obstacle(interpreter):
+            interpreter = None
     if interpreter:
         progress.say(f"Using this machine's Python {plan.python}: {interpreter}")
     record = EnvRecord(
-        version=FORMAT_VERSION,
+        # An older envkit can read all others.
+        version=FORMAT_VERSION if is_shared else 1,
         name=plan.name,
         kind=plan.kind,
         prefix=str(plan.prefix.path),
@@ -83,7 +102,7 @@ def _recipe(plan: Plan, progress: Progress) -> Recipe:
     python = modules.python if modules else None
     provided = python.packages if modules and python and modules.framework else None
     return Recipe(
-        record=record,
+        record=msgspec.structs.replace(record, shared=fit_key(record)) if is_shared else record,
         entry=plan.entry,
         project=copy.deepcopy(plan.project),
         base=plan.lock or (stored_lock(plan.entry) if provided is None else None),

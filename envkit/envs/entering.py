@@ -14,6 +14,8 @@ from envkit.sites.recognition import known_site
 from envkit.system import process
 from envkit.system.probe import Report, run_probe
 
+LOST_BASE = "the shared environment under it is gone, or has another Python or framework now"
+
 
 def entering(script: Path, command: Sequence[str | Path]) -> list[str]:
     # dash would drop exported functions, and `module` is one.
@@ -43,16 +45,16 @@ def rebuild_command(record: EnvRecord) -> str:
 
 def lacking_to_enter(record: EnvRecord, script: str = "activate") -> list[Path]:
     """Without its Python, `python` would silently be some other one."""
-    needed = (record.path / script, record.path / "bin/python")
+    needed = [record.path / script, record.path / "bin/python"]
+    needed += [record.base.path / record.fit_mark] if record.base else []
     return [path for path in needed if not os.path.exists(path)]
 
 
 def require_enterable(record: EnvRecord, script: str = "activate") -> Path:
     if lacking := lacking_to_enter(record, script):
-        raise EnvkitError(
-            f"{record.name} is {record.state}: {lacking[0]} is gone.",
-            f"Restore it: envkit repair {record.name}",
-        )
+        why = LOST_BASE if record.has_lost_its_base else f"{lacking[0]} is gone"
+        hint = f"Restore it: envkit repair {record.name}"
+        raise EnvkitError(f"{record.name} is {record.state}: {why}.", hint)
     return record.path / script
 
 

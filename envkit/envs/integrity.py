@@ -35,6 +35,10 @@ def digest_of_file(path: str) -> str:
         return f"sha256={hashlib.file_digest(file, 'sha256').hexdigest()}"
 
 
+def digest_of_bytes(content: bytes) -> str:
+    return f"sha256={hashlib.sha256(content).hexdigest()}"
+
+
 def files_listed_in(record: Path) -> list[str]:
     return [row[0] for row in rows_of(record)]
 

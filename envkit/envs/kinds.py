@@ -1,14 +1,15 @@
 """The three kinds of environment. They differ in where things go, and in little else."""
 
 import shlex
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from envkit.envs.layout import PRIVATE
+from envkit.envs.layout import PRIVATE, SHARED
 from envkit.envs.record import EnvRecord, KindName
 from envkit.registries.workspace import Workspace, failure
 from envkit.system import process
-from envkit.system.files import point_link, write_new
+from envkit.system.files import link_relatively, point_link, write_new
 
 SITECUSTOMIZE = '''\
 """Written by envkit: make this folder act as its Python's only site-packages."""
@@ -24,7 +25,7 @@ if os.path.realpath(os.path.dirname(sys.executable)) == os.path.realpath(_here +
     site.addsitedir(_here)
 '''
 OVERLAY_SITECUSTOMIZE = '''\
-"""Written by envkit: put this folder last, so that it never shadows a module's packages."""
+"""Written by envkit: put this folder last, so that it never shadows the packages under it."""
 import importlib.machinery
 import importlib.util
 import os
@@ -35,11 +36,13 @@ _here = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [_path for _path in sys.path if os.path.abspath(_path) != _here]
 # This file hides the module's own, if it has one.
 _hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
-# PYTHONPATH reaches every Python, and this is meant for one.
-if os.path.realpath(sys.executable) == os.path.realpath(_here + "/.envkit/python"):
-    site.addsitedir(_here)
 if _hidden:
     _hidden.loader.exec_module(importlib.util.module_from_spec(_hidden))
+# PYTHONPATH reaches every Python, and this is meant for one.
+_under = os.environ.get("ENVKIT_SHARED", _here)
+_own = (_under + "/.envkit/python", _under + "/bin/python")
+if os.path.realpath(sys.executable) in map(os.path.realpath, _own):
+    site.addsitedir(_here)
 '''
 
 
@@ -125,8 +128,31 @@ class Overlay(PipTarget):
         write_new(root / "sitecustomize.py", OVERLAY_SITECUSTOMIZE)
 
 
+@dataclass(frozen=True)
+class Layer(PipTarget):
+    """A member's `target` folder on top of a shared environment."""
+
+    record: EnvRecord
+
+    def lay_out(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
+        shared = interpreter.parent.parent
+        point_link(root / SHARED, shared)
+        for file in ("cuda", "constraints.txt"):
+            link_relatively(root / PRIVATE / file, root / SHARED / PRIVATE / file)
+        start = (
+            f"#!/bin/sh\nshared={shlex.quote(str(shared))}\n"
+            f'[ "${{ENVKIT_ACTIVE-}}" != {shlex.quote(str(self.record.path))} ] || '
+            'shared=$ENVKIT_SHARED\nexec "$shared/bin/python" "$@"\n'
+        )
+        for name in ("python", "python3"):
+            write_new(root / "bin" / name, start, executable=True)
+        write_new(root / "sitecustomize.py", OVERLAY_SITECUSTOMIZE)
+
+
 KINDS: dict[KindName, Kind] = {"conda": Conda(), "venv": Venv(), "target": PipTarget()}
 
 
 def kind_of(record: EnvRecord) -> Kind:
+    if record.base:
+        return Layer(record)
     return Overlay() if record.has_module_framework else KINDS[record.kind]

@@ -17,6 +17,8 @@ MOST_PATH_BYTES = 250
 _RETIRED = ".retired"
 PRIVATE = ".envkit"
 """The folder inside a build that holds envkit's own files."""
+SHARED = f"{PRIVATE}/shared"
+"""In a member's layer, the link to the shared environment."""
 
 
 def checked_name(name: str) -> str:
@@ -49,6 +51,10 @@ class Prefix:
     @property
     def builds(self) -> Path:
         return self.root / "builds"
+
+    @property
+    def modules(self) -> Path:
+        return self.root / "modules"
 
     @property
     def mutex(self) -> Path:

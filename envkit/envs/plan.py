@@ -47,6 +47,11 @@ class Request:
     cuda: str | None = None
     force: bool = False
     anyway: bool = False
+    lock: Lock | None = None
+    """In place of a file."""
+    shared: bool = False
+    update: bool = False
+    """Replace the environment, but keep the user's own files, and its old build for jobs."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +107,7 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
     prefix = choose_prefix(request.prefix, request.site)
     if os.path.exists(prefix.path / "envkit/__init__.py"):
         raise UsageError(f"{prefix.path} holds envkit's own source.", "Choose another --prefix.")
-    given = read_file(request.file) if request.file else None
+    given = read_file(request.file) if request.file else request.lock
     lock = given if isinstance(given, Lock) else None
     project = given if isinstance(given, Project) else Project()
     typed_wants(request.packages, project)
@@ -167,7 +172,7 @@ def predecessor(plan: Plan) -> EnvRecord | None:
 
 def is_already_done(plan: Plan, old: EnvRecord | None) -> bool:
     """Raises if going on would replace something that the user did not say to replace."""
-    if plan.request.force:
+    if plan.request.force or plan.request.update:
         return False
     if old is None or old.state == "purged":
         if plan.path.exists() and old is None:
@@ -194,6 +199,8 @@ def is_already_done(plan: Plan, old: EnvRecord | None) -> bool:
             "has other versions",
         ),
         (asked.strict and not set(plan.packages) <= set(old.requested), "was made with changes"),
+        (asked.shared and not old.shared, "is not shared"),
+        (old.base, "is a layer on a shared one"),
         (asked.modules and not has_them, "was made without some of those modules"),
         (asked.cuda and old.has_module_cuda != bool(modules and modules.cuda), "has another CUDA"),
     ]

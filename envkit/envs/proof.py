@@ -11,6 +11,7 @@ from envkit.envs.activation import activation_of
 from envkit.envs.entering import Inside
 from envkit.envs.integrity import installed_records, main_module
 from envkit.envs.kinds import KINDS, kind_of
+from envkit.envs.layout import SHARED
 from envkit.envs.libraries import load_libraries
 from envkit.envs.record import EnvRecord
 from envkit.envs.shells import POSIX
@@ -38,9 +39,9 @@ def probe_framework(
 ) -> Report:
     if entry.stack and entry.stack.driver_stub:
         # A module's stub has an absolute path.
-        stubs = (
-            kind.conda_prefix(inside.root) / entry.stack.driver_stub for kind in KINDS.values()
-        )
+        roots = (inside.root, inside.root / SHARED)
+        stub = entry.stack.driver_stub
+        stubs = (kind.conda_prefix(root) / stub for root in roots for kind in KINDS.values())
         request = {**request, "driver_stub": next(map(str, filter(Path.exists, stubs)), None)}
     return inside.probe(script or entry.framework.probe, request, timeout)
 

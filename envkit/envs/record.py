@@ -17,7 +17,7 @@ from envkit.sites.profile import ModuleName
 from envkit.system.documents import as_json, read_document
 from envkit.system.files import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "record.json"
 LOCK = "lock.toml"
 
@@ -54,6 +54,24 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
     modules: ModuleUse | None = None
     planned: tuple[str, ...] = ()
     """`requested` as it was before resolving loosened any, and constraints after `-c `."""
+    shared: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")] | None = None
+    """If a group uses it: a digest of what their layers depend on."""
+    base: "EnvRecord | None" = None
+    """If it is a member's layer: the shared environment under it, as it was when adopted."""
+
+    @property
+    def is_overlay(self) -> bool:
+        """The framework is not its own."""
+        return self.has_module_framework or self.base is not None
+
+    @property
+    def fit_mark(self) -> str:
+        """The file that shows that a build of the shared environment still suits it."""
+        return f"{PRIVATE}/fits-{(self.base or self).shared}"
+
+    @property
+    def has_lost_its_base(self) -> bool:
+        return self.base is not None and not os.path.exists(self.base.path / self.fit_mark)
 
     @property
     def has_module_cuda(self) -> bool:

@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from envkit.envs.layout import Prefix
+from envkit.envs.modulefile import is_published, module_link
 from envkit.envs.record import LOCK, RECORD, EnvRecord, read_record, records_folder
 from envkit.envs.workshop import workshop
 from envkit.errors import EnvkitError, UsageError
@@ -44,6 +45,8 @@ def remove_files(record: EnvRecord, progress: Progress) -> bool:
             record.layout.mark_disposable(build)
             record.path.unlink()
         record.layout.release_retired(record.name)
+        if is_published(record):
+            module_link(record).unlink()
     return True
 
 

@@ -14,17 +14,21 @@ from pathlib import Path
 
 from msgspec import structs
 
+from envkit.envs.adopting import layer_on, shared_at
 from envkit.envs.building import Recipe, build
+from envkit.envs.carrying import own_files
 from envkit.envs.interpreters import find_interpreter
 from envkit.envs.layout import PRIVATE, Prefix, mark_of, require_short
 from envkit.envs.record import RECORD, EnvRecord, lock_of_record, read_record, remember_or_warn
 from envkit.envs.remaking import recipe_of
 from envkit.envs.remove import remove_files
+from envkit.envs.sharing import prepare_prefix
 from envkit.envs.verifying import Damage, find_damage
 from envkit.envs.workshop import workshop
 from envkit.errors import EnvkitError, UsageError
 from envkit.locks.bundle import lock_in
 from envkit.progress import Progress
+from envkit.projects.reading import keep_wants_of
 from envkit.projects.wants import Project
 from envkit.registries.workspace import Workspace
 from envkit.sites.storage import require_writable
@@ -63,11 +67,21 @@ def repair(
     is_moving = os.path.realpath(prefix) != os.path.realpath(record.prefix)
     new = structs.replace(record, prefix=str(prefix) if is_moving else record.prefix)
     _require_place(new, is_moving)
-    if new.interpreter and not new.modules and not os.path.exists(new.interpreter):
+    project, kept = Project(), None
+    if record.base:
+        fresh = layer_on(shared_at(record.base.path), new.name, Path(new.prefix))
+        if fresh.fit_mark != record.fit_mark:
+            # What the member added is resolved anew, for the new Python or framework.
+            keep_wants_of(lock, project)
+            new, kept = structs.replace(fresh, created=record.created), own_files(record)
+    elif new.interpreter and not new.modules and not os.path.exists(new.interpreter):
         interpreter = find_interpreter(new.python)
         progress.say(f"{new.interpreter} is gone; taking {interpreter or 'one from conda-forge'}.")
         new = structs.replace(new, interpreter=str(interpreter) if interpreter else None)
-    recipe = replace(recipe_of(new, lock, Project()), bundle=bundle, thorough=True)
+    recipe = recipe_of(new, lock if kept is None else None, project)
+    recipe = replace(recipe, bundle=bundle, kept=kept, thorough=True)
+    if new.shared:
+        prepare_prefix(new.layout, progress)
     with workshop(new.layout, progress) as workspace:
         saved = _save_altered(record, damage, new.layout)
         old = _old_build(record)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envkit.envs.activation import MODULE_HELPER, activation_of
 from envkit.envs.guard import GUARD, write_guard
+from envkit.envs.modulefile import MODULEFILE, modulefile_text
 from envkit.envs.record import EnvRecord
 from envkit.envs.shells import CSH, FISH, POSIX
 from envkit.system.files import link_relatively, write_new
@@ -42,4 +43,7 @@ def write_scripts(record: EnvRecord, build: Path) -> None:
             name = f"envkit.{shell.suffix}"
             write_new(build / "etc/conda/activate.d" / name, shell.enter(hook))
             write_new(build / "etc/conda/deactivate.d" / name, shell.template("undo"))
+    write_new(build / MODULEFILE, modulefile_text(record))
+    if record.shared:
+        write_new(build / record.fit_mark, "")
     write_guard(record.entry, build / GUARD)

@@ -89,6 +89,13 @@ def find_damage(record: EnvRecord, lock: Lock, *, thorough: bool) -> Damage:
     return Damage(sorted(set(damage.missing)), sorted(set(damage.altered)))
 
 
+def recorded_files(record: EnvRecord, lock: Lock) -> set[str]:
+    build = Path(os.path.realpath(record.path))
+    manifest = _manifest(record, build, Damage())
+    others = (*manifest.files, *manifest.links) if manifest else ()
+    return {*_claims(record, lock, build, Damage()), *others}
+
+
 def _manifest(record: EnvRecord, build: Path, damage: Damage) -> Manifest | None:
     """An earlier envkit wrote none."""
     try:

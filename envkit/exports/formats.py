@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
+from envkit.envs.modulefile import modulefile_text
 from envkit.errors import UsageError, did_you_mean
 from envkit.exports.bundle import write_bundle_of
 from envkit.exports.colab import notebook_text
@@ -19,6 +20,7 @@ TEXT_FORMATS: dict[str, Callable[[Subject], str]] = {
     "environment": environment_text,
     "conda-lock": conda_lock_text,
     "colab": notebook_text,
+    "modulefile": lambda subject: modulefile_text(subject.named),
 }
 FORMATS = (*TEXT_FORMATS, "bundle")
 _SPELLINGS = {
@@ -26,6 +28,7 @@ _SPELLINGS = {
     **dict.fromkeys(["pip", "txt"], "requirements"),
     **dict.fromkeys(["conda", "env", "yaml", "yml"], "environment"),
     **dict.fromkeys(["ipynb", "notebook"], "colab"),
+    **dict.fromkeys(["module", "tcl"], "modulefile"),
     "tar": "bundle",
 }
 

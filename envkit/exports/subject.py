@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import msgspec
-
+from envkit.envs.flattening import flattened
+from envkit.envs.locking import with_origin
 from envkit.envs.record import EnvRecord, lock_of_record
 from envkit.envs.unlocked import unlocked_packages
-from envkit.locks.lock import CondaPackage, Lock, Origin
+from envkit.locks.lock import CondaPackage, Lock
 from envkit.progress import Progress
 
 
@@ -15,19 +15,13 @@ class Subject:
     record: EnvRecord
     lock: Lock
     progress: Progress
+    named: EnvRecord
+    """`record`, unless this is a layer on it."""
 
     @property
     def whole_lock(self) -> Lock:
         """With all that `create` needs to make it again."""
-        record = self.record
-        origin = Origin(
-            kind=record.kind,
-            modules=record.modules.asked if record.modules else (),
-            has_module_cuda=record.has_module_cuda,
-            has_module_framework=record.has_module_framework,
-            entry=msgspec.json.encode(record.entry).decode(),
-        )
-        return msgspec.structs.replace(self.lock, origin=origin)
+        return with_origin(self.record, self.lock)
 
     @property
     def conda(self) -> list[CondaPackage]:
@@ -54,4 +48,4 @@ def subject_of(record: EnvRecord, progress: Progress) -> Subject:
         progress.warn(
             f"{', '.join(folders)}: the path of a file or folder here, which others lack."
         )
-    return Subject(record, lock, progress)
+    return Subject(*flattened(record, lock), progress, record)

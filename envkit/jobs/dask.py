@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from envkit.compat.matrix import Matrix
 from envkit.compat.versions import is_older
-from envkit.envs.activation import DASK_FOLDER
+from envkit.envs.activation import DASK_SETTINGS
 from envkit.envs.entering import rebuild_command
 from envkit.envs.guard import guard_of
 from envkit.envs.integrity import installed_records
@@ -37,13 +37,15 @@ _DASKS_OWN = {
 
 
 def settings_path(record: EnvRecord) -> Path:
-    return record.path / DASK_FOLDER / "envkit.yaml"
+    return record.path / DASK_SETTINGS
 
 
 def jobqueue_version(record: EnvRecord) -> str | None:
     site_packages = kind_of(record).site_packages(record.path, record.python)
     found = installed_records(site_packages).get("dask-jobqueue")
-    return found.parent.stem.rpartition("-")[2] if found else None
+    if not found:
+        return jobqueue_version(record.base) if record.base else None
+    return found.parent.stem.rpartition("-")[2]
 
 
 def configure(

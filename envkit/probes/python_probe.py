@@ -43,6 +43,8 @@ def report_packages() -> None:
 
 
 def main() -> None:
+    # First, as importing distutils may put setuptools' private copies on the path.
+    report_packages()
     # Debian packages distutils apart, and old frameworks import it.
     needed = NEEDED + (("distutils.util",) if sys.version_info[:2] < (3, 10) else ())
     is_special = any(map(sysconfig.get_config_var, ("Py_GIL_DISABLED", "Py_DEBUG")))
@@ -56,7 +58,6 @@ def main() -> None:
         standard=platform.python_implementation() == "CPython" and not is_special,
         missing=[module for module in needed if is_missing(module)],
     )
-    report_packages()
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ class Workspace:
 
     def variables(self) -> dict[str, str]:
         """The user's variables, less those that point an installer at another environment."""
-        leaking = ("PYTHON", "UV_", "PIP_", "VIRTUAL_ENV", "CONDA_PREFIX")
+        leaking = ("PYTHON", "UV_", "PIP_", "VIRTUAL_ENV", "CONDA_PREFIX", "ENVKIT_ACTIVE")
         kept = {name: value for name, value in os.environ.items() if not name.startswith(leaking)}
         threads = str(max(2, worker_count()))
         if self.libraries:

@@ -67,7 +67,8 @@ def remember_sightings(new: Iterable[Sighting]) -> None:
     for each in (*new, *_stored()):
         newest.setdefault((each.site, each.gpu), each)
     document = Sightings(version=FORMAT_VERSION, nodes=tuple(newest.values()))
-    write_atomically(sightings_path(), as_json(document))
+    if set(document.nodes) != set(_stored()):
+        write_atomically(sightings_path(), as_json(document))
 
 
 def _stored() -> tuple[Sighting, ...]:

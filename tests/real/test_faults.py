@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 from module_systems import find_module_system, write_module
-from support import faults, need, sums_under
+from support import dates_under, faults, need, sums_under
 from tiny import compile_library
 
 pytestmark = pytest.mark.real
@@ -91,16 +91,13 @@ def on_gpu(patient, simulated_driver):
 
 
 def test_a_healthy_one_trains_is_not_changed_and_gets_its_replacement(patient):
-    def dates():
-        return {path: path.lstat().st_mtime_ns for path in patient.root.rglob("*")}
-
-    before = dates()
+    before = dates_under(patient.root)
     report = patient.account.json("doctor")
     findings = {each["id"]: each for each in report["findings"]}
     assert (faults(findings), findings["training.cpu"]["status"]) == ({}, "pass")
     assert "built for CUDA 11.0 and cuDNN 8.0.4" in findings["environment"]["summary"]
     assert report["replacement"] == f'envkit create {ENTRY} --prefix "$SCRATCH"'
-    assert dates() == before
+    assert dates_under(patient.root) == before
 
 
 def test_libraries_that_are_there_but_off_the_path(patient, simulated_driver):

@@ -8,7 +8,7 @@ from envkit.doctor.finding import Finding
 from envkit.doctor.foreign import Foreign
 from envkit.doctor.logs.explain import causes_in
 from envkit.doctor.logs.rules import causes
-from envkit.envs.entering import rebuild_command
+from envkit.envs.entering import LOST_BASE, rebuild_command
 from envkit.envs.record import EnvRecord
 from envkit.sites.storage import default_prefixes
 
@@ -37,6 +37,7 @@ def _own(case: Case, record: EnvRecord) -> Finding:
         if record.interpreter and not os.path.exists(record.interpreter):
             gone.insert(0, f"{record.interpreter}, the Python that it was built on")
         evidence = "\n".join(f"Not on this node: {each}" for each in gone)
+        evidence = LOST_BASE if record.has_lost_its_base else evidence
         return Finding(
             "environment", "fail", f"{record.name} is {record.state}", evidence, case.remedy
         )
@@ -78,7 +79,7 @@ def _does_not_start(case: Case) -> Finding:
         if found and found[0].id not in ("scratch-purged", "python-gone")
         else case.remedy
     )
-    if case.record and case.record.modules:
+    if case.record and case.record.modules and not case.record.base:
         # Other modules must be chosen, which a repair does not do.
         fix = rebuild_command(case.record)
     return Finding("environment", "fail", summary, outcome.tail(5), fix)

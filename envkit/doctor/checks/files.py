@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from envkit.doctor.case import Case
 from envkit.doctor.finding import Finding
+from envkit.envs import catalog
 from envkit.envs.record import lock_of_record
 from envkit.envs.verifying import Damage, find_damage
 
@@ -14,6 +15,11 @@ MOST_SHOWN = 4
 def check(case: Case) -> Iterator[Finding]:
     record = case.record
     if not record or case.failed("environment", "package"):
+        return
+    base = record.base and catalog.at_path(record.base.path)
+    if base and (lost := base.missing):
+        fix = f"Ask its maintainer to run: envkit repair {base.name}"
+        yield Finding("files", "fail", f"{base.path} has lost files", lost[0], fix)
         return
     if case.quick:
         damage = Damage(record.missing)

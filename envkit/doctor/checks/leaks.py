@@ -29,22 +29,19 @@ def check(case: Case) -> Iterator[Finding]:
 
 
 def _in_this_shell(case: Case, record: EnvRecord) -> Iterator[Finding]:
+    root = os.environ.get("ENVKIT_SHARED") or os.environ["ENVKIT_ACTIVE"]
     # The environment's `envkit` command sets these aside, as envkit runs on another Python.
     kept = {n: os.environ.get(f"_ENVKIT_SHELL_{n}") for n in ("PYTHONPATH", "PYTHONHOME")}
     variables = {**os.environ, "PYTHONNOUSERSITE": "1"} | {n: v for n, v in kept.items() if v}
-    if not record.has_module_framework and (
-        variables.get("PYTHONPATH") or variables.get("PYTHONHOME")
-    ):
+    if not record.is_overlay and (variables.get("PYTHONPATH") or variables.get("PYTHONHOME")):
         python = describe_python([record.path / "bin/python"], variables)
         if python is None and variables.get("PYTHONHOME"):
             yield _finding("pythonhome-set", "fail", f"PYTHONHOME={variables['PYTHONHOME']}")
         elif python:
-            others = [
-                e for e in entries_of(variables, "PYTHONPATH") if e != os.environ["ENVKIT_ACTIVE"]
-            ]
+            others = [e for e in entries_of(variables, "PYTHONPATH") if e != root]
             yield from _packages(case, python, variables | {"PYTHONPATH": ":".join(others)})
     folders = entries_of(os.environ, "LD_LIBRARY_PATH")
-    own = str(cuda_home(Path(os.environ["ENVKIT_ACTIVE"])) / "lib64")
+    own = str(cuda_home(Path(root)) / "lib64")
     if record.entry.is_gpu and own not in folders:
         summary = "In this shell, LD_LIBRARY_PATH has lost the environment's CUDA"
         yield Finding("leak.libraries", "fail", summary, ":".join(folders), _again(record))

@@ -66,7 +66,9 @@ def _drift(
     status: Status = "fail" if broken else "warn"
     summary = causes()[broken].summary if broken else f"{name} is outside {build.title}'s range"
     fix = f"{shlex.quote(str(python.executable))} -m pip install {shlex.quote(name + versions)}"
-    if case.record and not case.record.has_module_framework:
+    if case.record and not case.record.is_overlay:
         is_locked = name in ecosystem_of(build).fragile
         fix = case.remedy if is_locked else f"envkit add {case.record.name} {name}"
+    elif case.record and case.record.base:
+        fix = f"Ask the maintainer of {case.record.base.path} to repair it."
     return Finding(f"package.{name}", status, summary, f"It is {name} {version}. {reason}", fix)

@@ -4,7 +4,7 @@ A script notes each change in exported variables, so that any shell that inherit
 say) can take the changes back before it activates again:
 
     _ENVKIT_CHANGED       the names, each followed by a comma
-    _ENVKIT_ADDED_<name>  the folder put on a search path; only that folder is taken off again
+    _ENVKIT_ADDED_<name>  the folders put on a search path; only those are taken off again
     _ENVKIT_OLD_<name>    the value before, if there was one
     _ENVKIT_NEW_<name>    the value set; if the user has changed it since, theirs stays
     _ENVKIT_MODULES       the script that loaded modules; _OURS are those, _BEFORE those swapped out
@@ -16,7 +16,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from envkit.envs.activation import Activation
+from envkit.envs.activation import SHARED_BUILD, Activation
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Shell:
     unset: str
     prepend: str
     append: str
+    join: Callable[[list[str]], str] = '"$_envkit_shared"'.join
+    """Puts the shared build's path between quoted parts."""
 
     @property
     def script(self) -> str:
@@ -45,8 +47,17 @@ class Shell:
         steps += [(self.prepend, name, folder) for name, folder in activation.paths.items()]
         steps += [(self.append, name, text) for name, text in activation.flags.items()]
         return "\n".join(
-            step.format(name=name, value=self.quote(text)) for step, name, text in steps
+            step.format(name=name, value=self.word(text)) for step, name, text in steps
         )
+
+    def word(self, text: str) -> str:
+        return self.join([self.quote(part) for part in text.split(SHARED_BUILD)])
+
+    def share(self, activation: Activation) -> str:
+        if not (share := activation.share):
+            return ""
+        link, mark, refusal = map(self.quote, (share.link, share.mark, share.refusal))
+        return self.template("share", path=link, mark=mark, message=refusal)
 
     def enter(self, activation: Activation) -> str:
         """The changes alone, with no prompt and no `deactivate` command."""
@@ -54,7 +65,8 @@ class Shell:
         return self.template(
             "enter",
             undo=self.template("undo"),
-            load=self.template("load", helper=self.quote(helper)) if helper else "",
+            load=self.share(activation)
+            + (self.template("load", helper=self.quote(helper)) if helper else ""),
             changes=self.changes(activation),
             folders=" ".join(map(self.quote, activation.folders)),
             keras=self.quote(activation.keras),
@@ -79,6 +91,19 @@ def _quote_fish(text: str) -> str:
     return "'" + re.sub(r"[\\']", r"\\\g<0>", text) + "'"
 
 
+def _quote_tcl(text: str) -> str:
+    return '"' + re.sub(r'[][\\"${}]', r"\\\g<0>", text) + '"'
+
+
+TCL = Shell(
+    suffix="tcl",
+    quote=_quote_tcl,
+    set="setenv {name} {value}",
+    unset="unsetenv {name}",
+    prepend="prepend-path {name} {value}",
+    append='append-path --delim " " {name} {value}',
+    join=lambda parts: '"' + "${_envkit_shared}".join(part[1:-1] for part in parts) + '"',
+)
 POSIX = Shell(
     suffix="sh",
     quote=shlex.quote,

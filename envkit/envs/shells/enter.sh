@@ -24,6 +24,6 @@ _envkit_set KERAS_HOME "$_envkit_keras"
 
 @changes@
 
-unset _envkit_keras _envkit_linked
+unset _envkit_keras _envkit_linked _envkit_shared
 unset -f _envkit_set _envkit_prepend
 hash -r 2>/dev/null || true

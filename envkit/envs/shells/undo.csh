@@ -8,17 +8,19 @@ foreach _envkit_name ($_ENVKIT_CHANGED:as/,/ /)
         if ($_envkit_found) eval 'set _envkit_is'$_envkit_part' = $'$_envkit_part$_envkit_name':q'
     end
     if ($_envkit_has_ENVKIT_ADDED_) then
-        set _envkit_kept = ''
-        foreach _envkit_folder ("`/usr/bin/env printenv $_envkit_name | tr : '\n' || true`")
-            if ($_envkit_has_ENVKIT_ADDED_ && x$_envkit_folder:q == x$_envkit_is_ENVKIT_ADDED_:q) then
-                set _envkit_has_ENVKIT_ADDED_ = 0
-            else
-                if ($%_envkit_kept) set _envkit_kept = $_envkit_kept:q":"
-                set _envkit_kept = $_envkit_kept:q$_envkit_folder:q
-            endif
+        foreach _envkit_added ("`/usr/bin/env printenv _ENVKIT_ADDED_$_envkit_name | tr : '\n'`")
+            set _envkit_kept = '' _envkit_is_left = 1
+            foreach _envkit_folder ("`/usr/bin/env printenv $_envkit_name | tr : '\n' || true`")
+                if ($_envkit_is_left && x$_envkit_folder:q == x$_envkit_added:q) then
+                    set _envkit_is_left = 0
+                else
+                    if ($%_envkit_kept) set _envkit_kept = $_envkit_kept:q":"
+                    set _envkit_kept = $_envkit_kept:q$_envkit_folder:q
+                endif
+            end
+            unsetenv $_envkit_name
+            if ($%_envkit_kept) setenv $_envkit_name $_envkit_kept:q
         end
-        unsetenv $_envkit_name
-        if ($%_envkit_kept) setenv $_envkit_name $_envkit_kept:q
     else if (x$_envkit_is:q == x$_envkit_is_ENVKIT_NEW_:q) then
         unsetenv $_envkit_name
         if ($_envkit_has_ENVKIT_OLD_) setenv $_envkit_name $_envkit_is_ENVKIT_OLD_:q

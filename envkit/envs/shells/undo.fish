@@ -5,8 +5,10 @@ for _envkit_name in (string split -n , -- "$_ENVKIT_CHANGED")
     set -l new _ENVKIT_NEW_$_envkit_name
     if set -q $added
         set -l folders $$_envkit_name
-        if set -l place (contains -i -- "$$added" $folders)
-            set -e folders[$place]
+        for folder in (string split : -- "$$added")
+            if set -l place (contains -i -- $folder $folders)
+                set -e folders[$place]
+            end
         end
         if set -q folders[1]
             set -gx $_envkit_name $folders

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Sourced by the scripts beside it.
+# Shared by the scripts in a clone and by the script that a lab hands out.
 
 # Print the path of a Python that can run envkit, or say how to get one.
 find_python() {

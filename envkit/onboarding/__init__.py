@@ -1,0 +1,1 @@
+"""A lab's file, and what it does for a new member."""

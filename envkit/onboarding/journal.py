@@ -1,0 +1,77 @@
+"""What onboarding has done. Each change is noted before it is made, so a rerun or undo finds it."""
+
+import datetime
+import os
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from envkit.envs.record import records_folder
+from envkit.system.documents import as_json, read_document
+from envkit.system.files import write_atomically
+
+FORMAT_VERSION = 1
+
+
+class Written(msgspec.Struct, frozen=True):
+    sums: tuple[str, ...]
+    """With any other, the file is the member's now. There are two while it is being replaced."""
+    inputs: str = ""
+
+
+class Made(msgspec.Struct, frozen=True):
+    created: datetime.datetime | None = None
+    """That of its record, which tells it from a namesake. None while it is being made."""
+    inputs: str = ""
+    requested: tuple[str, ...] = ()
+    """Whatever else it has, the member added."""
+
+
+class Block(msgspec.Struct, frozen=True):
+    lines: tuple[str, ...]
+    made_file: bool
+    ended_line: bool
+    """The file's last line had no end, and was given one."""
+
+
+class KerasLink(msgspec.Struct, frozen=True):
+    was: Literal["absent", "folder"]
+    target: str
+
+
+class Journal(msgspec.Struct, kw_only=True):
+    version: int
+    folders: list[str] = []
+    files: dict[str, Written] = {}
+    blocks: dict[str, Block] = {}
+    envs: dict[str, Made] = {}
+    keras: KerasLink | None = None
+    datasets: dict[str, list[str]] = {}
+    examined: dict[str, str] = {}
+    """For each environment, the build that passed the doctor."""
+
+    def save(self) -> None:
+        self._note(journal_path().parent)
+        content = as_json(self)
+        if not journal_path().exists() or journal_path().read_bytes() != content:
+            write_atomically(journal_path(), content)
+
+    def will_make(self, *folders: Path) -> None:
+        for folder in folders:
+            self._note(folder)
+        self.save()
+
+    def _note(self, folder: Path) -> None:
+        absent = [str(each) for each in (folder, *folder.parents) if not os.path.lexists(each)]
+        self.folders += [each for each in absent if each not in self.folders]
+
+
+def journal_path() -> Path:
+    return records_folder().with_name("onboarding.json")
+
+
+def read_journal() -> Journal:
+    if not os.path.lexists(journal_path()):
+        return Journal(version=FORMAT_VERSION)
+    return read_document(journal_path(), Journal, newest=FORMAT_VERSION)

@@ -1,0 +1,53 @@
+"""The site as the lab has it."""
+
+import contextlib
+
+from msgspec import structs
+
+from envkit.errors import EnvkitError
+from envkit.onboarding.lab_file import Lab
+from envkit.sites.loading import load_site, shipped_names
+from envkit.sites.profile import FORMAT_VERSION, Site
+from envkit.sites.recognition import find_site, saved_profile
+from envkit.system.documents import as_toml
+
+HEADING = "# Written by `envkit onboard`, from the lab's file.\n"
+
+
+def site_of(lab: Lab) -> Site:
+    base = _base(lab)
+    return structs.replace(base, jobs=structs.replace(base.jobs, **_overrides(lab)))
+
+
+def profile_text(lab: Lab) -> str:
+    """A shipped profile is extended, so that its updates arrive. Any other is copied."""
+    base = _base(lab)
+    if not is_shipped(base):
+        return HEADING + as_toml(site_of(lab)).decode()
+    names = {"extends": base.name, "name": base.name, "title": base.title}
+    return HEADING + as_toml({"version": FORMAT_VERSION, **names, "jobs": _overrides(lab)}).decode()
+
+
+def is_shipped(site: Site) -> bool:
+    return site.name in shipped_names() and site == load_site(site.name)
+
+
+def _overrides(lab: Lab) -> dict[str, str]:
+    told = lab.file.site
+    jobs = {"account": told.account, "gpu_partition": told.partition, "qos": told.qos}
+    return {key: value for key, value in (jobs | {"mail": told.mail}).items() if value}
+
+
+def _base(lab: Lab) -> Site:
+    if lab.file.site.name:
+        try:
+            with contextlib.chdir(lab.path.parent):
+                return load_site(lab.file.site.name)
+        except EnvkitError as error:
+            raise lab.error_in("site", error) from error
+    found = find_site(None)
+    is_saved = found.reason == str(saved_profile())
+    # Without the overrides of an earlier run, which the lab may have taken back.
+    if is_saved and saved_profile().read_bytes().startswith(HEADING.encode()):
+        return load_site(found.site.name) if found.site.name in shipped_names() else found.site
+    return found.site

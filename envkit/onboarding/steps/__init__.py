@@ -1,0 +1,1 @@
+"""The steps of onboarding, one subject a module. Each yields only what is still to do."""

@@ -1,0 +1,155 @@
+"""Create, adopt, update or repair each of the lab's environments."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from envkit.envs import adopting, catalog
+from envkit.envs.carrying import own_files
+from envkit.envs.create import create
+from envkit.envs.footprint import needed
+from envkit.envs.plan import Plan, is_already_done, predecessor
+from envkit.envs.record import EnvRecord, lock_of_record, records_folder
+from envkit.envs.remove import remove
+from envkit.envs.repairing import damage_of, repair
+from envkit.envs.unlocked import unlocked_packages
+from envkit.errors import EnvkitError
+from envkit.jobs.dask import configure
+from envkit.jobs.request import Wishes
+from envkit.locks.requests import name_of
+from envkit.onboarding.journal import Journal, Made
+from envkit.onboarding.maintaining import has_packages_of
+from envkit.onboarding.member import Member, Prospect, Step
+from envkit.onboarding.steps import storage
+from envkit.progress import Progress, size_text
+
+
+def steps(member: Member) -> Iterator[Step]:
+    planner, plans = member.planner, list[Plan]()
+    if planner.outdated:
+        member.warnings.append(
+            f"The lab's lock is outdated for {', '.join(planner.outdated)}, so your versions may "
+            "differ from others'. Tell its maintainer to run `envkit lab lock`."
+        )
+    for name in planner.lab.file.envs:
+        shared = planner.shared_path(name)
+        yield from _shared(member, name, shared) if shared else _own(member, name, plans)
+    storage.check(member, plans)
+
+
+def made_by(journal: Journal, name: str) -> EnvRecord | None:
+    record, made = catalog.by_name(name), journal.envs.get(name)
+    return record if record and made and made.created in (None, record.created) else None
+
+
+def additions_to(record: EnvRecord, made: Made) -> list[str]:
+    """The member's own packages."""
+    labs = set(map(name_of, made.requested))
+    added = [each for each in record.requested if made.created and name_of(each) not in labs]
+    with_pip = [
+        each for each in unlocked_packages(record, lock_of_record(record)) if each.is_requested
+    ]
+    return added + [each.want.requirement if each.origin else each.name for each in with_pip]
+
+
+def _own(member: Member, name: str, plans: list[Plan]) -> Iterator[Step]:
+    planner, journal = member.planner, member.journal
+    old, inputs = made_by(journal, name), planner.digest(name)
+    lock = planner.lock(name)
+    if old and journal.envs[name].inputs == inputs:
+        yield from _kept(member, old)
+        return
+    extras = additions_to(old, journal.envs[name]) if old else []
+    plan = planner.plan(name, planner.prefix, extras=extras)
+    if old:
+        plan = replace(plan, request=replace(plan.request, update=True))
+    elif _is_the_members(plan):
+        yield from _kept(member, catalog.find(name))
+        return
+    plans.append(plan)
+    member.prospects.append(Prospect(name, plan.build, plan.path, is_changing=True))
+    added = set(map(name_of, extras)) - set(map(name_of, lock.requested if lock else ()))
+    packages = f" with {', '.join(plan.packages)}" * (0 < len(plan.packages) < 9)
+    summary = f"{'Update' if old else 'Create'} {name}: {plan.build.name}{packages}"
+    summary += "" if old else f" (about {size_text(needed(plan)[0])})"
+
+    def make(progress: Progress) -> EnvRecord:
+        return create(plan, progress).record
+
+    detail = "\n".join(map(str, plan.project.changes))
+    yield Step(f"env.{name}", summary, partial(_make, member, name, inputs, added, make), detail)
+
+
+def _is_the_members(plan: Plan) -> bool:
+    """One of that name that has all that the lab asks for will do."""
+    old = predecessor(plan)
+    try:
+        return is_already_done(plan, old)
+    except EnvkitError as error:
+        hint = f"Onboarding did not make it. To have the lab's, first: envkit remove {plan.name}"
+        raise EnvkitError(error.message, hint) from error
+
+
+def _shared(member: Member, name: str, path: Path) -> Iterator[Step]:
+    base, old = adopting.shared_at(path), made_by(member.journal, name)
+    if (lock := member.planner.lock(name)) and not has_packages_of(base, lock):
+        member.warnings.append(
+            f"{path} is not as the lab's lock says. `envkit lab build` updates it."
+        )
+    layer = adopting.layer_on(base, name, member.planner.prefix)
+    is_other = old and (not old.base or os.path.realpath(old.base.path) != os.path.realpath(path))
+    if old and is_other and not additions_to(old, member.journal.envs[name]) and not own_files(old):
+        yield Step(f"remove.{name}", f"Remove your copy of {name}", partial(remove, old))
+    elif known := adopting.already_adopted(layer):
+        yield from _kept(member, known)
+        return
+    member.prospects.append(Prospect(name, base.entry, layer.path, is_changing=True))
+    run = partial(_make, member, name, "shared", set(), partial(adopting.adopt, layer))
+    yield Step(f"env.{name}", f"Adopt {name}, the lab's {base.entry.name} at {path}", run)
+
+
+def _kept(member: Member, record: EnvRecord) -> Iterator[Step]:
+    is_ready = record.state == "ready"
+    member.prospects.append(Prospect(record.name, record.entry, record.path, not is_ready))
+
+    def run(progress: Progress) -> None:
+        repaired = repair(record, damage_of(record), Path(record.prefix), None, progress)
+        _configure_dask(member, repaired.record)
+
+    if not is_ready:
+        yield Step(f"env.{record.name}", f"Repair {record.name}, which is {record.state}", run)
+
+
+def _make(
+    member: Member,
+    name: str,
+    inputs: str,
+    members_own: set[str],
+    make: Callable[[Progress], EnvRecord],
+    progress: Progress,
+) -> None:
+    journal, layout = member.journal, member.layout
+    if not made_by(journal, name):
+        journal.envs[name] = Made()
+    journal.will_make(records_folder(), layout.envs, layout.builds, layout.cache, layout.keras)
+    try:
+        record = make(progress)
+    except BaseException:
+        # Or one that the member makes under that name would be taken for this one.
+        if not catalog.by_name(name):
+            del journal.envs[name]
+            journal.save()
+        raise
+    _configure_dask(member, record)
+    requested = tuple(each for each in record.requested if name_of(each) not in members_own)
+    journal.envs[name] = Made(record.created, inputs, requested)
+    journal.save()
+
+
+def _configure_dask(member: Member, record: EnvRecord) -> None:
+    """`envkit dask` tells why, to those who want Dask."""
+    with contextlib.suppress(EnvkitError):
+        configure(record, member.planner.site, member.planner.matrix, Wishes(), dry_run=False)

@@ -1,0 +1,51 @@
+"""Link ~/.keras, and fetch the lab's data sets."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from envkit.envs import catalog, keras_dir
+from envkit.envs.prefetch import datasets_folder, prefetch
+from envkit.onboarding.journal import KerasLink
+from envkit.onboarding.member import Member, Step
+from envkit.onboarding.own_files import claim
+from envkit.progress import Progress
+
+
+def link_steps(member: Member) -> Iterator[Step]:
+    now, journal = keras_dir.keras_dir(), member.journal
+    if now.state == "other":
+        member.warnings.append(f"{now}, and is left as it is.")
+        return
+    # A link of the member's own is mended where it points.
+    target = now.target or member.layout.keras
+    actions = keras_dir.link(target, is_explicit=False, dry_run=True).actions
+
+    def run(progress: Progress) -> None:
+        if now.state in ("absent", "folder") and journal.keras is None:
+            journal.keras = KerasLink("absent" if now.state == "absent" else "folder", str(target))
+        journal.will_make(target)
+        for path in keras_dir.link(target, is_explicit=False, dry_run=False).displaced:
+            progress.warn(f"Both places have that name. The prefix's is kept as {path}")
+
+    if actions:
+        yield Step("keras", f"Link ~/.keras to {target}", run, "\n".join(actions[:-1]))
+
+
+def dataset_steps(member: Member) -> Iterator[Step]:
+    for name in dict.fromkeys(each.lower() for each in member.planner.lab.file.datasets):
+        files = member.journal.datasets.get(name)
+        if files is None or not all(map(os.path.exists, files)):
+            run = partial(_fetch, member, name)
+            yield Step(f"dataset.{name}", f"Fetch the data set {name}", run, is_vital=False)
+
+
+def _fetch(member: Member, name: str, progress: Progress) -> None:
+    record = catalog.find(str(member.prospects[0].path))
+    folder = datasets_folder(record, progress, dry_run=False)
+    member.journal.will_make(folder)
+    new = prefetch(record, [name], folder)
+    files = [each for path in new for each in (path, *path.rglob("*")) if Path(each).is_file()]
+    member.journal.datasets[name] = list(map(str, files))
+    claim(member.journal, new)

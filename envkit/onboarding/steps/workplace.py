@@ -1,0 +1,72 @@
+"""The lab's site profile, Jupyter kernels, and a first job."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import platformdirs
+
+from envkit.envs.entering import entering
+from envkit.envs.guard import GUARD
+from envkit.errors import EnvkitError
+from envkit.jobs.request import Wishes
+from envkit.jobs.resources import resources_for
+from envkit.jobs.script import job_script
+from envkit.locks.lock import digest_of
+from envkit.onboarding.lab_file import SiteChoice
+from envkit.onboarding.lab_site import profile_text
+from envkit.onboarding.member import Member, Prospect, Step
+from envkit.onboarding.own_files import file_step
+from envkit.sites.recognition import saved_profile
+from envkit.sites.survey import surveyed
+from envkit.system.documents import as_json
+
+TEMPLATES = Path(__file__).parent.parent / "templates"
+
+
+def site_steps(member: Member) -> Iterator[Step]:
+    lab = member.planner.lab
+    if lab.file.site != SiteChoice() or str(saved_profile()) in member.journal.files:
+        summary = "Keep the lab's settings for your jobs"
+        yield from file_step(member, "site", summary, saved_profile(), profile_text(lab))
+
+
+def kernel_steps(member: Member) -> Iterator[Step]:
+    data = Path(os.environ.get("JUPYTER_DATA_DIR") or platformdirs.user_data_path("jupyter"))
+    for each in member.prospects:
+        if not member.planner.lab.file.envs[each.name].kernel:
+            continue
+        start = ["python", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        kernel = {
+            "argv": entering(each.path / "activate", start),
+            "display_name": f"{each.name} ({each.entry.title})",
+            "language": "python",
+        }
+        path = data / "kernels" / f"envkit-{each.name.lower().replace('+', '_')}" / "kernel.json"
+        text = as_json(kernel).decode()
+        yield from file_step(member, f"kernel.{each.name}", "Register a Jupyter kernel", path, text)
+
+
+def starter_steps(member: Member) -> Iterator[Step]:
+    training = member.starter / "train.py"
+    text = (TEMPLATES / "train.py.txt").read_text(encoding="utf-8")
+    yield from file_step(member, "training", "Write a small training", training, text)
+    for each in member.prospects:
+        try:
+            text = _job(member, each, training)
+        except EnvkitError as error:
+            member.warnings.append(f"No job is written for {each.name}: {error} {error.hint}")
+            continue
+        # What the doctor then sees of the nodes is no reason to write it again.
+        inputs = digest_of([each.entry.name, each.path, member.planner.site])
+        path = member.starter / f"{each.name}.sh"
+        yield from file_step(member, f"job.{each.name}", "Write a job", path, text, inputs=inputs)
+
+
+def _job(member: Member, each: Prospect, training: Path) -> str:
+    site = surveyed(member.planner.site)
+    wishes = Wishes(time="15m", log_folder=str(member.starter))
+    job = resources_for(wishes, site, each.entry, member.planner.matrix, "train")
+    return job_script(
+        job, site, each.entry, each.path, each.path / GUARD, ["python", str(training)], ()
+    )

@@ -1,0 +1,104 @@
+"""Take back what the journal says that onboarding did, and nothing that the member did since."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from envkit.doctor import visit
+from envkit.envs import keras_dir
+from envkit.envs.carrying import own_files
+from envkit.envs.layout import Prefix
+from envkit.envs.record import EnvRecord
+from envkit.envs.remove import remove
+from envkit.envs.workshop import workshop
+from envkit.onboarding import block
+from envkit.onboarding.journal import Block, Journal, journal_path
+from envkit.onboarding.member import Step
+from envkit.onboarding.own_files import is_untouched
+from envkit.onboarding.steps.environments import additions_to, made_by
+from envkit.progress import Progress
+from envkit.system.files import remove_tree
+
+
+def undo_steps(journal: Journal, kept: list[str]) -> Iterator[Step]:
+    """`kept` gets a sentence for each thing that stays."""
+    for name, each in journal.blocks.items():
+        if block.has_block(block.read_start_file(Path(name)), Path(name)):
+            yield Step(
+                "shell", f"Take the block out of {name}", partial(_unblock, Path(name), each)
+            )
+    yield from _environments(journal, kept)
+    present = [path for path in map(Path, journal.files) if os.path.lexists(path)]
+    own = [path for path in present if is_untouched(journal, path)]
+    kept += [f"{path} stays, as it was edited." for path in present if path not in own]
+    if own:
+        summary = f"Delete the {len(own)} files that it wrote"
+        yield Step("files", summary, partial(_delete, journal, own), "\n".join(map(str, own[:20])))
+    yield from _keras(journal, own, kept)
+    if journal_path().exists():
+        yield Step("folders", "Delete its empty folders, and its notes", partial(_finish, journal))
+
+
+def _unblock(path: Path, known: Block, _: Progress) -> None:
+    text = block.without_block(block.read_start_file(path), path, known)
+    if known.made_file and not text:
+        path.unlink()
+    else:
+        block.write_start_file(path, text)
+
+
+def _environments(journal: Journal, kept: list[str]) -> Iterator[Step]:
+    for name, made in journal.envs.items():
+        if not (record := made_by(journal, name)):
+            continue
+        if own := [*additions_to(record, made), *own_files(record)]:
+            kept.append(f"{name} stays, as you added {own[0]}. To delete it: envkit remove {name}")
+        else:
+            yield Step(f"env.{name}", f"Delete {name} at {record.path}", partial(_remove, record))
+
+
+def _remove(record: EnvRecord, progress: Progress) -> None:
+    visit.cancel_all(record)
+    remove(record, progress)
+
+
+def _delete(journal: Journal, paths: list[Path], _: Progress) -> None:
+    for path in paths:
+        if is_untouched(journal, path):
+            path.unlink()
+
+
+def _keras(journal: Journal, deleted: list[Path], kept: list[str]) -> Iterator[Step]:
+    link, now = journal.keras, keras_dir.keras_dir()
+    if not link or not now.target or now.target != Path(os.path.realpath(link.target)):
+        return
+    if any(path.is_file() and path not in deleted for path in now.target.rglob("*")):
+        kept.append(f"Your Keras files stay in {link.target}")
+
+    def run(_: Progress) -> None:
+        _remove_empty([each for each in journal.folders if now.target in Path(each).parents])
+        keras_dir.unlink(copy_back=link.was == "folder", dry_run=False)
+        if link.was == "folder":
+            now.path.mkdir(exist_ok=True)
+
+    summary = "Make ~/.keras a folder again" if link.was == "folder" else "Remove the link ~/.keras"
+    yield Step("keras", summary, run)
+
+
+def _finish(journal: Journal, progress: Progress) -> None:
+    for folder in map(Path, journal.folders):
+        layout = Prefix(folder.parent.parent)
+        is_cache = folder == layout.cache and folder.is_dir()
+        if is_cache and not any(layout.envs.glob("*")):
+            with workshop(layout, progress):
+                remove_tree(folder)
+    journal_path().unlink()
+    _remove_empty(journal.folders)
+
+
+def _remove_empty(folders: list[str]) -> None:
+    for folder in sorted(folders, key=len, reverse=True):
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
