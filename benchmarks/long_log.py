@@ -1,6 +1,6 @@
 """Time and memory of `envkit explain` on 1 GB of a job's output, with the cause at its end.
 
-python benchmarks/long_log.py
+python -m benchmarks.long_log
 """
 
 import json

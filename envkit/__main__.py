@@ -10,9 +10,13 @@ def main() -> None:
     active = [os.environ.get(name) for name in ("ENVKIT_ACTIVE", "ENVKIT_SHARED")]
     sys.path[:] = sorted((p for p in sys.path if p not in active), key=foreign.__contains__)
 
-    from envkit.cli.app import run
+    try:
+        from envkit.cli.app import run
 
-    run()
+        run()
+    except KeyboardInterrupt:
+        # While it was starting or ending, when nothing was under way.
+        sys.exit(130)
 
 
 if __name__ == "__main__":

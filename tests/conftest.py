@@ -17,6 +17,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--moments", type=int, default=2, help="Interruptions of each command.")
+    parser.addoption("--full-size", action="store_true", help="Stress with real TensorFlow.")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share a large environment or a scheduler stay in one process, and start first."""

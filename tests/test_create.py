@@ -173,3 +173,28 @@ def test_clean_frees_the_caches_and_the_environment_still_works(made):
     assert planned["bytes"] > 0
     assert not (made.scratch / "envkit/cache/uv").exists()
     made.envkit("run", NAME, "--", "python", "-c", "import tiny")
+
+
+def test_a_second_environment_shares_its_bytecode_and_a_spoiled_one_is_made_anew(made):
+    made.envkit(*CREATE, "--name", "second")
+    [code] = made.environment("second").glob("lib/*/site-packages/__pycache__/helper.*.pyc")
+    assert code.stat().st_nlink == 3
+    code.write_bytes(code.read_bytes()[:20])
+    made.envkit(*CREATE, "--force")
+    where = "import helper; print(helper.__spec__.loader.get_code('helper').co_filename)"
+    assert made.envkit("run", NAME, "--", "python", "-c", where).stdout.endswith("/helper.py\n")
+
+
+def test_slim_leaves_out_headers_and_tests_and_stays_so(member):
+    assert "custom ops" in member.envkit(*CREATE, "--slim").stderr
+    member.envkit("add", NAME, "addon")
+    [package] = member.environment(NAME).glob("lib/*/site-packages/tiny")
+    for _ in range(2):
+        files = [each for each in files_under(package) if "__pycache__" not in each]
+        assert files == ["__init__.py", "data.txt", "tests", "tests/helpers.py"]
+        assert member.json("repair", "--dry-run")["missing"] == []
+        (package / "data.txt").unlink()
+        assert member.json("repair")["missing"] == [
+            f"{package.relative_to(member.environment(NAME))}/data.txt"
+        ]
+    assert list(member.scratch.rglob("*.h")) == []

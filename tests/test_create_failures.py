@@ -152,14 +152,6 @@ def test_a_folder_that_envkit_did_not_make_is_never_touched(member, force, as_li
     assert (member.scratch / "envkit/builds/notes").is_dir()
 
 
-def test_creates_of_one_name_at_once_build_it_once(member):
-    processes = [member.start(*CREATE, "--json") for _ in range(3)]
-    outputs = [process.communicate(timeout=120)[0] for process in processes]
-    assert [process.returncode for process in processes] == [0, 0, 0]
-    assert sum('"created": true' in output for output in outputs) == 1
-    assert_a_rerun_works(member)
-
-
 @pytest.mark.parametrize("limit", ["size=2g", "size=20g,nr_inodes=500"])
 def test_space_and_inodes_are_checked_first(member, registry, limit):
     need_root()

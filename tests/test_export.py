@@ -86,6 +86,19 @@ def test_a_damaged_bundle_is_refused(exporter, other):
     assert other.json("list") == []
 
 
+def test_a_bundle_writes_nothing_outside_its_folder(made, other):
+    made.envkit("export", "-o", "sound.tar")
+    target, before = made.folder / "escaped", tarfile.TarInfo("pypi")
+    before.type, before.linkname = tarfile.SYMTYPE, str(made.folder)
+    for name in (f"pypi/{'../' * 20}{target}", str(target), "pypi/escaped"):
+        shutil.copy(made.home / "sound.tar", made.home / "odd.tar")
+        with tarfile.open(made.home / "odd.tar", "a") as archive:
+            for member in [before] * (name == "pypi/escaped") + [tarfile.TarInfo(name)]:
+                archive.addfile(member)
+        told = other.json("create", "--file", made.home / "odd.tar", status=1)
+        assert ("odd.tar" in told["error"], target.exists()) == (True, False)
+
+
 def test_a_file_is_replaced_only_when_told(made):
     file = made.home / "requirements.txt"
     file.write_text("mine")

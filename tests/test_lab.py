@@ -50,6 +50,13 @@ def test_a_mistake_names_the_key_and_the_nearest(account, old, new, told):
     assert told in f"{error['error']} {error['hint']}"
 
 
+def test_what_may_be_a_mistake_is_a_warning(account):
+    text = 'datasets = ["mnsit"]\ninstall.source = "no.whl"\n' + TENSORFLOW
+    warnings = account.json("lab", "check", write_lab(account, text))["warnings"]
+    assert "Did you mean mnist" in warnings[0]
+    assert ("$SCRATCH" in warnings[1], "no.whl" in warnings[2]) == (True, True)
+
+
 def test_a_draft_describes_the_environments_that_there_are(member):
     member.envkit("lab", "init", "first.toml")
     assert member.json("lab", "check", "first.toml")["envs"][0]["entry"] == "tf-2.22-gpu"

@@ -87,7 +87,7 @@ def test_a_changed_lab_file_updates_what_differs_and_keeps_the_members_own(membe
 
     kept = member.json("onboard", "--undo", "--yes")["kept"]
     assert [each["name"] for each in member.json("list")] == ["vision"]
-    assert kept[0].startswith("vision stays, as you added pure")
+    assert kept[0].startswith("vision stays, with your pure")
     assert (member.scratch / "envkit-start/train.py").read_text() == "mine"
 
 
@@ -163,3 +163,30 @@ def test_taking_the_block_out_gives_back_every_byte(before, later):
     known = Block(("two",), False, block.lacks_line_end(before))
     joined = before + "\n" * (known.ended_line and bool(later)) + later
     assert block.without_block(twice, "rc", known) == joined
+
+
+def test_an_edit_in_the_environment_is_never_lost(member, lab):
+    onboard(member, lab, "--prefix", member.folder / "big")
+    [middle] = member.folder.glob("big/envkit/envs/vision/lib/*/site-packages/middle.py")
+    middle.write_text("mine")
+    assert "vision stays" in member.json("onboard", "--undo", "--dry-run")["kept"][0]
+    middle.with_name("ipykernel.py").unlink()
+    assert onboard(member, lab) == ["env.vision"]
+    middle.write_text("mine again")
+    write_lab(member, f"{MINIMAL}kernel = false\n")
+    assert onboard(member, lab) == ["env.vision", "kernel.vision"]
+    saved = {path.read_text() for path in member.folder.glob("big/envkit/replaced/**/middle.py")}
+    assert saved == {"mine", "mine again"}
+    assert (
+        files_under(member.scratch)
+        == files_under(member.home / ".local/share/jupyter/kernels")
+        == []
+    )
+
+
+def test_an_environment_becomes_shared(member, lab):
+    onboard(member, lab)
+    write_lab(member, f'{MINIMAL}shared = "{member.folder}/group"\n')
+    member.envkit("lab", "build", lab)
+    assert member.json("info", "vision")["shared"] is True
+    assert "env.vision" not in onboard(member, lab)

@@ -173,6 +173,9 @@ def compile_library(folder, soname, *options):
 def write_registries(root):
     index = root / "simple"
     tiny = {"tiny/__init__.py": "import helper\n__version__ = '1.0.0'\n", "tiny/data.txt": "12345"}
+    tiny |= {
+        f"tiny/{name}": "" for name in ("include/a/op.h", "tests/test_a.py", "tests/helpers.py")
+    }
     write_wheel(index, "tiny", "1.0.0", tiny | {"tiny.pth": "import os; os.PTH = 1\n"}, ["helper"])
     write_wheel(index, "helper", "1.0", {"helper.py": "VERSION = 1\n"})
     write_wheel(index, "helper", "2.0", {"helper.py": "raise ImportError('too new')\n"})
@@ -212,7 +215,7 @@ def write_registries(root):
 class Registry(http.server.ThreadingHTTPServer):
     """`swaps` maps part of a path to other bytes. `stall` holds a request until `release`.
 
-    With a `login`, it wants that.
+    With a `login`, it wants that. `faults` maps part of a path to what its next requests get.
     """
 
     def __init__(self, root):
@@ -223,6 +226,7 @@ class Registry(http.server.ThreadingHTTPServer):
 
     def reset(self):
         self.requests, self.swaps, self.stall, self.login = [], {}, None, None
+        self.faults = {}
         self.stalled, self.release = threading.Event(), threading.Event()
 
     def handle_error(self, request, client_address):
@@ -242,6 +246,9 @@ class Handler(http.server.SimpleHTTPRequestHandler):
             registry.release.wait(60)
         # A proxy is asked for a whole address.
         self.path = re.sub(r"^http://[^/]+", "", self.path)
+        for part, faults in registry.faults.items():
+            if part in self.path and faults:
+                return self.fail(faults.pop(0))
         for part, content in registry.swaps.items():
             if part in self.path:
                 self.send_response(200)
@@ -249,6 +256,17 @@ class Handler(http.server.SimpleHTTPRequestHandler):
                 self.end_headers()
                 return io.BytesIO(content)
         return super().send_head()
+
+    def fail(self, fault):
+        self.close_connection = True
+        if isinstance(fault, int):
+            self.send_error(fault)
+        elif fault != "drop":
+            with super().send_head() as file:
+                content = file.read()
+            half = len(content) // 2
+            self.wfile.write(content[:half] + bytes(len(content) - half) * (fault == "corrupt"))
+            self.server.release.wait(60 * (fault == "stall"))
 
     def log_message(self, *arguments):
         pass

@@ -69,6 +69,9 @@ def create(
     force: Annotated[
         bool, typer.Option("--force", help="Rebuild. The old one stays until the new one passes.")
     ] = False,
+    slim: Annotated[
+        bool, typer.Option("--slim", help="No headers, static libraries or test data.")
+    ] = False,
     shared: Annotated[
         bool, typer.Option("--shared", help="For the group to read and adopt, and you to change.")
     ] = False,
@@ -105,6 +108,7 @@ def create(
         force=force,
         anyway=anyway,
         shared=shared,
+        slim=slim,
     )
     plan = make_plan(request, options.the_matrix(matrix))
     old = predecessor(plan)

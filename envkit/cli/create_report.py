@@ -14,6 +14,7 @@ from envkit.envs.create import Created
 from envkit.envs.footprint import needed
 from envkit.envs.module_plan import ModulePlan
 from envkit.envs.plan import Plan
+from envkit.envs.slimming import RULES_OUT
 from envkit.progress import size_text
 from envkit.sites.module_names import is_cuda, is_cudnn
 from envkit.sites.storage import purge_warning
@@ -32,6 +33,8 @@ def announce(plan: Plan, is_done: bool) -> None:
         output.note(f"{plan.request.file}: {plan.build.name}, with Python {plan.python}.")
     if not is_done:
         print_changes(plan.project)
+    if plan.request.slim:
+        output.note(RULES_OUT)
     _announce_choice(plan)
 
 

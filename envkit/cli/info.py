@@ -33,6 +33,7 @@ def info(name: options.OptionalName = None, as_json: options.Json = False) -> No
             "activate": record.path / "activate",
             "lock": lock_file,
             "unlocked": unlocked,
+            "slim": record.slim,
             "shared": bool(record.shared),
             "base": record.base and record.base.path,
             "locked": {
@@ -48,7 +49,7 @@ def info(name: options.OptionalName = None, as_json: options.Json = False) -> No
             ("Name", record.name),
             ("State", record.state),
             ("Entry", f"{entry.name} ({entry.title})"),
-            ("Kind", record.kind),
+            ("Kind", record.kind + ", slim" * record.slim),
             ("Path", str(record.path)),
             ("Shared", record.shared and "with the group"),
             ("On top of", record.base and record.base.path),

@@ -61,13 +61,17 @@ def check(file: options.LabFile = None, as_json: options.Json = False) -> None:
     from envkit.onboarding import maintaining
 
     planner = _planner(file)
-    plans = dict(maintaining.check(planner))
+    plans, doubts = dict(maintaining.check(planner)), list(maintaining.doubts(planner))
+    for doubt in doubts:
+        output.warn(doubt)
     if as_json:
         envs = [
             {"name": name, "entry": plan and plan.build.name, "locked": bool(planner.lock(name))}
             for name, plan in plans.items()
         ]
-        output.print_json({"ok": not planner.outdated, "path": planner.lab.path, "envs": envs})
+        output.print_json(
+            {"ok": not planner.outdated, "path": planner.lab.path, "envs": envs, "warnings": doubts}
+        )
     for name, plan in plans.items() if not as_json else ():
         what = f"{plan.build.name}, {plan.kind}" if plan else "its modules were not checked"
         state = (
@@ -130,6 +134,8 @@ def build(
         raise EnvkitError("The lock is outdated.", "First run: envkit lab lock")
     for name, plan in list(maintaining.shared_plans(planner)):
         path = planner.shared_path(name)
+        if plan and (dropped := maintaining.dropped_by(plan)):
+            output.warn(f"{name} loses what the lab file does not list: {', '.join(dropped)}")
         if plan and not dry_run:
             with showing_progress() as progress:
                 publish(create(plan, progress).record)

@@ -48,7 +48,12 @@ def onboard(
         return
     login = os.path.basename(os.environ.get("SHELL", ""))
     shell = checked_shell(shell) if shell else login if login in SHELLS else users_shell()
-    member = Member(Planner(read_lab(file), options.the_matrix(), prefix), read_journal(), shell)
+    journal = read_journal()
+    planner = Planner(
+        read_lab(file), options.the_matrix(), journal.prefix if prefix is None else prefix
+    )
+    journal.prefix = planner.told_prefix and str(planner.prefix)
+    member = Member(planner, journal, shell)
     steps = plan_steps(member, with_doctor=not no_doctor)
     output.note(f"Site: {member.planner.site.title}\nPrefix: {member.planner.prefix}")
     _show_plan(steps, member.warnings, as_json)

@@ -1,20 +1,21 @@
 """Fill a build folder from a lock."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from envkit.envs.activation import CONSTRAINTS
 from envkit.envs.constraints import constraints_text
 from envkit.envs.cuda_home import cuda_home, gather_cuda
-from envkit.envs.finishing import compile_bytecode, date_files
+from envkit.envs.finishing import compile_bytecode, date_files, sources_in
 from envkit.envs.installers import Installer
 from envkit.envs.integrity import installed_records, rows_of
 from envkit.envs.kinds import kind_of
 from envkit.envs.layout import SHARED
 from envkit.envs.record import EnvRecord
 from envkit.envs.scripts import write_scripts
+from envkit.envs.slimming import slim_down
 from envkit.envs.verifying import MANIFEST
 from envkit.locks.lock import CondaPackage, Lock
 from envkit.system.files import write_new
@@ -45,14 +46,24 @@ def assemble(
     build: Path,
     installer: Installer,
     module_cuda: Mapping[str, Path],
-) -> None:
+) -> list[str]:
+    """Returns the packages' files that were left out."""
     kind = kind_of(record)
     conda = kind.conda_prefix(build)
     site_packages = kind.site_packages(build, record.python)
     cuda = [package for package in lock.conda if package.role == "cuda"]
     python = _python_packages(record, lock.conda)
     options = ["--python", str(build / "bin/python"), *kind.install_options(build)]
-    tasks = [partial(installer.wheels, lock, options, site_packages)]
+    sources: set[str] = set()
+
+    def install_wheels() -> None:
+        installer.wheels(lock, options, site_packages)
+        # A slim build gets only the bytecode that importing the framework writes.
+        if not record.slim:
+            sources.update(sources_in([site_packages, conda / f"lib/python{record.python}"]))
+            compile_bytecode(build, sources, installer)
+
+    tasks: list[Callable[[], None]] = [install_wheels]
     if cuda and record.entry.stack:
         tasks.append(
             partial(installer.conda, f"CUDA {record.entry.stack.cuda}", cuda, conda, python)
@@ -65,8 +76,9 @@ def assemble(
     if not record.base:
         write_new(build / CONSTRAINTS, constraints_text(record.entry, lock, site_packages))
     write_scripts(record, build)
-    installer.progress.say("Compiling bytecode")
-    compile_bytecode(build, record.python, date_files(build), installer.workspace)
+    omitted = slim_down(build) if record.slim else []
+    date_files(build, sources)
+    return omitted
 
 
 def vital_files(record: EnvRecord, build: Path) -> tuple[str, ...]:
@@ -80,6 +92,7 @@ def vital_files(record: EnvRecord, build: Path) -> tuple[str, ...]:
         listing = installed[record.entry.package]
         # A purge takes the files that are never read first, and these are of all sorts.
         own = sorted(file for file, digest, _ in rows_of(listing) if digest and ".." not in file)
+        own = [file for file in own if not record.slim or os.path.exists(site_packages / file)]
         files += [listing, *(site_packages / file for file in own[:: 1 + len(own) // MOST_SAMPLED])]
     if not record.has_module_cuda and not record.base:
         files += [cuda_home(build) / "lib64" / soname for soname in record.entry.libraries]

@@ -14,6 +14,7 @@ from envkit.envs.layout import PRIVATE
 from envkit.envs.proof import Proof, prove
 from envkit.envs.record import LOCK, EnvRecord, write_record
 from envkit.envs.sharing import fit_key, open_build
+from envkit.envs.slimming import drop_from_cache
 from envkit.envs.verifying import write_manifest
 from envkit.locks.bundle import unpack
 from envkit.locks.lock import CondaPackage, Lock, inputs_digest, without_cuda, write_lock
@@ -75,9 +76,9 @@ def build(recipe: Recipe, workspace: Workspace, progress: Progress) -> Built:
     record = structs.replace(record, requested=lock.requested)
     if record.shared:
         record = structs.replace(record, shared=fit_key(record))
-    assemble(record, bundled or lock, folder, installer, recipe.module_cuda)
+    omitted = assemble(record, bundled or lock, folder, installer, recipe.module_cuda)
     write_lock(folder / PRIVATE / LOCK, lock)
-    write_manifest(record, lock, folder)
+    write_manifest(record, lock, folder, omitted)
     record = structs.replace(record, vital=vital_files(record, folder))
     if old := recipe.predecessor:
         own = None if recipe.replaces_all_packages else {package.name for package in lock.pypi}
@@ -86,6 +87,8 @@ def build(recipe: Recipe, workspace: Workspace, progress: Progress) -> Built:
     progress.say(f"Checking that {record.entry.title} works")
     proof = prove(record, folder, workspace.temporary, [want.name for want in project.wants])
     write_record(folder / PRIVATE, record)
+    if record.slim:
+        drop_from_cache(lock, workspace)
     if record.shared:
         open_build(record.layout, folder)
     return Built(record, lock, folder, proof, changes)

@@ -1,5 +1,6 @@
 """Take the user's own files from one build to the next."""
 
+import datetime
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Set
@@ -8,10 +9,13 @@ from pathlib import Path
 from envkit.envs.activation import DASK_SETTINGS
 from envkit.envs.integrity import files_listed_in, package_of
 from envkit.envs.kinds import kind_of
-from envkit.envs.layout import PRIVATE
+from envkit.envs.layout import PRIVATE, Prefix
 from envkit.envs.record import EnvRecord, lock_of_record
 from envkit.envs.verifying import recorded_files
 from envkit.system.files import walk
+
+# Larger ones are libraries, which are spoiled and not edited.
+MOST_SAVED_BYTES = 20_000_000
 
 
 def unpackaged_files(record: EnvRecord, old: Path, replaced: Set[str] | None) -> Iterator[Path]:
@@ -38,6 +42,17 @@ def own_files(record: EnvRecord) -> list[Path]:
         return []
     made = {*recorded_files(record, lock_of_record(record)), DASK_SETTINGS}
     return [file for file in unpackaged_files(record, build, None) if str(file) not in made]
+
+
+def save_edits(record: EnvRecord, altered: Iterable[str], layout: Prefix) -> Path | None:
+    """Before they are replaced, as someone may have made them on purpose."""
+    folder = layout.root / "replaced" / f"{record.name}-{datetime.datetime.now():%Y%m%d-%H%M%S.%f}"
+    for file in altered:
+        source = record.path / file
+        if source.is_file() and source.stat().st_size < MOST_SAVED_BYTES:
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, folder / file)
+    return folder if folder.exists() else None
 
 
 def carry_over(files: Iterable[Path], old: Path, new: Path) -> None:

@@ -18,22 +18,21 @@ def at_path(path: Path) -> EnvRecord | None:
     if not os.path.exists(path / PRIVATE / RECORD):
         return None
     record = read_record(path / PRIVATE)
-    is_in_place = os.path.realpath(record.path) == os.path.realpath(path)
+    is_in_place = record.path == path or os.path.realpath(record.path) == os.path.realpath(path)
     return record if is_in_place else None
 
 
 def by_name(name: str) -> EnvRecord | None:
     """The home folder says where to look. If it was read-only, the usual prefixes are searched."""
     remembered = None
-    places = [Prefix(chosen.path).envs / name for chosen in default_prefixes()]
     unreadable = None
     if os.path.exists(records_folder() / name / RECORD):
         try:
             remembered = read_record(records_folder() / name)
-            places = [remembered.path]
         except UsageError as error:
             unreadable = error
-    for path in places:
+    prefixes = [remembered.layout] if remembered else [Prefix(p.path) for p in default_prefixes()]
+    for path in (prefix.envs / name for prefix in prefixes):
         try:
             if os.path.lexists(path) and (remembered or is_mine(path)) and (found := at_path(path)):
                 return found

@@ -3,18 +3,20 @@
 import copy
 import datetime
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import msgspec
 
 from envkit.envs.building import Built, Recipe, build
-from envkit.envs.carrying import own_files
+from envkit.envs.carrying import own_files, save_edits
 from envkit.envs.footprint import note_cached, require_space
 from envkit.envs.interpreters import find_interpreter
-from envkit.envs.kinds import KINDS
+from envkit.envs.kinds import KINDS, kind_of
 from envkit.envs.plan import Plan, is_already_done, predecessor
 from envkit.envs.record import FORMAT_VERSION, EnvRecord, remember_or_warn
 from envkit.envs.remove import remove_files
 from envkit.envs.sharing import Audience, fit_key, prepare_prefix
+from envkit.envs.verifying import quick_damage
 from envkit.envs.workshop import workshop
 from envkit.locks.lock import stored_lock
 from envkit.progress import Progress
@@ -48,10 +50,8 @@ def create(plan: Plan, progress: Progress) -> Created:
             return Created(old, None)
         built = _build(plan, old, workspace, progress)
         remember_or_warn(built.record, progress)
-    if old and old.shared and plan.is_elsewhere_than(old):
-        progress.warn(
-            f"Members may still use the old one. When none does: envkit remove {old.path}"
-        )
+    if old and (old.shared or plan.request.update) and plan.is_elsewhere_than(old):
+        progress.warn(f"The old one stays, for jobs. When none uses it: envkit remove {old.path}")
     elif old and plan.is_elsewhere_than(old):
         remove_files(old, progress)
     return Created(built.record, built)
@@ -64,9 +64,17 @@ def _is_shared(plan: Plan, old: EnvRecord | None) -> bool:
 def _build(plan: Plan, old: EnvRecord | None, workspace: Workspace, progress: Progress) -> Built:
     recipe = recipe_for(plan, old, progress)
     if old and plan.request.update:
-        recipe = replace(recipe, predecessor=old.path.resolve(), kept=own_files(old))
+        damage = quick_damage(old)
+        if saved := save_edits(old, damage.altered, plan.layout):
+            progress.warn(f"Edits to its packages' files are not carried over. Copies: {saved}")
+        # Once a package's list of files is gone, they cannot be told from the user's.
+        packages = str(kind_of(old).site_packages(Path(), old.python))
+        is_unsure = any(".dist-info" in file or "conda-meta" in file for file in damage.missing)
+        kept = [f for f in own_files(old) if not (is_unsure and f.is_relative_to(packages))]
+        recipe = replace(recipe, predecessor=old.path.resolve(), kept=kept)
     built = build(recipe, workspace, progress)
-    note_cached(plan)
+    if not plan.request.slim:
+        note_cached(plan)
     # The place was free when the build began, which was minutes ago.
     predecessor(plan)
     if replaced := plan.layout.build_of(plan.name):
@@ -80,14 +88,13 @@ def recipe_for(plan: Plan, old: EnvRecord | None, progress: Progress) -> Recipe:
     modules, is_shared = plan.modules, _is_shared(plan, old)
     interpreter = modules.interpreter if modules else None
     if not interpreter and KINDS[plan.kind].can_use_machine_python:
-        interpreter = find_interpreter(plan.python)
-        if interpreter and is_shared and Audience.of(plan.prefix.path).obstacle(interpreter):
-            interpreter = None
+        audience = Audience.of(plan.prefix.path) if is_shared else None
+        interpreter = find_interpreter(plan.python, audience)
     if interpreter:
         progress.say(f"Using this machine's Python {plan.python}: {interpreter}")
     record = EnvRecord(
         # An older envkit can read all others.
-        version=FORMAT_VERSION if is_shared else 1,
+        version=FORMAT_VERSION if is_shared or plan.request.slim else 1,
         name=plan.name,
         kind=plan.kind,
         prefix=str(plan.prefix.path),
@@ -96,6 +103,7 @@ def recipe_for(plan: Plan, old: EnvRecord | None, progress: Progress) -> Recipe:
         interpreter=str(interpreter) if interpreter else None,
         requested=plan.packages,
         planned=plan.wishes,
+        slim=plan.request.slim,
         entry=msgspec.structs.replace(plan.build, locks=""),
         modules=modules.use if modules else None,
     )

@@ -28,7 +28,7 @@ def rebuild_command(record: EnvRecord) -> str:
     entry = [] if record.has_module_framework else [record.entry.name]
     words = ["envkit", "create", *entry, "--prefix", record.prefix, "--force"]
     words += ["--name", record.name] if record.name != record.entry.name else []
-    words += ["--kind", record.kind]
+    words += ["--kind", record.kind, *["--slim"] * record.slim]
     words += ["--python", record.python] if record.python != record.entry.python else []
     usual = site.modules if (site := known_site()) else Modules()
     for module in (record.modules and record.modules.asked) or ["none"] * bool(usual.load):

@@ -1,41 +1,51 @@
 """What installers leave undone: dates and bytecode."""
 
 import os
+import re
+from collections.abc import Iterable, Set
 from functools import partial
 from pathlib import Path
 
-from envkit.compat.versions import is_older
-from envkit.registries.workspace import Workspace
+from envkit.envs.installers import Installer
+from envkit.envs.layout import PRIVATE
 from envkit.system import process
 from envkit.system.files import walk
+from envkit.system.probe import run_probe
+
+# No job imports these.
+_UNUSED = re.compile(r"/(tests?|idlelib|turtledemo|lib2to3)/|_test\.py$")
 
 
-def date_files(build: Path) -> list[str]:
-    """Give every file today's date, once. Returns the Python sources, which it passes anyway.
-
-    Packages carry their build dates, so a purge by age would take them the day they arrive.
-    """
-    sources = []
+def date_files(build: Path, dated: Set[str]) -> None:
+    """Packages carry their build dates, so a purge by age would take them the day they arrive."""
     for entry in walk(build):
-        os.utime(entry, follow_symlinks=False)
-        if entry.name.endswith(".py") and entry.is_file(follow_symlinks=False):
-            sources.append(entry.path)
-    return sources
+        if entry.path not in dated:
+            os.utime(entry, follow_symlinks=False)
 
 
-def compile_bytecode(build: Path, python: str, sources: list[str], workspace: Workspace) -> None:
-    # Sources are hard links, which a later install dates anew. Bytecode that is checked
-    # against the source's hash survives that; Python 3.6 has only the date to go by.
-    mode = [] if is_older(python, "3.7") else ["--invalidation-mode=checked-hash"]
-    sources = sorted(sources)
-    workers = process.worker_count()
-    # With a fixed seed the bytecode is the same each time, so a repair gives the same sums.
+def sources_in(folders: Iterable[Path]) -> set[str]:
+    return {
+        entry.path
+        for folder in filter(Path.is_dir, folders)
+        for entry in walk(folder, but=PRIVATE)
+        if entry.name.endswith(".py") and entry.is_file(follow_symlinks=False)
+    }
+
+
+def compile_bytecode(build: Path, sources: Set[str], installer: Installer) -> None:
+    """They are dated first, as Python 3.6's bytecode holds the date."""
+    for source in sources:
+        os.utime(source)
+    workspace, workers = installer.workspace, process.worker_count()
+    used = sorted(each for each in sources if not _UNUSED.search(each, len(str(build))))
+    # With a fixed seed the bytecode is the same each time.
     variables = workspace.variables() | {"PYTHONHASHSEED": "0"}
+    python = [f"{build}/bin/python", "-s", "-S", "-B"]
+    probe = partial(run_probe, python, "bytecode_probe.py", timeout=3600, env=variables)
+    request = {"store": str(workspace.cache / "bytecode"), "thorough": installer.thorough}
     tasks = []
     for worker in range(workers):
-        listing = workspace.temporary / f"sources-{worker}.txt"
-        listing.write_bytes(b"\n".join(map(os.fsencode, sources[worker::workers])))
-        # The status is not looked at: many packages ship a file or two for Python 2.
-        command = [f"{build}/bin/python", "-s", "-m", "compileall", "-fqq", *mode, f"-i{listing}"]
-        tasks.append(partial(process.run, command, env=variables, cwd=workspace.temporary))
+        listing = workspace.temporary / f"sources-{worker}"
+        listing.write_bytes(b"\0".join(map(os.fsencode, used[worker::workers])))
+        tasks.append(partial(probe, request | {"sources": str(listing)}))
     process.side_by_side(tasks)

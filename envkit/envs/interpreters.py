@@ -6,12 +6,13 @@ from pathlib import Path
 
 from envkit.compat.versions import series
 from envkit.envs.layout import PRIVATE
+from envkit.envs.sharing import Audience
 from envkit.system.probe import run_probe
 
 PROBE_SECONDS = 20
 
 
-def find_interpreter(python: str) -> Path | None:
+def find_interpreter(python: str, audience: Audience | None = None) -> Path | None:
     folders = dict.fromkeys([*os.get_exec_path(), os.path.dirname(sys.executable)])
     candidates = (Path(folder) / f"python{python}" for folder in folders if os.path.isabs(folder))
     for candidate in candidates:
@@ -20,6 +21,8 @@ def find_interpreter(python: str) -> Path | None:
             base := _base_of(candidate, python, dict(os.environ))
         ):
             interpreter = base / "bin" / f"python{python}"
+            if audience and (not interpreter.exists() or audience.obstacle(interpreter)):
+                continue
             # With no variables at all, so that one that needs a module loaded is passed over.
             if _stands_alone(interpreter) and _base_of(interpreter, python, {}):
                 return interpreter

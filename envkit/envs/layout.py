@@ -63,6 +63,9 @@ class Prefix:
     @property
     def cache(self) -> Path:
         usual = self.root / "cache"
+        # `clean` deletes in it, and a link may lead to folders of the user's own.
+        if usual.is_symlink():
+            return self.root / f"cache-{os.geteuid()}"
         return _own(usual, usual / f"user-{os.geteuid()}")
 
     @property

@@ -50,6 +50,7 @@ class Request:
     lock: Lock | None = None
     """In place of a file."""
     shared: bool = False
+    slim: bool = False
     update: bool = False
     """Replace the environment, but keep the user's own files, and its old build for jobs."""
 
@@ -199,6 +200,7 @@ def is_already_done(plan: Plan, old: EnvRecord | None) -> bool:
             "has other versions",
         ),
         (asked.strict and not set(plan.packages) <= set(old.requested), "was made with changes"),
+        (asked.slim and not old.slim, "is not slim"),
         (asked.shared and not old.shared, "is not shared"),
         (old.base, "is a layer on a shared one"),
         (asked.modules and not has_them, "was made without some of those modules"),

@@ -59,7 +59,9 @@ def prove(record: EnvRecord, build: Path, temporary: Path, packages: Sequence[st
     activation = replace(activation_of(record, build), keras=str(temporary / "keras"))
     script = temporary / "activate"
     write_new(script, POSIX.enter(activation))
-    inside = Inside(build, script, temporary, {"HOME": str(temporary)})
+    inside = Inside(
+        build, script, temporary, {"HOME": str(temporary), "PYTHONDONTWRITEBYTECODE": ""}
+    )
     faults = [
         f"{library.name}: {library.error or f'came from {library.path}'}"
         for library in load_libraries(entry, inside)

@@ -54,6 +54,7 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
     modules: ModuleUse | None = None
     planned: tuple[str, ...] = ()
     """`requested` as it was before resolving loosened any, and constraints after `-c `."""
+    slim: bool = False
     shared: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")] | None = None
     """If a group uses it: a digest of what their layers depend on."""
     base: "EnvRecord | None" = None
@@ -91,7 +92,8 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def missing(self) -> list[str]:
-        return [file for file in self.vital if not os.path.exists(self.path / file)]
+        path = str(self.path)
+        return [file for file in self.vital if not os.access(f"{path}/{file}", os.F_OK)]
 
     @property
     def state(self) -> State:

@@ -14,7 +14,7 @@ from envkit.sites.storage import require_writable
 from envkit.system.files import is_mine, remove_tree, walk
 
 # The driver's cache of compiled kernels stays: jobs use it, and it is slow to fill.
-CACHES = ("complete", "conda", "pip", "uv")
+CACHES = ("bytecode", "complete", "conda", "pip", "uv")
 
 
 def remove(record: EnvRecord, progress: Progress) -> bool:

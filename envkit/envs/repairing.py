@@ -5,9 +5,7 @@ the old one moved aside meanwhile. Every file then has the sum that it had.
 """
 
 import contextlib
-import datetime
 import os
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,13 +14,13 @@ from msgspec import structs
 
 from envkit.envs.adopting import layer_on, shared_at
 from envkit.envs.building import Recipe, build
-from envkit.envs.carrying import own_files
+from envkit.envs.carrying import own_files, save_edits
 from envkit.envs.interpreters import find_interpreter
-from envkit.envs.layout import PRIVATE, Prefix, mark_of, require_short
+from envkit.envs.layout import PRIVATE, mark_of, require_short
 from envkit.envs.record import RECORD, EnvRecord, lock_of_record, read_record, remember_or_warn
 from envkit.envs.remaking import recipe_of
 from envkit.envs.remove import remove_files
-from envkit.envs.sharing import prepare_prefix
+from envkit.envs.sharing import Audience, prepare_prefix
 from envkit.envs.verifying import Damage, find_damage
 from envkit.envs.workshop import workshop
 from envkit.errors import EnvkitError, UsageError
@@ -35,7 +33,6 @@ from envkit.sites.storage import require_writable
 from envkit.system.files import is_mine, link_relatively, remove_tree, write_new
 
 OWN_NAME = f"{PRIVATE}/moved-from"
-MOST_SAVED_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,7 @@ def repair(
             keep_wants_of(lock, project)
             new, kept = structs.replace(fresh, created=record.created), own_files(record)
     elif new.interpreter and not new.modules and not os.path.exists(new.interpreter):
-        interpreter = find_interpreter(new.python)
+        interpreter = find_interpreter(new.python, Audience.of(prefix) if new.shared else None)
         progress.say(f"{new.interpreter} is gone; taking {interpreter or 'one from conda-forge'}.")
         new = structs.replace(new, interpreter=str(interpreter) if interpreter else None)
     recipe = recipe_of(new, lock if kept is None else None, project)
@@ -83,7 +80,7 @@ def repair(
     if new.shared:
         prepare_prefix(new.layout, progress)
     with workshop(new.layout, progress) as workspace:
-        saved = _save_altered(record, damage, new.layout)
+        saved = save_edits(record, set(damage.altered) - {OWN_NAME}, new.layout)
         old = _old_build(record)
         if old and not is_moving:
             new = _rebuild_in_place(recipe, old, workspace, progress)
@@ -150,14 +147,3 @@ def _moved_aside(record: EnvRecord, old: Path) -> Iterator[tuple[Path, Path]]:
             link_relatively(record.path, own)
             (own / OWN_NAME).unlink()
         raise
-
-
-def _save_altered(record: EnvRecord, damage: Damage, layout: Prefix) -> Path | None:
-    """Someone may have edited them on purpose."""
-    folder = layout.root / "replaced" / f"{record.name}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
-    for file in damage.altered:
-        source = record.path / file
-        if file != OWN_NAME and source.is_file() and source.stat().st_size < MOST_SAVED_BYTES:
-            (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, folder / file)
-    return folder if folder.exists() else None

@@ -4,10 +4,13 @@ Wheels have their RECORD files and conda packages their conda-meta; the manifest
 those two included. Bytecode is left out, as Python does without it.
 """
 
+import bisect
+import functools
 import json
 import os
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +19,7 @@ import msgspec
 from envkit.envs.integrity import digest_of_file, installed_records, matches, rows_of
 from envkit.envs.kinds import kind_of
 from envkit.envs.layout import PRIVATE
-from envkit.envs.record import EnvRecord
+from envkit.envs.record import EnvRecord, lock_of_record
 from envkit.errors import UsageError
 from envkit.locks.lock import Lock
 from envkit.system.documents import as_json, read_document
@@ -32,6 +35,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     version: int
     files: dict[str, str]
     links: dict[str, str]
+    omitted: tuple[str, ...] = ()
+    """Packages' files that a slim build is without; with a `/` at the end, whole folders."""
 
 
 @dataclass
@@ -47,7 +52,7 @@ class Damage:
         return " and ".join(f"{n:,} file{'s' * (n > 1)} {what}" for what, n in counts.items() if n)
 
 
-def write_manifest(record: EnvRecord, lock: Lock, build: Path) -> None:
+def write_manifest(record: EnvRecord, lock: Lock, build: Path, omitted: Sequence[str]) -> None:
     claimed = _claims(record, lock, build, Damage())
     files, links = {}, {}
     for entry in walk(build):
@@ -57,9 +62,21 @@ def write_manifest(record: EnvRecord, lock: Lock, build: Path) -> None:
         elif entry.is_file() and inner not in claimed and not inner.endswith(".pyc"):
             files[inner] = digest_of_file(entry.path)
     manifest = Manifest(
-        version=FORMAT_VERSION, files=dict(sorted(files.items())), links=dict(sorted(links.items()))
+        version=FORMAT_VERSION,
+        files=dict(sorted(files.items())),
+        links=dict(sorted(links.items())),
+        omitted=_shortest(omitted, build),
     )
     write_atomically(build / MANIFEST, as_json(manifest))
+
+
+def _shortest(omitted: Sequence[str], build: Path) -> tuple[str, ...]:
+    is_there = functools.cache(lambda folder: os.path.isdir(build / folder))
+    tops = set()
+    for file in omitted:
+        folders = (file[: slash.end()] for slash in re.finditer("/", file))
+        tops.add(next((folder for folder in folders if not is_there(folder)), file))
+    return tuple(sorted(tops))
 
 
 def find_damage(record: EnvRecord, lock: Lock, *, thorough: bool) -> Damage:
@@ -67,6 +84,9 @@ def find_damage(record: EnvRecord, lock: Lock, *, thorough: bool) -> Damage:
     build, damage = Path(os.path.realpath(record.path)), Damage()
     claims = _claims(record, lock, build, damage)
     manifest = _manifest(record, build, damage)
+    if manifest and manifest.omitted:
+        for file in [each for each in claims if _is_omitted(each, manifest.omitted)]:
+            del claims[file]
     for file, digest in manifest.files.items() if manifest else ():
         claims[file].append((digest, ""))
     for file, target in manifest.links.items() if manifest else ():
@@ -77,7 +97,7 @@ def find_damage(record: EnvRecord, lock: Lock, *, thorough: bool) -> Damage:
     ended = os.lstat(record.path).st_mtime if os.path.lexists(record.path) else 0
     for file, sums in claims.items():
         try:
-            is_read = thorough or os.stat(build / file).st_mtime > ended
+            is_read = os.stat(f"{build}/{file}").st_mtime > ended or thorough
         except (FileNotFoundError, NotADirectoryError):
             damage.missing.append(file)
             continue
@@ -87,6 +107,15 @@ def find_damage(record: EnvRecord, lock: Lock, *, thorough: bool) -> Damage:
             damage.altered.append(file)
     damage.missing += [file for file in record.missing if file not in claims]
     return Damage(sorted(set(damage.missing)), sorted(set(damage.altered)))
+
+
+def quick_damage(record: EnvRecord) -> Damage:
+    return find_damage(record, lock_of_record(record), thorough=False)
+
+
+def _is_omitted(file: str, omitted: Sequence[str]) -> bool:
+    nearest = omitted[bisect.bisect_right(omitted, file) - 1]
+    return file == nearest or (nearest.endswith("/") and file.startswith(nearest))
 
 
 def recorded_files(record: EnvRecord, lock: Lock) -> set[str]:

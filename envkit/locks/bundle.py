@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import shutil
 import tarfile
 from collections.abc import Iterator, Mapping
@@ -73,6 +74,9 @@ def unpack(path: Path, folder: Path) -> Lock:
         for _ in range(MOST_FILES):
             if (member := archive.next()) is None:
                 break
+            if member.issym() or member.islnk() or re.search(r"^/|(^|/)\.\.(/|$)", member.name):
+                what = f"{member.name[:100]!r} in {path} is a link, or leads out of the bundle."
+                raise EnvkitError(what, "envkit writes no such bundle. Ask for another.")
             # Names come from the lock, whose format allows no folder in them.
             if member.name in expected and member.isfile() and not member.issparse():
                 target = folder / member.name

@@ -23,7 +23,7 @@ LAST_RESORT = "$HOME/.local/share"
 def handout_text(planner: Planner, source: str | None) -> str:
     lab = planner.lab
     places = spellings_of(lab.file.install.prefix) or _lasting(planner.site)
-    files = {path.name: read_text(path) for path in _companions(planner)}
+    files = {str(p.relative_to(lab.path.parent)): read_text(p) for p in _companions(planner)}
     fields = {
         "title": shlex.quote(lab.title),
         "source": shlex.quote(_source(lab, source)),
@@ -54,7 +54,11 @@ def _source(lab: Lab, typed: str | None) -> str:
     if without_login(told) != told:
         raise UsageError("The address has a login, which the script would hand out.", hint)
     if "://" in told:
-        return told if told.startswith("git+") or told.endswith(".whl") else f"git+{told}"
+        return (
+            told
+            if told.startswith("git+") or told.endswith((".whl", ".tar.gz", ".zip"))
+            else f"git+{told}"
+        )
     if scp := re.fullmatch(r"(\w+@[\w.-]+):(.+)", told):
         return f"git+ssh://{scp[1]}/{scp[2]}"
     wheel = Path(os.path.abspath(typed or lab.beside(told)))
@@ -98,6 +102,6 @@ def _companions(planner: Planner) -> list[Path]:
             f"{(planner.outdated or unlocked)[0]} is not locked as the lab file has it.",
             "The script carries the lock. First run: envkit lab lock",
         )
-    profile = lab.beside(lab.file.site.name or "")
-    beside = [profile] if profile.is_file() and profile.parent == lab.path.parent else []
+    profile = Path(os.path.normpath(lab.beside(lab.file.site.name or "")))
+    beside = [profile] if profile.is_file() and profile.is_relative_to(lab.path.parent) else []
     return [lab.path, *([lock_path(lab)] if planner.locks else []), *beside]

@@ -42,6 +42,8 @@ class KerasLink(msgspec.Struct, frozen=True):
 
 class Journal(msgspec.Struct, kw_only=True):
     version: int
+    prefix: str | None = None
+    """The member's --prefix, which holds for later runs too."""
     folders: list[str] = []
     files: dict[str, Written] = {}
     blocks: dict[str, Block] = {}

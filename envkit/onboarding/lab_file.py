@@ -18,6 +18,7 @@ from envkit.system.documents import read_tables
 FORMAT_VERSION = 1
 USUAL_NAME = "envkit.toml"
 MOST_ENVIRONMENTS = 50
+OneWord = Annotated[str, msgspec.Meta(pattern=r"^[\w@.:+/,=${}-]+\Z")]
 Folder = Line | tuple[Line, ...]
 """Of several, the first whose variables are set."""
 
@@ -37,10 +38,10 @@ class Environment(Table, frozen=True, kw_only=True, omit_defaults=True):
 
 class SiteChoice(Table, frozen=True, kw_only=True, omit_defaults=True):
     name: Line | None = None
-    account: Line | None = None
+    account: OneWord | None = None
     partition: Word | None = None
     qos: Word | None = None
-    mail: Line | None = None
+    mail: OneWord | None = None
 
 
 class Install(Table, frozen=True, kw_only=True, omit_defaults=True):

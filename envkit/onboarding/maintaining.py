@@ -7,10 +7,11 @@ from pathlib import Path
 
 from envkit.envs import catalog
 from envkit.envs.locking import lock_for
-from envkit.envs.plan import Plan
+from envkit.envs.plan import Plan, predecessor
 from envkit.envs.record import EnvRecord, lock_of_record
-from envkit.errors import EnvkitError
+from envkit.errors import EnvkitError, did_you_mean
 from envkit.locks.lock import Lock
+from envkit.locks.requests import name_of
 from envkit.onboarding import lab_file, lab_lock
 from envkit.onboarding.lab_file import Environment, LabFile, SiteChoice
 from envkit.onboarding.lab_lock import LabLock, Locked, file_digest, lock_path, table_digest
@@ -21,6 +22,10 @@ from envkit.sites.profile import Site
 from envkit.system.documents import as_toml
 from envkit.system.files import write_atomically
 
+KERAS_DATASETS = (
+    *("boston_housing", "california_housing", "cifar10", "cifar100", "fashion_mnist", "imdb"),
+    *("mnist", "reuters"),
+)
 DRAFT_HEADING = """\
 # The lab's environments. A new member runs: envkit onboard envkit.toml
 # `envkit lab check` validates this file, and `envkit lab lock` pins its packages.
@@ -64,6 +69,30 @@ def check(planner: Planner) -> Iterator[tuple[str, Plan | None]]:
             yield name, None
         else:
             yield name, planner.plan(name, Path("/unused"), locked=False)
+
+
+def doubts(planner: Planner) -> Iterator[str]:
+    """What may be a mistake, or may only differ on this machine."""
+    lab, file = planner.lab, planner.lab.file
+    for name in file.datasets:
+        if (spelling := name.lower().replace("-", "_")) not in KERAS_DATASETS:
+            yield f"datasets: Keras has no {name!r}. {did_you_mean(spelling, KERAS_DATASETS)}"
+    folders = {"prefix": file.prefix, "install.prefix": file.install.prefix}
+    folders |= {f"envs.{name}.shared": table.shared for name, table in file.envs.items()}
+    for key, told in folders.items():
+        try:
+            lab.folder(told or ".", key)
+        except EnvkitError as error:
+            yield error.message
+    source = file.install.source
+    if source and ":" not in source and not lab.beside(source).is_file():
+        yield f"install.source: {source} is not here."
+
+
+def dropped_by(plan: Plan) -> list[str]:
+    old = predecessor(plan)
+    wanted = set(map(name_of, plan.packages))
+    return [each for each in (old.requested if old else ()) if name_of(each) not in wanted]
 
 
 def to_lock(planner: Planner, *, upgrade: bool) -> list[str]:
@@ -110,7 +139,8 @@ def shared_plans(planner: Planner) -> Iterator[tuple[str, Plan | None]]:
         if old and old.shared and old.state == "ready" and _is_as_planned(old, plan):
             yield name, None
         else:
-            request = replace(plan.request, shared=True, update=old is not None)
+            # A private one of that name, as after `lab init`, becomes the shared one.
+            request = replace(plan.request, shared=True, update=predecessor(plan) is not None)
             yield name, replace(plan, request=request)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from envkit.doctor import visit
 from envkit.envs import keras_dir
-from envkit.envs.carrying import own_files
 from envkit.envs.layout import Prefix
 from envkit.envs.record import EnvRecord
 from envkit.envs.remove import remove
@@ -17,7 +16,7 @@ from envkit.onboarding import block
 from envkit.onboarding.journal import Block, Journal, journal_path
 from envkit.onboarding.member import Step
 from envkit.onboarding.own_files import is_untouched
-from envkit.onboarding.steps.environments import additions_to, made_by
+from envkit.onboarding.steps.environments import made_by, members_changes
 from envkit.progress import Progress
 from envkit.system.files import remove_tree
 
@@ -53,8 +52,8 @@ def _environments(journal: Journal, kept: list[str]) -> Iterator[Step]:
     for name, made in journal.envs.items():
         if not (record := made_by(journal, name)):
             continue
-        if own := [*additions_to(record, made), *own_files(record)]:
-            kept.append(f"{name} stays, as you added {own[0]}. To delete it: envkit remove {name}")
+        if own := members_changes(record, made):
+            kept.append(f"{name} stays, with your {own[0]}. To delete it: envkit remove {name}")
         else:
             yield Step(f"env.{name}", f"Delete {name} at {record.path}", partial(_remove, record))
 

@@ -2,13 +2,20 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from envkit.registries.settings import CondaSettings, conda_settings
-from envkit.registries.workspace import Workspace
+from envkit.registries.workspace import Workspace, patience
 from envkit.system import process
+from envkit.system.flock import flock_waiver
 from envkit.system.probe import Event, event_reader
+
+# rattler retries a request, but not a download that breaks off half-way.
+_BROKEN_OFF = re.compile(r"error reading a body|stalled")
+RETRIES = 2
 
 
 def run_conda(
@@ -23,17 +30,25 @@ def run_conda(
         settings = CondaSettings((workspace.offline / "conda").as_uri(), {})
     request_file = workspace.temporary / "conda-request.json"
     cache = str(workspace.cache / "conda")
-    request_file.write_text(json.dumps({**request, "cache": cache}), encoding="utf-8")
+    whole = {**request, "cache": cache, "patience": patience()}
+    request_file.write_text(json.dumps(whole), encoding="utf-8")
     variables = {
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         # The address may hold a password, so it goes in neither a file nor the command line.
         "ENVKIT_CHANNEL": settings.channel,
     }
-    return process.run(
+    attempt = partial(
+        process.run,
         [sys.executable, "-P", "-m", "envkit.registries.conda_worker", request_file],
         env=workspace.variables()
         | dict(settings.variables if network is None else network)
         | variables,
         cwd=workspace.temporary,
         take_line=event_reader(on_event),
+        prepare=flock_waiver(workspace.temporary),
     )
+    for _ in range(RETRIES if request["action"] == "install" else 0):
+        outcome = attempt()
+        if not outcome.status or not _BROKEN_OFF.search(outcome.output):
+            return outcome
+    return attempt()

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -28,21 +29,38 @@ class Reporter(rattler.InstallerReporter):
     def __init__(self) -> None:
         self.names: dict[int, str] = {}
         self.last_report = 0.0
+        self.awaited: dict[int, float] = {}
+        """When each download last got a byte."""
 
     def on_populate_cache_start(self, operation: int, package_name: str) -> int:
         self.names[operation] = package_name
         return operation
 
     def on_download_start(self, cache_entry: int) -> int:
+        self.awaited[cache_entry] = time.monotonic()
         return cache_entry
 
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
+        self.awaited[download_idx] = time.monotonic()
+        if progress == total:
+            # What is left is unpacking, which may be slow.
+            del self.awaited[download_idx]
         if time.monotonic() - self.last_report > 0.1:
             self.last_report = time.monotonic()
             report(event="fetching", name=self.names[download_idx], done=progress)
 
     def on_populate_cache_complete(self, cache_entry: int) -> None:
+        self.awaited.pop(cache_entry, None)
         report(event="fetched", name=self.names[cache_entry])
+
+    def watch(self, patience: float) -> None:
+        """rattler would wait for ever. Downloads take turns, so one that moves is enough."""
+        while True:
+            time.sleep(patience / 4)
+            awaited = dict(self.awaited)
+            if awaited and time.monotonic() - max(awaited.values()) > patience:
+                print(f"The download of {self.names[min(awaited)]} stalled.", flush=True)
+                os._exit(1)
 
 
 def client() -> rattler.Client:
@@ -119,11 +137,13 @@ async def install(request: dict[str, Any], channel: rattler.Channel) -> None:
     ]
     # Unchecked, a cache that a purge has left holes in would fail every later install.
     check = rattler.ValidationMode.full if request["thorough"] else rattler.ValidationMode.fast
+    reporter = Reporter()  # type: ignore[abstract]  # The other hooks may do nothing.
+    threading.Thread(target=reporter.watch, args=[request["patience"]], daemon=True).start()
     await rattler.install(
         records,
         request["prefix"],
         client=client(),
-        reporter=Reporter(),  # type: ignore[abstract]  # The other hooks may do nothing.
+        reporter=reporter,
         execute_link_scripts=False,
         package_cache=rattler.PackageCache.new_layered(
             [Path(request["cache"]) / "packages"], validation_mode=check()

@@ -7,8 +7,9 @@ from uv import find_uv_bin
 
 from envkit.registries.credentials import with_logins
 from envkit.registries.settings import uv_variables
-from envkit.registries.workspace import Workspace
+from envkit.registries.workspace import Workspace, patience
 from envkit.system import process
+from envkit.system.flock import flock_waiver
 
 
 def run_uv(
@@ -22,9 +23,10 @@ def run_uv(
         settings = {"UV_OFFLINE": "1", "UV_NO_CONFIG": "1"}
     return process.run(
         [find_uv_bin(), *options, *arguments],
-        env={"UV_HTTP_TIMEOUT": "120"} | workspace.variables() | settings,
+        env={"UV_HTTP_TIMEOUT": str(patience())} | workspace.variables() | settings,
         cwd=workspace.temporary,
         take_line=take_line,
+        prepare=flock_waiver(workspace.temporary),
     )
 
 

@@ -30,6 +30,14 @@ _ADVICE = (
         "The server wants a login. Check the password or token in your settings, or your SSH key.",
     ),
     (
+        r"\b(429|50[0234])\b.{0,3}(too many|internal|bad gate|service|gateway)",
+        "The registry is busy or down. Try again later; finished downloads are kept.",
+    ),
+    (
+        r"\b404\b.{0,3}not found",
+        "The registry does not have that file. If it is a site's mirror, tell whoever runs it.",
+    ),
+    (
         r"could not resolve host|dns error|"
         r"error sending request|connection (refused|reset)|timed out|unreachable",
         "The registry cannot be reached. Use a node with a network (usually the login node), "
@@ -67,6 +75,12 @@ class Workspace:
             "RAYON_NUM_THREADS": threads,
             "TOKIO_WORKER_THREADS": threads,
         }
+
+
+def patience() -> int:
+    """The seconds after which a download that gets no byte is tried again."""
+    told = os.environ.get("UV_HTTP_TIMEOUT", "")
+    return int(told) if re.fullmatch("[1-9][0-9]{0,5}", told) else 120
 
 
 def known_advice(outcome: Outcome) -> str | None:

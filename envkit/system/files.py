@@ -71,12 +71,12 @@ def remove_tree(path: Path) -> None:
             shutil.rmtree(path)
 
 
-def walk(folder: Path) -> Iterator[os.DirEntry[str]]:
+def walk(folder: Path, but: str = "") -> Iterator[os.DirEntry[str]]:
     """Everything below a folder, each folder before its content, without following links."""
     pending = [str(folder)]
     while pending:
         with os.scandir(pending.pop()) as listing:
-            entries = list(listing)
+            entries = [entry for entry in listing if entry.name != but]
         for entry in entries:
             yield entry
             if entry.is_dir(follow_symlinks=False):

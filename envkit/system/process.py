@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 KEPT_LINES = 400
@@ -54,6 +55,7 @@ def run(
     timeout: float | None = None,
     take_line: Callable[[str], bool] = lambda line: False,
     kept_lines: int | None = KEPT_LINES,
+    prepare: Callable[[], None] | None = None,
 ) -> Outcome:
     """Run a program to its end. Lines for which `take_line` is true stay out of the output."""
     kept: deque[str] = deque(maxlen=kept_lines)
@@ -67,7 +69,7 @@ def run(
         encoding="utf-8",
         errors="replace",
         start_new_session=True,
-        preexec_fn=_die_with_parent,
+        preexec_fn=partial(_in_child, prepare),
     )
 
     def read() -> None:
@@ -117,10 +119,13 @@ def side_by_side(tasks: Sequence[Callable[[], object]]) -> None:
                 done, _ = wait([pool.submit(task) for task in tasks], return_when=FIRST_EXCEPTION)
                 for future in done:
                     future.result()
-            finally:
+            except BaseException:
                 _cancelled.set()
+                raise
     finally:
-        _cancelled.clear()
+        # A task may have tasks of its own.
+        if threading.current_thread() is threading.main_thread():
+            _cancelled.clear()
 
 
 def _wait(child: subprocess.Popen[str], reader: threading.Thread, timeout: float | None) -> bool:
@@ -137,7 +142,9 @@ def _wait(child: subprocess.Popen[str], reader: threading.Thread, timeout: float
     return True
 
 
-def _die_with_parent() -> None:
+def _in_child(prepare: Callable[[], None] | None) -> None:
+    if prepare:
+        prepare()
     # After `kill -9`, no installer may go on writing into a build that a rerun is deleting.
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

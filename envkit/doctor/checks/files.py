@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from envkit.doctor.case import Case
 from envkit.doctor.finding import Finding
 from envkit.envs import catalog
-from envkit.envs.record import lock_of_record
-from envkit.envs.verifying import Damage, find_damage
+from envkit.envs.verifying import Damage, quick_damage
 
 MOST_SHOWN = 4
 
@@ -21,10 +20,7 @@ def check(case: Case) -> Iterator[Finding]:
         fix = f"Ask its maintainer to run: envkit repair {base.name}"
         yield Finding("files", "fail", f"{base.path} has lost files", lost[0], fix)
         return
-    if case.quick:
-        damage = Damage(record.missing)
-    else:
-        damage = find_damage(record, lock_of_record(record), thorough=False)
+    damage = Damage(record.missing) if case.quick else quick_damage(record)
     # CUDA's files have findings of their own.
     stems = tuple(soname.partition(".so")[0] + ".so" for soname in record.entry.libraries)
     missing = [file for file in damage.missing if not os.path.basename(file).startswith(stems)]

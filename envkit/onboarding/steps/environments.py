@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from envkit.compat.build import Build
 from envkit.envs import adopting, catalog
 from envkit.envs.carrying import own_files
 from envkit.envs.create import create
@@ -16,6 +18,7 @@ from envkit.envs.record import EnvRecord, lock_of_record, records_folder
 from envkit.envs.remove import remove
 from envkit.envs.repairing import damage_of, repair
 from envkit.envs.unlocked import unlocked_packages
+from envkit.envs.verifying import quick_damage
 from envkit.errors import EnvkitError
 from envkit.jobs.dask import configure
 from envkit.jobs.request import Wishes
@@ -25,6 +28,8 @@ from envkit.onboarding.maintaining import has_packages_of
 from envkit.onboarding.member import Member, Prospect, Step
 from envkit.onboarding.steps import storage
 from envkit.progress import Progress, size_text
+
+NOT_OURS = "Onboarding did not make it. To have the lab's, first: envkit remove {}"
 
 
 def steps(member: Member) -> Iterator[Step]:
@@ -46,41 +51,61 @@ def made_by(journal: Journal, name: str) -> EnvRecord | None:
 
 
 def additions_to(record: EnvRecord, made: Made) -> list[str]:
-    """The member's own packages."""
-    labs = set(map(name_of, made.requested))
-    added = [each for each in record.requested if made.created and name_of(each) not in labs]
-    with_pip = [
-        each for each in unlocked_packages(record, lock_of_record(record)) if each.is_requested
-    ]
+    """The member's own packages, and their own versions of the lab's."""
+    added = [each for each in record.requested if made.created and each not in made.requested]
+    with_pip = (p for p in unlocked_packages(record, lock_of_record(record)) if p.is_requested)
     return added + [each.want.requirement if each.origin else each.name for each in with_pip]
+
+
+def members_changes(record: EnvRecord, made: Made) -> list[str]:
+    """Whatever would be lost with the environment."""
+    if record.state == "purged":
+        return additions_to(record, made)
+    edited = quick_damage(record).altered
+    return [*additions_to(record, made), *edited, *map(str, own_files(record))]
 
 
 def _own(member: Member, name: str, plans: list[Plan]) -> Iterator[Step]:
     planner, journal = member.planner, member.journal
     old, inputs = made_by(journal, name), planner.digest(name)
-    lock = planner.lock(name)
     if old and journal.envs[name].inputs == inputs:
-        yield from _kept(member, old)
+        yield from _kept(member, old, old.entry)
         return
-    extras = additions_to(old, journal.envs[name]) if old else []
-    plan = planner.plan(name, planner.prefix, extras=extras)
+    plan = planner.plan(name, planner.prefix)
+    if not old and _is_the_members(plan):
+        record = catalog.find(name)
+        yield from _kept(member, record, record.entry)
+        return
+    labs, extras = (
+        set(map(name_of, plan.packages)),
+        additions_to(old, journal.envs[name]) if old else [],
+    )
+    own = [each for each in extras if name_of(each) not in labs]
+    summary = f"{'Update' if old else 'Create'} {name}: {plan.build.name}"
+    summary += f" with {', '.join(plan.packages)}" * (0 < len(plan.packages) < 9)
+    details = [*map(str, plan.project.changes), *(f"Keep your {each}" for each in own)]
+    details += [f"Take the lab's version in place of your {x}" for x in extras if x not in own]
     if old:
-        plan = replace(plan, request=replace(plan.request, update=True))
-    elif _is_the_members(plan):
-        yield from _kept(member, catalog.find(name))
-        return
+        plan = planner.plan(name, planner.prefix, extras=own) if own else plan
+        plan = replace(plan, request=replace(plan.request, update=True, slim=old.slim))
+        details += [f"Move it from {old.prefix}"] * plan.is_elsewhere_than(old)
+    else:
+        summary += f" (about {size_text(needed(plan)[0])})"
     plans.append(plan)
     member.prospects.append(Prospect(name, plan.build, plan.path, is_changing=True))
-    added = set(map(name_of, extras)) - set(map(name_of, lock.requested if lock else ()))
-    packages = f" with {', '.join(plan.packages)}" * (0 < len(plan.packages) < 9)
-    summary = f"{'Update' if old else 'Create'} {name}: {plan.build.name}{packages}"
-    summary += "" if old else f" (about {size_text(needed(plan)[0])})"
+    run = partial(_make, member, name, inputs, set(map(name_of, own)), partial(_create, plan, own))
+    yield Step(f"env.{name}", summary, run, "\n".join(details))
 
-    def make(progress: Progress) -> EnvRecord:
+
+def _create(plan: Plan, own: list[str], progress: Progress) -> EnvRecord:
+    try:
         return create(plan, progress).record
-
-    detail = "\n".join(map(str, plan.project.changes))
-    yield Step(f"env.{name}", summary, partial(_make, member, name, inputs, added, make), detail)
+    except EnvkitError as error:
+        if not own:
+            raise
+        yours = f"You added {', '.join(own)} yourself. To start from the lab's alone, first: "
+        hint = f"{error.hint} {yours}envkit remove {plan.name}"
+        raise EnvkitError(error.message, hint, error.detail) from error
 
 
 def _is_the_members(plan: Plan) -> bool:
@@ -89,8 +114,7 @@ def _is_the_members(plan: Plan) -> bool:
     try:
         return is_already_done(plan, old)
     except EnvkitError as error:
-        hint = f"Onboarding did not make it. To have the lab's, first: envkit remove {plan.name}"
-        raise EnvkitError(error.message, hint) from error
+        raise EnvkitError(error.message, NOT_OURS.format(plan.name)) from error
 
 
 def _shared(member: Member, name: str, path: Path) -> Iterator[Step]:
@@ -101,26 +125,44 @@ def _shared(member: Member, name: str, path: Path) -> Iterator[Step]:
         )
     layer = adopting.layer_on(base, name, member.planner.prefix)
     is_other = old and (not old.base or os.path.realpath(old.base.path) != os.path.realpath(path))
-    if old and is_other and not additions_to(old, member.journal.envs[name]) and not own_files(old):
+    if old and is_other and not members_changes(old, member.journal.envs[name]):
         yield Step(f"remove.{name}", f"Remove your copy of {name}", partial(remove, old))
-    elif known := adopting.already_adopted(layer):
-        yield from _kept(member, known)
+    elif old and is_other:
+        member.warnings.append(
+            f"The lab now shares {name}. Yours stays, as you changed it. To have the lab's beside "
+            f"it: envkit adopt {shlex.quote(str(path))} --name {name}-lab"
+        )
+        yield from _kept(member, old, old.entry)
+        return
+    elif known := _adopted(layer):
+        yield from _kept(member, known, base.entry)
         return
     member.prospects.append(Prospect(name, base.entry, layer.path, is_changing=True))
     run = partial(_make, member, name, "shared", set(), partial(adopting.adopt, layer))
     yield Step(f"env.{name}", f"Adopt {name}, the lab's {base.entry.name} at {path}", run)
 
 
-def _kept(member: Member, record: EnvRecord) -> Iterator[Step]:
-    is_ready = record.state == "ready"
-    member.prospects.append(Prospect(record.name, record.entry, record.path, not is_ready))
+def _adopted(layer: EnvRecord) -> EnvRecord | None:
+    try:
+        return adopting.already_adopted(layer)
+    except EnvkitError as error:
+        raise EnvkitError(error.message, NOT_OURS.format(layer.name)) from error
+
+
+def _kept(member: Member, record: EnvRecord, entry: Build) -> Iterator[Step]:
+    is_whole = record.state == "ready" and not quick_damage(record).missing
+    member.prospects.append(Prospect(record.name, entry, record.path, not is_whole))
 
     def run(progress: Progress) -> None:
         repaired = repair(record, damage_of(record), Path(record.prefix), None, progress)
+        if repaired.saved:
+            progress.warn(f"The files as they had been altered are kept in {repaired.saved}")
         _configure_dask(member, repaired.record)
 
-    if not is_ready:
-        yield Step(f"env.{record.name}", f"Repair {record.name}, which is {record.state}", run)
+    if record.has_lost_its_base:
+        yield Step(f"env.{record.name}", f"Move {record.name} to the lab's new {entry.name}", run)
+    elif not is_whole:
+        yield Step(f"env.{record.name}", f"Repair {record.name}, which has lost files", run)
 
 
 def _make(

@@ -67,6 +67,9 @@ def _lines(member: Member, programs: Path) -> tuple[str, ...]:
         "CONDA_PKGS_DIRS": prefix / "conda/pkgs",
         "CONDA_ENVS_PATH": prefix / "conda/envs",
     }
+    # mamba refuses to run if both of these names for it are set.
+    if os.environ.get("CONDA_ENVS_DIRS"):
+        del variables["CONDA_ENVS_PATH"]
     syntax = SYNTAX[family]
     lines = [syntax.unless_set.format(n, family.quote(str(v))) for n, v in variables.items()]
     return (NOTICE, *lines, syntax.unless_on_path.format(family.quote(str(programs))))

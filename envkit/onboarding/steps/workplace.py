@@ -1,7 +1,9 @@
 """The lab's site profile, Jupyter kernels, and a first job."""
 
+import contextlib
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import platformdirs
@@ -16,7 +18,7 @@ from envkit.locks.lock import digest_of
 from envkit.onboarding.lab_file import SiteChoice
 from envkit.onboarding.lab_site import profile_text
 from envkit.onboarding.member import Member, Prospect, Step
-from envkit.onboarding.own_files import file_step
+from envkit.onboarding.own_files import file_step, is_untouched
 from envkit.sites.recognition import saved_profile
 from envkit.sites.survey import surveyed
 from envkit.system.documents import as_json
@@ -34,7 +36,10 @@ def site_steps(member: Member) -> Iterator[Step]:
 def kernel_steps(member: Member) -> Iterator[Step]:
     data = Path(os.environ.get("JUPYTER_DATA_DIR") or platformdirs.user_data_path("jupyter"))
     for each in member.prospects:
+        path = data / "kernels" / f"envkit-{each.name.lower().replace('+', '_')}" / "kernel.json"
         if not member.planner.lab.file.envs[each.name].kernel:
+            if is_untouched(member.journal, path):
+                yield Step(f"kernel.{each.name}", f"Delete the kernel {path}", partial(_drop, path))
             continue
         start = ["python", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         kernel = {
@@ -42,9 +47,14 @@ def kernel_steps(member: Member) -> Iterator[Step]:
             "display_name": f"{each.name} ({each.entry.title})",
             "language": "python",
         }
-        path = data / "kernels" / f"envkit-{each.name.lower().replace('+', '_')}" / "kernel.json"
         text = as_json(kernel).decode()
         yield from file_step(member, f"kernel.{each.name}", "Register a Jupyter kernel", path, text)
+
+
+def _drop(kernel: Path, _: object) -> None:
+    kernel.unlink()
+    with contextlib.suppress(OSError):
+        kernel.parent.rmdir()
 
 
 def starter_steps(member: Member) -> Iterator[Step]:

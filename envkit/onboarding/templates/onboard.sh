@@ -1,7 +1,7 @@
 #!/bin/sh
 # Written by `envkit lab script`. Run it on the cluster's login node: sh THIS-FILE
 # It installs envkit for you, then runs `envkit onboard`, which shows its plan and asks.
-# Options go to `envkit onboard`: --dry-run, --yes, --undo.
+# Options go to `envkit onboard`: --dry-run, --yes, --undo. envkit is installed all the same.
 # shellcheck disable=SC2016
 set -eu
 
@@ -76,11 +76,12 @@ install() {
 }
 
 keep() {
+    mkdir -p "$(dirname "$place/lab/$1")"
     printf %s "$2" | cmp -s - "$place/lab/$1" || printf %s "$2" >"$place/lab/$1"
 }
 
 main() {
-    echo "Onboarding for $title" >&2
+    printf 'Onboarding for %s\n' "$title" >&2
     load_python
     choose_place
     install

@@ -1,0 +1,1 @@
+"""Measurements of speed and size. No test depends on them."""
