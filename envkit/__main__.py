@@ -1,10 +1,13 @@
 """The entry point."""
 
+import gc
 import os
 import sys
 
 
 def main() -> None:
+    # Most commands end before a collection could free anything.
+    gc.set_threshold(100_000)
     # A `target` environment or a module puts another Python's packages ahead of envkit's own.
     foreign = set(map(os.path.abspath, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
     active = [os.environ.get(name) for name in ("ENVKIT_ACTIVE", "ENVKIT_SHARED")]

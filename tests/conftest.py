@@ -27,7 +27,8 @@ def pytest_collection_modifyitems(items):
     """Tests that share a large environment or a scheduler stay in one process, and start first."""
     groups = ("real", "cluster")
     for item in items:
-        if item.path.parent.name in groups:
+        is_apart = "researcher" not in item.fixturenames and item.path.parent.name == "real"
+        if item.path.parent.name in groups and not is_apart:
             item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
     items.sort(key=lambda item: item.path.parent.name not in groups)
 

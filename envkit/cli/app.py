@@ -1,6 +1,7 @@
 """Assemble the commands, and turn whatever goes wrong into a message and an exit status."""
 
 import errno
+import importlib
 import io
 import os
 import signal
@@ -11,64 +12,55 @@ from typing import Annotated, NoReturn
 import typer
 
 from envkit import __version__
-from envkit.cli import (
-    activate,
-    add,
-    adopt,
-    clean,
-    create,
-    dask,
-    doctor,
-    explain,
-    export,
-    info,
-    job,
-    keras,
-    lab,
-    listing,
-    lock,
-    matrix,
-    modulefile,
-    onboard,
-    output,
-    remove,
-    repair,
-    run_command,
-    site,
-    watch,
-)
+from envkit.cli import output
 from envkit.errors import INTERRUPTED, EnvkitError, UsageError
 
-# Commands import their workflows when they run, so that `--help` and `list` start quickly.
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command("create")(create.create)
-app.command("doctor")(doctor.doctor)
-app.command("explain")(explain.explain)
-app.command("repair")(repair.repair)
-app.command("activate")(activate.activate)
-app.command("run", context_settings={"allow_interspersed_args": False})(run_command.run)
-app.command("job")(job.job)
-app.command("watch")(watch.watch)
-app.command("dask")(dask.dask)
-app.command("add")(add.add)
-app.command("export")(export.export)
-app.command("onboard")(onboard.onboard)
-app.command("adopt")(adopt.adopt)
-app.command("modulefile")(modulefile.modulefile)
-app.command("list")(listing.list_environments)
-app.command("info")(info.info)
-app.command("remove")(remove.remove)
-app.command("clean")(clean.clean)
-app.command("lock")(lock.lock)
-app.add_typer(matrix.app, name="matrix")
-app.add_typer(site.app, name="site")
-app.add_typer(lab.app, name="lab")
-app.add_typer(keras.app, name="keras")
+# Each is a function or a group in a module of this package. They import their workflows when
+# they run, so that `--help` and `list` start quickly.
+COMMANDS = {
+    "create": "create.create",
+    "doctor": "doctor.doctor",
+    "explain": "explain.explain",
+    "repair": "repair.repair",
+    "activate": "activate.activate",
+    "run": "run_command.run",
+    "job": "job.job",
+    "watch": "watch.watch",
+    "dask": "dask.dask",
+    "add": "add.add",
+    "export": "export.export",
+    "onboard": "onboard.onboard",
+    "adopt": "adopt.adopt",
+    "modulefile": "modulefile.modulefile",
+    "list": "listing.list_environments",
+    "info": "info.info",
+    "remove": "remove.remove",
+    "clean": "clean.clean",
+    "lock": "lock.lock",
+    "matrix": "matrix.app",
+    "site": "site.app",
+    "lab": "lab.app",
+    "keras": "keras.app",
+}
+
+
+def _app(first_word: str) -> typer.Typer:
+    """With only the command that is named, if one is."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_main)
+    for name in [first_word] if first_word in COMMANDS else COMMANDS:
+        module, _, attribute = COMMANDS[name].partition(".")
+        command = getattr(importlib.import_module(f"envkit.cli.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, context_settings={"allow_interspersed_args": name != "run"})(command)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -77,7 +69,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _main(
     version: Annotated[
         bool,
@@ -114,7 +105,7 @@ def run() -> None:
         if after == len(own) or own[after].startswith("-"):
             arguments.insert(after, "")
     try:
-        status = app(arguments, prog_name="envkit", standalone_mode=False)
+        status = _app("".join(arguments[:1]))(arguments, prog_name="envkit", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
         status = INTERRUPTED
     except typer.TyperException as error:

@@ -64,7 +64,6 @@ def doctor(
     Without NAME: the active environment, whoever made it, else your newest.
     Exits 1 if a check fails.
     """
-    from envkit.doctor.report import require_replaceable
     from envkit.jobs.request import Wishes
     from envkit.sites.node import require_linux_x86_64
 
@@ -93,6 +92,8 @@ def doctor(
     if mistake := next((text for is_made, text in mistakes if is_made), None):
         raise UsageError(mistake, "See `envkit doctor --help`.")
     if report:
+        from envkit.doctor.report import require_replaceable
+
         require_replaceable(report)
     showing = Showing(verbose, as_json, report)
     if not submit and not collect:

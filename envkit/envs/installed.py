@@ -32,7 +32,7 @@ class InstalledPython:
     base: Path
     user_site: Path | None
     missing: tuple[str, ...]
-    """Parts of the standard library that it was built without."""
+    """Parts of the standard library that it was built without, if that was asked."""
     packages: dict[str, str]
     """Name and version of each that it imports."""
     folders: dict[str, Path]
@@ -57,12 +57,16 @@ class _CondaNote(msgspec.Struct):
 
 
 def describe_python(
-    command: Sequence[str | Path], variables: Mapping[str, str]
+    command: Sequence[str | Path], variables: Mapping[str, str], *, with_missing: bool = False
 ) -> InstalledPython | None:
     """None if it does not start. `command` ends with the interpreter."""
     try:
         report = run_probe(
-            [*command, "-B"], "python_probe.py", {}, timeout=PROBE_SECONDS, env=variables
+            [*command, "-B"],
+            "python_probe.py",
+            {"missing": with_missing},
+            timeout=PROBE_SECONDS,
+            env=variables,
         )
     except OSError:
         return None

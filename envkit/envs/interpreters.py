@@ -32,7 +32,11 @@ def find_interpreter(python: str, audience: Audience | None = None) -> Path | No
 def _base_of(interpreter: Path, python: str, variables: dict[str, str]) -> Path | None:
     try:
         report = run_probe(
-            [interpreter, "-I", "-B"], "python_probe.py", {}, timeout=PROBE_SECONDS, env=variables
+            [interpreter, "-I", "-B"],
+            "python_probe.py",
+            {"missing": True},
+            timeout=PROBE_SECONDS,
+            env=variables,
         )
     except OSError:
         return None

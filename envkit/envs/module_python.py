@@ -17,7 +17,7 @@ def python_of(loaded: Loaded, *, or_the_systems: bool = False) -> InstalledPytho
     if executable is None:
         return None
     own = {"PYTHONPATH": os.pathsep.join(loaded.added("PYTHONPATH")), "PYTHONNOUSERSITE": "1"}
-    python = describe_python([executable], loaded.variables | own)
+    python = describe_python([executable], loaded.variables | own, with_missing=True)
     if python is None:
         raise EnvkitError(
             f"{executable}, of {', '.join(loaded.asked)}, does not start or is older than 3.6.",

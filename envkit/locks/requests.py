@@ -1,8 +1,5 @@
 """Check the Python that a user asks for, and name a requirement."""
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
-
 from envkit.compat.build import Build
 from envkit.compat.versions import parse_version, series
 from envkit.errors import UsageError
@@ -10,6 +7,10 @@ from envkit.errors import UsageError
 
 def name_of(requirement: str) -> str:
     """An address with no name stands for itself."""
+    # These take longer to import than `envkit list` takes to run.
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name
+
     try:
         return canonicalize_name(Requirement(requirement).name)
     except InvalidRequirement:

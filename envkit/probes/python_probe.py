@@ -47,6 +47,7 @@ def main() -> None:
     report_packages()
     # Debian packages distutils apart, and old frameworks import it.
     needed = NEEDED + (("distutils.util",) if sys.version_info[:2] < (3, 10) else ())
+    is_asked = json.loads(sys.argv[1]).get("missing")
     is_special = any(map(sysconfig.get_config_var, ("Py_GIL_DISABLED", "Py_DEBUG")))
     report(
         "python",
@@ -56,7 +57,7 @@ def main() -> None:
         base=getattr(sys, "real_prefix", sys.base_prefix),
         user_site=site.USER_SITE if site.ENABLE_USER_SITE else None,
         standard=platform.python_implementation() == "CPython" and not is_special,
-        missing=[module for module in needed if is_missing(module)],
+        missing=[module for module in needed if is_asked and is_missing(module)],
     )
 
 
