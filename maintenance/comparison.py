@@ -2,24 +2,29 @@
 
 from collections.abc import Iterator
 
+from envkit.binaries.facts import BuildFacts
 from envkit.binaries.library import read_library
-from envkit.binaries.tensorflow import BuildFacts, read_installed
+from envkit.binaries.readers import read_build
 from envkit.compat.build import GpuCode, Stack
+from envkit.compat.gpus import capability_text
+from envkit.compat.nvidia import nvidia
 from envkit.compat.verdict import best_native
 from envkit.compat.versions import agree, is_older
 from envkit.envs.cuda_home import cuda_home
-from envkit.envs.integrity import installed_records
 from envkit.envs.kinds import KINDS
 from envkit.envs.record import EnvRecord
 
-# The libraries that any training calls. NCCL and NVSHMEM serve only several GPUs at once.
-COMPUTING = ("libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse")
+# The libraries that any training calls. NCCL and NVSHMEM serve only several GPUs at once,
+# and cuSPARSELt only the sparse cores of Ampere and later.
+COMPUTING = ("libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse.")
 
 
 def disagreements(record: EnvRecord) -> list[str]:
     entry = record.entry
     site_packages = KINDS[record.kind].site_packages(record.path, record.python)
-    wheel = read_installed(installed_records(site_packages)[entry.package])
+    wheel = read_build(entry.framework.short, site_packages, entry.package, entry.version)
+    if wheel is None:
+        return ["the wheel's libraries cannot be read"]
     faults = []
     if wheel.glibc and is_older(entry.glibc, wheel.glibc):
         faults.append(f"the wheel needs glibc {wheel.glibc}")
@@ -55,6 +60,12 @@ def _libraries(record: EnvRecord, code: GpuCode, stack: Stack) -> Iterator[str]:
     for name, library in libraries.items():
         if library.glibc and is_older(record.entry.glibc, library.glibc):
             yield f"{name} needs glibc {library.glibc}"
-        dropped = [each for each in code.native if not best_native(list(library.native), each)]
+        dropped = [
+            each
+            for each in code.native
+            if capability_text(each) in nvidia().capability
+            and not best_native(list(library.native), each)
+            and each < min(library.ptx, default=each + 1)
+        ]
         if name.startswith(COMPUTING) and library.native and dropped:
             yield f"{name} has no code for {dropped}, which the wheel supports"

@@ -22,6 +22,7 @@ from envkit.locks.addresses import pypi_addresses
 from envkit.locks.lock import stored_lock
 from envkit.registries.settings import conda_settings
 from envkit.registries.workspace import Workspace
+from envkit.system.documents import read_tables
 
 HEADING = "# Written by `python -m maintenance packages`: {}.\n"
 
@@ -29,10 +30,13 @@ HEADING = "# Written by `python -m maintenance packages`: {}.\n"
 def write_tables() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         workspace = Workspace(Path(temporary, "cache"), Path(temporary))
-        builds = {b.version: b for b in load_matrix().builds if stored_lock(b)}
-        bounds = {version: _bounds(build, workspace) for version, build in builds.items()}
+        bounds = read_tables(shipped("matrices") / BOUNDS_FILE, newest=FORMAT_VERSION)
+        # A release's wheel does not change, so only new ones are fetched.
+        for build in filter(stored_lock, reversed(load_matrix().builds)):
+            known = bounds.setdefault(build.framework.short, {})
+            known[build.version] = known.get(build.version) or _bounds(build, workspace)
         names = asyncio.run(_conda_python_names(Path(temporary)))
-    document = msgspec.toml.encode({"version": FORMAT_VERSION, "tf": bounds}).decode()
+    document = msgspec.toml.encode(bounds).decode()
     heading = HEADING.format("what each release's wheel requires")
     (shipped("matrices") / BOUNDS_FILE).write_text(heading + document, encoding="utf-8")
     heading = HEADING.format("conda-forge's Python packages")

@@ -23,10 +23,11 @@ INTRODUCTION = """\
 
 **Verified** means that the entry was created from its lock, and then:
 
-- TensorFlow imported, and every CUDA library loaded;
+- the framework imported, and every CUDA library loaded;
 - the doctor's smoke training passed on the CPU;
 - TensorFlow listed the GPU of a *simulated* driver, which it does only when its libraries load;
-- TensorBoard served a training's loss;
+- TensorBoard served a TensorFlow training's loss, and Keras 3 trained on PyTorch and JAX;
+- with PyTorch and JAX, the doctor named a hidden cuDNN, and claimed no training on a simulated GPU;
 - the binaries agreed with the entry's architectures, sonames and glibc floor.
 
 {gpu_training}
@@ -93,18 +94,22 @@ def _pins(build: Build) -> Iterable[str]:
 
 
 def _grouped(builds: Sequence[Build], texts_of: Callable[[Build], Iterable[str]]) -> str:
-    order = list(dict.fromkeys(series(build.version) for build in builds))
-    places: defaultdict[str, set[int]] = defaultdict(set)
+    order = list(dict.fromkeys(map(_release, builds)))
+    places: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
     for build in builds:
         for text in texts_of(build):
-            places[text].add(order.index(series(build.version)))
+            places[build.framework.short, text].add(order.index(_release(build)))
     rows = []
-    for text, members in places.items():
+    for (_, text), members in places.items():
         starts = sorted(place for place in members if place - 1 not in members)
         ends = sorted(place for place in members if place + 1 not in members)
         runs = [dict.fromkeys([order[a], order[b]]) for a, b in zip(starts, ends, strict=True)]
         rows.append([", ".join(" to ".join(run) for run in runs), text])
     return _table(("Releases", ""), rows)
+
+
+def _release(build: Build) -> str:
+    return f"{build.framework.short}-{series(build.version)}"
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

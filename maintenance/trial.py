@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envkit.compat.build import Build
+from envkit.compat.packages import companion_versions
 from envkit.envs.catalog import find
+from envkit.envs.cuda_home import cuda_home
 from envkit.system.files import walk
 from envkit.system.probe import PROBES
 from maintenance.comparison import disagreements
@@ -40,7 +42,7 @@ class Trial:
     inodes: int = 0
     gpu_training: str | None = None
 
-    def envkit(self, *arguments: str | Path, **variables: str) -> str:
+    def envkit(self, *arguments: str | Path, status: int = 0, **variables: str) -> str:
         home = self.folder / "home"
         home.mkdir(exist_ok=True)
         # Package settings stay the maintainer's own; records and ~/.keras do not.
@@ -57,12 +59,14 @@ class Trial:
             capture_output=True,
             text=True,
         )
-        if done.returncode:
+        if done.returncode != status:
             raise TrialError(done.stdout[-3000:] + done.stderr[-2000:])
         return done.stdout
 
     def python(self, *arguments: str | Path, **variables: str) -> str:
-        output = self.envkit("run", self.build.name, "--", "python", *arguments, **variables)
+        output = self.envkit(
+            "run", self.build.name, "--", "python", *arguments, status=0, **variables
+        )
         return output.strip().rpartition("\n")[2]
 
 
@@ -79,12 +83,15 @@ def doctor(trial: Trial) -> str:
     passed = {each["id"]: each["summary"] for each in findings if each["status"] == "pass"}
     trainings = [summary for name, summary in passed.items() if name.startswith("training.")]
     unloaded = [soname for soname in trial.build.libraries if f"library.{soname}" not in passed]
+    waiting = [each["summary"] for each in findings if each["summary"].endswith("needs the driver")]
+    unloaded = [soname for soname in unloaded if f"{soname} needs the driver" not in waiting]
     if unloaded or not trainings:
         raise TrialError(f"not loaded: {unloaded}; trainings: {trainings}")
     if "training.gpu.0" in passed:
         trial.gpu_training = f"{passed['gpu.0'].partition(': ')[2]}; {passed['driver']}"
-    count = len(trial.build.libraries)
-    return f"{count} CUDA libraries loaded. " * (count > 0) + f"{trainings[0]}."
+    count = len(trial.build.libraries) - len(waiting)
+    sentences = [f"{count} CUDA libraries loaded"] * (count > 0) + waiting + trainings[:1]
+    return ". ".join(sentences) + "."
 
 
 def simulated_gpu(trial: Trial) -> str | None:
@@ -133,6 +140,41 @@ def keras_2(trial: Trial) -> str | None:
     return "With `--with tf-keras`, tf.keras is Keras 2 and trains."
 
 
+def keras_3(trial: Trial) -> str | None:
+    if companion_versions(trial.build).get("keras") is None:
+        return None
+    trial.envkit("add", trial.build.name, "keras")
+    if "Keras fit" not in doctor(trial):
+        raise TrialError("the doctor did not run Keras")
+    return "With `keras` added, Keras 3 trains on it."
+
+
+def faults(trial: Trial) -> str | None:
+    if not trial.build.code:
+        return None
+    driver = str(build_simulated_driver(trial.folder / "driver"))
+    gpu = {"SIMULATED_GPU_ARCHITECTURE": "80", "SIMULATED_GPU_DRIVER": "580.95.05"}
+    failed = _failed(trial, LD_LIBRARY_PATH=driver, **gpu)
+    # The simulated driver lacks the calls that this part of cuDNN 9.28 links to.
+    if failed not in (["training.gpu.0"], ["library.libcudnn_engines_runtime_compiled.so.9"]):
+        raise TrialError(f"on a simulated GPU, these failed: {failed}")
+    soname = next(each for each in trial.build.code.sonames if "cudnn" in each)
+    library = (
+        cuda_home(trial.folder / "envkit/envs" / trial.build.name) / "lib64" / soname
+    ).resolve()
+    hidden = library.rename(library.with_name("hidden"))
+    failed = _failed(trial)
+    hidden.rename(library)
+    if failed != [f"library.{soname}"]:
+        raise TrialError(f"with {soname} hidden, these failed: {failed}")
+    return f"The doctor named a hidden {soname}, and claimed no training on a simulated GPU."
+
+
+def _failed(trial: Trial, **variables: str) -> list[str]:
+    report = json.loads(trial.envkit("doctor", trial.build.name, "--json", status=1, **variables))
+    return [each["id"] for each in report["findings"] if each["status"] == "fail"]
+
+
 def _with_stub(trial: Trial) -> dict[str, str]:
     stack = trial.build.stack
     if not stack or not stack.driver_stub:
@@ -140,12 +182,11 @@ def _with_stub(trial: Trial) -> dict[str, str]:
     return {"LD_PRELOAD": str(trial.folder / "envkit/envs" / trial.build.name / stack.driver_stub)}
 
 
-STEPS: dict[str, Callable[[Trial], str | None]] = {
-    "create": create,
-    "doctor": doctor,
-    "simulated_gpu": simulated_gpu,
-    "gpu_kernels": gpu_kernels,
-    "tensorboard": tensorboard,
-    "binaries": binaries,
-    "keras_2": keras_2,
+Step = Callable[[Trial], str | None]
+OWN_STEPS: dict[str, list[Step]] = {
+    "tf": [simulated_gpu, gpu_kernels, tensorboard, binaries, keras_2],
 }
+
+
+def steps_for(build: Build) -> list[Step]:
+    return [create, doctor, *OWN_STEPS.get(build.framework.short, [binaries, faults, keras_3])]

@@ -19,7 +19,7 @@ from envkit.locks.evidence import current_verification, facts_digest
 from envkit.locks.lock import current_lock
 from envkit.system.documents import as_toml
 from envkit.system.files import write_atomically
-from maintenance.trial import STEPS, Trial, TrialError
+from maintenance.trial import Trial, TrialError, steps_for
 
 
 def verify(entries: Sequence[str], work: Path) -> bool:
@@ -53,7 +53,8 @@ def _verify_one(build: Build, work: Path) -> Verification:
     passed = True
     with tempfile.TemporaryDirectory(prefix="verify-", dir=work.absolute()) as folder:
         trial = Trial(build, Path(folder))
-        for name, step in STEPS.items():
+        for step in steps_for(build):
+            name = step.__name__
             try:
                 if text := step(trial):
                     shown[name] = text

@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import threading
@@ -19,12 +20,15 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--moments", type=int, default=2, help="Interruptions of each command.")
+    parser.addoption("--all-variants", action="store_true", help="Also the slow repetitions.")
     parser.addoption("--full-size", action="store_true", help="Stress with real TensorFlow.")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Tests that share a large environment or a scheduler stay in one process, and start first."""
+    if not config.getoption("all_variants"):
+        items[:] = [item for item in items if not item.get_closest_marker("variant")]
     groups = ("real", "cluster")
     for item in items:
         is_apart = "researcher" not in item.fixturenames and item.path.parent.name == "real"
@@ -39,7 +43,8 @@ def public():
     folder = Path(tempfile.mkdtemp(prefix="envkit-test-")).resolve()
     folder.chmod(0o755)
     yield folder
-    shutil.rmtree(folder)
+    # Some 30 GB, which takes minutes that nobody need wait for.
+    subprocess.run(["sh", "-c", 'rm -rf "$1" >/dev/null 2>&1 &', "-", folder], check=True)
 
 
 @pytest.fixture(scope="session")
@@ -71,6 +76,7 @@ def registry(running_registry):
     running_registry.reset()
     yield running_registry
     running_registry.release.set()
+    running_registry.reset()
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from support import faults
+from tiny import compile_library
 
 from envkit.doctor.smoke import STEPS, read_smoke
 from envkit.system.probe import Report
@@ -124,6 +125,15 @@ def test_a_library_that_crashes_its_loader_is_a_finding(made):
     findings = made.findings("--quick", status=1)
     assert faults(findings) == {"library.libtinyblas.so.1": "fail"}
     assert "signal" in findings["library.libtinyblas.so.1"]["evidence"]
+
+
+def test_a_library_that_links_to_the_driver_waits_for_a_node_that_has_it(made, simulated_driver):
+    needing = ("-Wl,--no-as-needed", simulated_driver / "libcuda.so.1")
+    library(made, "libtinyblas.so.1").unlink()
+    compile_library(library(made, ""), "libtinyblas.so.1", *needing)
+    for path, status in ((None, "skip"), (simulated_driver, "pass")):
+        findings = made.findings("--quick", LD_LIBRARY_PATH=path)
+        assert findings["library.libtinyblas.so.1"]["status"] == status
 
 
 def test_a_library_from_elsewhere_is_a_warning(made):

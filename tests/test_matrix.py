@@ -9,7 +9,7 @@ from packaging.utils import parse_wheel_filename
 from support import CHECKOUT
 
 from envkit.compat.matrix import load_matrix
-from envkit.compat.versions import agree
+from envkit.compat.versions import agree, series
 from envkit.locks.evidence import current_verification
 from envkit.locks.lock import current_lock
 from maintenance import page
@@ -45,7 +45,11 @@ sonames = ["libcudart.so.11.0"]
 def test_every_minor_release_is_covered():
     modern = ["1.13", "1.14", "1.15", *(f"2.{minor}" for minor in range(23))]
     locked = {f"tf-{series}-{device}" for series in modern for device in ("gpu", "cpu")}
-    assert {build.name for build in LOCKED} == locked | {"tf-1.8-cpu", "tf-1.10-cpu", "tf-1.12-cpu"}
+    assert {build.name for build in LOCKED if build.framework.short == "tf"} == locked | {
+        "tf-1.8-cpu",
+        "tf-1.10-cpu",
+        "tf-1.12-cpu",
+    }
     others = [build.name for build in MATRIX.builds if not build.is_installable]
     assert others == [f"tf-1.{minor}-gpu" for minor in range(2, 13)]
 
@@ -57,7 +61,8 @@ def test_the_lock_is_current_and_keeps_the_entrys_promises(build):
     versions = {package.name: package.version for package in lock.pypi}
     assert set(versions) & set(build.framework.distributions) == {build.package}
     assert versions[build.package] == build.version
-    assert {"pip", "tensorboard", "h5py"} <= set(versions)
+    own = {"tensorboard", "h5py"} if build.framework.short == "tf" else set()
+    assert {"pip", "numpy", *own} <= set(versions)
     for pin in [Requirement(pin.requirement) for pin in build.pins]:
         assert pin.name not in versions or versions[pin.name] in pin.specifier
     for package in (package for package in lock.pypi if not package.is_source):
@@ -69,8 +74,8 @@ def test_the_lock_is_current_and_keeps_the_entrys_promises(build):
     if build.stack:
         [cudnn] = [version for name, version in versions.items() if "cudnn" in name]
         [cuda] = [v for name, v in versions.items() if re.search("cudatoolkit|cuda-runtime", name)]
-        [ptxas] = [version for name, version in versions.items() if "cuda-nvcc" in name]
-        assert agree(ptxas, build.stack.ptxas)
+        ptxas = [series(version) for name, version in versions.items() if "cuda-nvcc" in name]
+        assert ptxas == [build.stack.ptxas] * bool(build.stack.ptxas)
         assert agree(cudnn, build.stack.cudnn)
         assert agree(cuda, build.stack.cuda)
 
@@ -124,8 +129,8 @@ def test_the_table_fits_80_columns(account, options):
     ("options", "expected"),
     [
         (["--cuda", "11.0"], ["tf-2.4-gpu"]),
-        (["--cuda", "12", "--python", "3.14"], ["tf-2.22-gpu"]),
-        (["--python", "3.14"], ["tf-2.22-gpu", "tf-2.22-cpu"]),
+        (["--cuda", "12", "--python", "3.14"], ["tf-2.22-gpu", "torch-2.10-gpu", "jax-0.12-gpu"]),
+        (["--cuda", "13"], ["torch-2.16-gpu", "jax-0.12-gpu-cuda13"]),
         (["--gpu", "a100", "--python", "3.6"], ["tf-2.4-gpu"]),
         (["--driver", "375.26"], ["tf-1.2-gpu", "tf-1.3-gpu", "tf-1.4-gpu"]),
     ],

@@ -40,6 +40,12 @@ def test_each_option_is_in_the_manual(account, command):
     assert {option for option in re.findall(r"--[a-z-]+", text) if option not in manual} == set()
 
 
+@pytest.mark.parametrize("group", ["", "lab", "keras", "matrix", "site"])
+def test_no_commands_summary_is_cut_short(account, group):
+    listing = account.envkit(*group.split(), "--help").stdout.partition("Commands:")[2]
+    assert listing and "..." not in listing
+
+
 def test_completion_knows_entries_and_environments(made):
     def completed(words):
         variables = {"COMP_WORDS": words, "COMP_CWORD": 2, "_ENVKIT_COMPLETE": "complete_bash"}

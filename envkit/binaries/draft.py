@@ -5,7 +5,7 @@ import json
 import re
 from pathlib import Path
 
-from envkit.binaries.tensorflow import BuildFacts
+from envkit.binaries.facts import BuildFacts
 from envkit.compat.versions import numbers
 
 OLDEST_LOCKED_GLIBC = "2.17"

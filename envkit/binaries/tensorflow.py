@@ -6,16 +6,15 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
 
+from envkit.binaries.facts import BuildFacts, facts_of
 from envkit.binaries.library import read_library
-from envkit.compat.versions import numbers, series
+from envkit.compat.versions import numbers
 from envkit.errors import UsageError
 
 MOST_UNPACKED_BYTES = 10_000_000_000
@@ -39,22 +38,6 @@ _OPENED = {
 }
 
 
-@dataclass(frozen=True)
-class BuildFacts:
-    package: str
-    version: str
-    glibc: str | None
-    cuda: str | None
-    cudnn: str | None
-    """The least that the wheel asks for, or else only the major version."""
-    native: tuple[int, ...]
-    ptx: tuple[int, ...]
-    mostly_ptx: tuple[int, ...]
-    sonames: tuple[str, ...]
-    needs_driver_to_import: bool
-    cuda_extra: tuple[str, ...]
-
-
 def read_wheel(wheel: Path) -> BuildFacts:
     """Unpacks the core libraries beside the wheel, as /tmp is often too small for them."""
     try:
@@ -74,12 +57,6 @@ def read_wheel(wheel: Path) -> BuildFacts:
         ) from error
 
 
-def read_installed(record: Path) -> BuildFacts:
-    """`record` is the RECORD file of the installed package."""
-    files = [line.split(",")[0] for line in record.read_text(encoding="utf-8").splitlines()]
-    return _read([record.parent.parent / file for file in files if _is_wanted(file)])
-
-
 def core_files(site_packages: Path) -> list[Path]:
     found = (
         file
@@ -90,15 +67,12 @@ def core_files(site_packages: Path) -> list[Path]:
 
 
 def read_folder(site_packages: Path, package: str, version: str) -> BuildFacts | None:
-    """A build that another tool installed. None if its libraries are not where a wheel has them."""
-    files = core_files(site_packages)
+    if not (files := core_files(site_packages)):
+        return None
     for place in ("external/local_config_cuda/**", "third_party/gpus/cuda"):
         files += site_packages.glob(f"tensorflow*/include/{place}/{_HEADER}")
-    metadata = email.message_from_string(f"Name: {package}\nVersion: {version}")
-    try:
-        return _read(files, metadata)
-    except (ValueError, ELFError):
-        return None
+    files += site_packages.glob(f"{package.replace('-', '_')}-*.dist-info/METADATA")
+    return _read(files, email.message_from_string(f"Name: {package}\nVersion: {version}"))
 
 
 def _is_wanted(name: str) -> bool:
@@ -115,30 +89,13 @@ def _read(files: list[Path], metadata: Message | None = None) -> BuildFacts:
     libraries = [read_library(file) for file in core.values()]
     headers = b"".join(file.read_bytes() for file in files if file.name == _HEADER)
     macros = dict(re.findall(r'#define TF_(\w+)_VERSION "([0-9.]+)"', headers.decode("latin-1")))
-    native = sum((library.native for library in libraries), Counter[int]())
-    ptx = sum((library.ptx for library in libraries), Counter[int]())
     needed = {soname for library in libraries for soname in library.needed}
     # Up to 1.13 the libraries are linked. Later releases open them when they find a GPU.
     sonames = sorted(filter(_CUDA_LIBRARY.match, needed)) or list(_opened(macros))
-    versions = dict(soname.split(".so.") for soname in sonames)
-    cuda = macros.get("CUDA") or versions.get("libcudart")
+    cuda = macros.get("CUDA") or dict(each.split(".so.") for each in sonames).get("libcudart")
     extra = [line for line in metadata.get_all("Requires-Dist", []) if "and-cuda" in line]
-    pinned_cudnn = re.search(r"nvidia-cudnn[^;]*?[>=]=\s*(\d+\.\d+\.\d+)", "\n".join(extra))
-    most = max((*native.values(), *ptx.values()), default=0)
-    glibcs = [library.glibc for library in libraries if library.glibc]
-    return BuildFacts(
-        package=str(metadata["Name"]).replace("_", "-"),
-        version=str(metadata["Version"]),
-        glibc=max(glibcs, key=numbers, default=None),
-        cuda=series(cuda) if cuda and native else None,
-        cudnn=pinned_cudnn[1] if pinned_cudnn and native else versions.get("libcudnn"),
-        native=tuple(sorted(native)),
-        ptx=tuple(sorted(ptx)),
-        mostly_ptx=tuple(each for each in sorted(native) if native[each] < most / 2),
-        sonames=tuple(sonames) if native else (),
-        needs_driver_to_import="libcuda.so.1" in needed,
-        cuda_extra=tuple(line.split(";")[0].strip() for line in extra) if native else (),
-    )
+    name, version = str(metadata["Name"]).replace("_", "-"), str(metadata["Version"])
+    return facts_of(name, version, libraries, cuda, sonames, extra)
 
 
 def _opened(macros: dict[str, str]) -> Iterator[str]:

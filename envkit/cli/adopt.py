@@ -12,16 +12,16 @@ from envkit.cli.listing import summary_of
 
 
 def adopt(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="PREFIX/envkit/envs/NAME")],
+    path: Annotated[str, typer.Argument(metavar="PATH", help="Its PREFIX/envkit/envs/NAME.")],
     name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="Default: the same as there.")
+        str | None, typer.Option("--name", metavar="NAME", help="Default: the shared one's.")
     ] = None,
     prefix: options.PrefixOption = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
-    """Use a shared environment, with your own caches and packages on top."""
+    """Use a lab's shared environment, with your own on top."""
     from envkit.cli.bars import Lines
     from envkit.cli.dask import configure_by_default
     from envkit.envs import adopting

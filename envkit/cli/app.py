@@ -77,7 +77,7 @@ def _main(
         ),
     ] = False,
 ) -> None:
-    """TensorFlow on your cluster's GPUs, without root.
+    """TensorFlow, PyTorch and JAX on your cluster's GPUs, without root.
 
     \b
     envkit create tf-2.4-gpu --prefix $SCRATCH

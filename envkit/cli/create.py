@@ -12,7 +12,7 @@ from envkit.cli import options, output
 def create(
     entry: Annotated[
         str | None,
-        options.entry_argument("Like tf-2.4-gpu. tf-gpu is the newest that fits the GPUs."),
+        options.entry_argument("Like tf-2.4-gpu. tf-gpu or torch-gpu is the newest that fits."),
     ] = None,
     prefix: options.PrefixOption = None,
     name: Annotated[
@@ -73,7 +73,7 @@ def create(
         bool, typer.Option("--slim", help="No headers, static libraries or test data.")
     ] = False,
     shared: Annotated[
-        bool, typer.Option("--shared", help="For the group to read and adopt, and you to change.")
+        bool, typer.Option("--shared", help="Let your group adopt it, read-only.")
     ] = False,
     no_keras_link: Annotated[
         bool, typer.Option("--no-keras-link", help="Do not link ~/.keras to the prefix.")

@@ -29,9 +29,9 @@ def dask(
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
-    """Set what each worker of SLURMCluster() or SGECluster() asks for.
+    """Set what each Dask worker asks the scheduler for.
 
-    `create` has already written the site's defaults.
+    For SLURMCluster() and SGECluster(). `create` has already written the site's defaults.
     """
     from envkit.envs.entering import require_enterable
     from envkit.jobs.dask import configure, jobqueue_version, settings_path

@@ -13,7 +13,7 @@ from envkit.errors import UsageError
 def doctor(
     name: options.OptionalName = None,
     quick: Annotated[
-        bool, typer.Option("--quick", help="Do not import TensorFlow or train.")
+        bool, typer.Option("--quick", help="Do not import the framework or train.")
     ] = False,
     require_gpu: Annotated[
         bool, typer.Option("--require-gpu", help="Fail if there is no GPU to train on.")

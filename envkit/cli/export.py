@@ -35,7 +35,7 @@ def export(
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
-    """Write an environment's exact packages, for envkit or another tool."""
+    """Write an environment as a lock, or for another tool."""
     from envkit.cli.bars import showing_progress
     from envkit.exports import formats
     from envkit.exports.subject import subject_of

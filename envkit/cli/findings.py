@@ -63,7 +63,7 @@ def conclusion(findings: "Sequence[Finding]") -> str:
         sum(each.status == status for each in findings) for status in ("fail", "warn")
     )
     passed = [each.id for each in findings if each.status == "pass"]
-    gpus = sum(identity.startswith("training.gpu") for identity in passed)
+    gpus = len({each.partition("@")[0] for each in passed if each.startswith("training.gpu")})
     if failed:
         first = " Start with the first." if failed > 1 else ""
         return f"{failed} check{'s' * (failed > 1)} failed.{first}"

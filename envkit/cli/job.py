@@ -58,7 +58,7 @@ def job(
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
-    """Print a job script that runs a command in an environment, or submit it.
+    """Print or submit a job that runs a command in an environment.
 
     \b
     envkit job tf-2.4-gpu --time 2h -- python train.py > train.sh

@@ -26,11 +26,17 @@ MemoryPerCpu = Annotated[
     str | None, typer.Option("--mem-per-cpu", metavar="SIZE", help="Instead of --mem.")
 ]
 Partition = Annotated[
-    str | None, typer.Option("--partition", metavar="NAME", help="On Grid Engine, the queue.")
+    str | None,
+    typer.Option(
+        "--partition", metavar="NAME", help="Default: the site's. On Grid Engine, the queue."
+    ),
 ]
 Qos = Annotated[str | None, typer.Option("--qos", metavar="NAME", help="Default: the site's.")]
 Account = Annotated[
-    str | None, typer.Option("--account", metavar="NAME", help="On Grid Engine, the project.")
+    str | None,
+    typer.Option(
+        "--account", metavar="NAME", help="Default: the site's. On Grid Engine, the project."
+    ),
 ]
 LogFolder = Annotated[
     str | None,

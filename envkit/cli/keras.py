@@ -14,7 +14,7 @@ app = typer.Typer()
 
 @app.callback(invoke_without_command=True)
 def status(context: typer.Context, as_json: options.Json = False) -> None:
-    """Show or move ~/.keras, where Keras keeps data sets and weights."""
+    """Show or move ~/.keras, or fetch data sets into it."""
     if not options.has_subcommand(context):
         from envkit.envs.keras_dir import Change
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def onboard(
     file: options.LabFile = None,
     undo: Annotated[
-        bool, typer.Option("--undo", help="Take back what it did, and leave what you did.")
+        bool, typer.Option("--undo", help="Take it back. Your own changes stay.")
     ] = False,
     prefix: options.LabPrefix = None,
     shell: Annotated[
@@ -27,7 +27,7 @@ def onboard(
         typer.Option(metavar="bash|zsh|sh|tcsh|fish", help="Default: your login shell."),
     ] = None,
     no_doctor: Annotated[
-        bool, typer.Option("--no-doctor", help="Do not train, or wait for a GPU node.")
+        bool, typer.Option("--no-doctor", help="Skip the doctor, and its wait for a GPU.")
     ] = False,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
@@ -164,11 +164,12 @@ def _conclude(member: "Member", *, is_new: bool) -> None:
 
 def _next(member: "Member") -> list[str]:
     from envkit.cli.activate import source_at
+    from envkit.exports.examples import starter_of
     from envkit.sites.recognition import SUBMIT_COMMANDS
 
     first = member.prospects[0]
     job: Path = member.starter / f"{first.name}.sh"
     submit = SUBMIT_COMMANDS.get(member.planner.site.scheduler, "bash")
     lines = [source_at(first.path, member.shell), f"cd {shlex.quote(str(member.starter))}"]
-    lines += [f"{submit} {job.name}"] if job.exists() else ["python train.py"]
+    lines += [f"{submit} {job.name}"] if job.exists() else [f"python {starter_of(first.entry)[0]}"]
     return [*lines, f"envkit job {first.name} --time 2h --submit -- python YOUR_SCRIPT.py"]

@@ -18,16 +18,17 @@ MOST_LISTED = 1000
 def repair(
     name: options.OptionalName = None,
     prefix: Annotated[
-        str | None, typer.Option("--prefix", metavar="DIR", help="Move it there, damaged or not.")
+        str | None, typer.Option("--prefix", metavar="DIR", help="Move it to this prefix.")
     ] = None,
     bundle: Annotated[
-        Path | None, typer.Option("--bundle", metavar="FILE", help="Take the packages from there.")
+        Path | None,
+        typer.Option("--bundle", metavar="FILE", help="An exported bundle, for no network."),
     ] = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
-    """Check every file against its sum, and restore what is missing or altered."""
+    """Restore missing or altered files, as after a purge."""
     from envkit.sites.node import require_linux_x86_64
 
     require_linux_x86_64()

@@ -29,7 +29,7 @@ def show(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show a profile: storage, partitions, and the GPUs that the doctor has seen."""
+    """Show a profile: its storage, partitions and GPUs."""
     import msgspec
 
     from envkit.sites.recognition import find_site
@@ -89,7 +89,7 @@ def detect(
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
-    """Draft a profile from this cluster's scheduler, modules and variables."""
+    """Draft a profile from what this cluster tells of itself."""
     import os
 
     from envkit.sites.draft import draft_site, draft_text

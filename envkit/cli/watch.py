@@ -34,7 +34,7 @@ def watch(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Is a job using its GPUs? Exits 1 if one sits idle, or it has none."""
+    """Show whether a job is using its GPUs. Exits 1 if one sits idle, or it has none."""
     from envkit.jobs import watch as workflow
     from envkit.jobs.submit import SCHEDULERS
 

@@ -11,13 +11,21 @@ from envkit.compat.matrix_file import FORMAT_VERSION, MatrixFile, builds_of, rea
 from envkit.compat.versions import numbers, series
 from envkit.errors import UsageError, did_you_mean
 
-SHIPPED_FILES = ("cuda.toml", "tensorflow.toml")
+SHIPPED_FILES = ("cuda.toml", "tensorflow.toml", "torch.toml", "jax.toml")
 
 
 @dataclass(frozen=True)
 class Matrix:
     builds: tuple[Build, ...]
-    """Oldest release first."""
+    """Framework by framework, and oldest release first."""
+
+    @property
+    def frameworks(self) -> list[Build]:
+        """The newest entry of each."""
+        return list({build.framework.short: build for build in self.builds}.values())
+
+    def of_framework(self, like: Build) -> "Matrix":
+        return Matrix(tuple(b for b in self.builds if b.framework.short == like.framework.short))
 
     def family(self, name: str) -> list[Build]:
         return [build for build in self.builds if build.family == name]
@@ -63,6 +71,10 @@ def load_matrix(lab_files: Sequence[Path] = ()) -> Matrix:
     for path, locks in sources:
         known = read_matrix_file(path).over(known)
         builds |= {build.name: build for build in builds_of(known, path, locks)}
-    return Matrix(
-        tuple(sorted(builds.values(), key=lambda b: (b.framework.short, numbers(b.version)[:2])))
-    )
+    order = [framework.short for framework in known.framework.values()]
+
+    def place(build: Build) -> tuple[int, tuple[int, ...]]:
+        short = build.framework.short
+        return order.index(short) if short in order else len(order), numbers(build.version)[:2]
+
+    return Matrix(tuple(sorted(builds.values(), key=place)))

@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 
 from envkit.compat.build import Build, Dotted, Spec, Table
 from envkit.compat.data import shipped
-from envkit.compat.versions import numbers, series
+from envkit.compat.versions import is_older, numbers, series
 from envkit.system.documents import read_document, read_tables
 
 FORMAT_VERSION = 1
@@ -49,17 +49,29 @@ class Breakage(Table, frozen=True, kw_only=True):
 
 
 class Ecosystem(Table, frozen=True, kw_only=True):
-    aliases: tuple[str, ...]
+    aliases: tuple[str, ...] = ()
     """Patterns for the framework's builds for other systems, and its nightlies."""
-    witnesses: tuple[str, ...]
+    witnesses: tuple[str, ...] = ()
     """Packages that are released with it, under its version."""
-    implied_by: tuple[str, ...]
-    fragile: tuple[str, ...]
+    implied_by: tuple[str, ...] = ()
+    fragile: tuple[str, ...] = ()
     """Its dependencies that pip may not move."""
-    rivals: tuple[str, ...]
-    """Other frameworks, which would share its CUDA libraries."""
-    companion: dict[str, Companion]
+    rivals: tuple[str, ...] = ()
+    """Patterns for other frameworks, which would share its CUDA libraries."""
+    companion: dict[str, Companion] = {}
     breakage: tuple[Breakage, ...] = ()
+    module: str | None = None
+    """What a program imports, if that is not the title."""
+    xla_from: Dotted | None = None
+    only_xla_from: Dotted | None = None
+    """From then on it trains through XLA unasked."""
+    has_own_keras: bool = True
+    """Otherwise that step runs only where Keras 3 is installed."""
+    variables: dict[str, str] = {}
+    """Set on activation, unless the user has. `{cache}` is the prefix's."""
+    takes_module_cuda: bool = True
+    needs_avx_from: Dotted | None = None
+    heeds_thread_variables_from: Dotted = "0.0"
 
 
 class Rules(Table, frozen=True, kw_only=True):
@@ -67,6 +79,7 @@ class Rules(Table, frozen=True, kw_only=True):
     conda_python: tuple[str, ...]
     rename: dict[str, str]
     conda_rename: dict[str, str]
+    pins_cuda_from: dict[str, Dotted]
     unwanted: tuple[Unwanted, ...]
     ecosystem: dict[str, Ecosystem]
 
@@ -86,13 +99,20 @@ def _conda_python_names() -> frozenset[str]:
 
 
 def ecosystem_of(build: Build) -> Ecosystem:
-    empty = Ecosystem(aliases=(), witnesses=(), implied_by=(), fragile=(), rivals=(), companion={})
+    """A lab's own framework is taken to be like TensorFlow."""
+    empty = Ecosystem(needs_avx_from="0.0", xla_from="0.0")
     return rules().ecosystem.get(build.framework.short, empty)
 
 
 def is_framework(name: str, build: Build) -> bool:
     patterns = (*build.framework.distributions, *ecosystem_of(build).aliases)
     return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def uses_xla(build: Build) -> bool:
+    """And so needs ptxas and libdevice."""
+    first = ecosystem_of(build).xla_from
+    return first is not None and not is_older(build.version, first)
 
 
 def bounds_of(build: Build) -> list[str]:

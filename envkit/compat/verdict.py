@@ -199,6 +199,6 @@ def _cuda_driver(cuda: str, driver: str | None) -> Reason:
         return (
             Level.CAVEAT,
             f"Driver {driver} runs CUDA {cuda} through minor-version compatibility. Below "
-            f"{full}, XLA compiles more slowly and some PTX may be refused.",
+            f"{full}, kernels compile more slowly and some PTX may be refused.",
         )
     return Level.WORKS, f"Driver {driver} runs CUDA {cuda}, which needs {full} or later."

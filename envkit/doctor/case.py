@@ -3,7 +3,7 @@
 import os
 import shlex
 import socket
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from msgspec import structs
@@ -15,7 +15,7 @@ from envkit.doctor.finding import Finding, NodeFacts
 from envkit.doctor.foreign import Foreign, replacement
 from envkit.doctor.loader import load_foreign
 from envkit.envs.entering import Inside
-from envkit.envs.installed import InstalledPython, describe_python, framework_of
+from envkit.envs.installed import InstalledPython, describe_python, frameworks_of
 from envkit.envs.keras_dir import KerasDir
 from envkit.envs.libraries import Library, load_libraries, stack_as_loaded
 from envkit.envs.record import EnvRecord
@@ -39,6 +39,8 @@ class Case:
     quick: bool
     training_seconds: float
     findings: list[Finding] = field(default_factory=list)
+    turn: int = 0
+    """Which of a foreign environment's frameworks is being examined."""
 
     @cached_property
     def python(self) -> InstalledPython | None:
@@ -47,11 +49,24 @@ class Case:
         )
 
     @cached_property
-    def build(self) -> Build | None:
-        """The record's entry, or what a foreign framework's own files say of it."""
+    def builds(self) -> list[Build]:
+        """The record's entry, or what each foreign framework's own files say of it."""
         if self.record:
-            return self.record.entry
-        return framework_of(self.python, self.matrix, or_nearest=True) if self.python else None
+            return [self.record.entry]
+        return frameworks_of(self.python, self.matrix) if self.python else []
+
+    @property
+    def build(self) -> Build | None:
+        return self.builds[self.turn] if self.builds else None
+
+    def next_turn(self) -> "Case | None":
+        """For the next framework, which the faults of this one do not concern."""
+        if not self.foreign or self.turn + 1 >= len(self.builds):
+            return None
+        kept = [each for each in self.findings if each.id.split(".")[0] in ("driver", "gpu")]
+        case = replace(self, findings=kept, turn=self.turn + 1)
+        vars(case).update(python=self.python, builds=self.builds, driver=self.driver)
+        return case
 
     @cached_property
     def libraries(self) -> list[Library]:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from envkit.compat.matrix import Matrix
@@ -50,6 +51,8 @@ CHECKS: dict[str, Check] = {
     "threads": threads.check,
     "training": training.check,
 }
+
+FOR_EACH_FRAMEWORK = ("environment", "package", "verdict", "library", "training")
 
 
 @contextlib.contextmanager
@@ -100,6 +103,14 @@ def examine(case: Case) -> Iterator[Finding]:
         for finding in _guarded(subject, check, case):
             case.findings.append(finding)
             yield finding
+    later = case.next_turn()
+    while later and later.build:
+        for subject in FOR_EACH_FRAMEWORK:
+            for finding in _guarded(subject, CHECKS[subject], later):
+                later.findings.append(finding)
+                case.findings.append(replace(finding, id=f"{finding.id}@{later.build.package}"))
+                yield case.findings[-1]
+        later = later.next_turn()
 
 
 def _guarded(subject: str, check: Check, case: Case) -> Iterator[Finding]:

@@ -79,12 +79,15 @@ def replacement(
         same = next((b for b in later if not is_older(b.version, entry.version)), None)
     if same and judge(same, target).level == Level.FAILS:
         same = gpu_counterpart(matrix, same, target)
-    build = same or newest_fitting(matrix, "tf-gpu", target)
+    family = f"{entry.framework.short}-gpu" if entry else ""
+    build = same or newest_fitting(matrix, family if matrix.family(family) else "tf-gpu", target)
     place = default_prefixes()[0]
     prefix = f'"{place.source}"' if place.source.startswith("$") else shlex.quote(str(place.path))
     words = [f"envkit create {build.name} --prefix {prefix}"]
     # Without the framework it is most likely the system's Python, whose packages nobody chose.
     extras = _extras(python, build) if python and entry else []
+    # Each framework gets an environment of its own.
+    extras = [name for name in extras if not any(is_framework(name, b) for b in matrix.frameworks)]
     if python and len(extras) > MOST_EXTRAS:
         listing = f"{shlex.quote(str(python.executable))} -m pip list --format=freeze"
         return f"{listing} > packages.txt && {words[0]} --file packages.txt --anyway"

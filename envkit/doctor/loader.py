@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from envkit.binaries.library import search_paths
-from envkit.binaries.tensorflow import core_files
+from envkit.binaries.readers import core_files
 from envkit.compat.build import Build
-from envkit.compat.versions import is_older
+from envkit.compat.packages import uses_xla
 from envkit.envs.cuda_home import LIBDEVICE, PTXAS
 from envkit.envs.entering import Inside
 from envkit.envs.installed import InstalledPython
@@ -19,7 +19,10 @@ from envkit.envs.libraries import Library, check_libdevice, check_ptxas, load_by
 
 def loader_folders(entry: Build, python: InstalledPython) -> list[Path]:
     """In the loader's order. The system's own folders come after them."""
-    found = [search_paths(file) for file in core_files(python.folders[entry.package])]
+    found = [
+        search_paths(file)
+        for file in core_files(entry.framework.short, python.folders[entry.package])
+    ]
     early = [folder for rpath, _ in found for folder in rpath]
     late = [folder for _, runpath in found for folder in runpath]
     # The program's RPATH serves its libraries too, unless they have a RUNPATH.
@@ -42,7 +45,7 @@ def load_foreign(entry: Build, python: InstalledPython, inside: Inside) -> list[
     libraries = load_by_soname([*sonames, *parts], entry.code, inside.probe, paths)
     return [
         *(_as_the_framework_sees(each, folders, python) for each in libraries),
-        *(_tools(python, inside) if not is_older(entry.version, "1.12") else ()),
+        *(_tools(python, inside) if uses_xla(entry) else ()),
     ]
 
 
@@ -55,14 +58,6 @@ def other_copies(soname: str, folders: Sequence[Path]) -> list[Path]:
         for file in sorted(folder.glob(f"{stem}.so.*"), key=lambda f: len(f.name))[:1]
     )
     return list(found)
-
-
-def off_the_path(python: InstalledPython) -> list[Path]:
-    """Where installers put CUDA without telling the loader."""
-    wheels = [
-        each for folder in set(python.folders.values()) for each in folder.glob("nvidia/*/lib")
-    ]
-    return [python.prefix / "lib", *sorted(wheels)]
 
 
 def _as_the_framework_sees(
@@ -79,7 +74,8 @@ def _as_the_framework_sees(
 def _tools(python: InstalledPython, inside: Inside) -> list[Library]:
     told = re.findall(r"--xla_gpu_cuda_data_dir=(\"[^\"]+\"|\S+)", os.environ.get("XLA_FLAGS", ""))
     homes = [Path(each.strip('"')) for each in told[-1:]]
-    homes += [folder / "nvidia/cuda_nvcc" for folder in dict.fromkeys(python.folders.values())]
+    for folder in dict.fromkeys(python.folders.values()):
+        homes += [folder / "nvidia/cuda_nvcc", *sorted(folder.glob("nvidia/cu[0-9]*"))]
     homes += [Path("/usr/local/cuda"), Path.cwd() / "cuda_sdk_lib"]
     on_path = shutil.which("ptxas", path=inside.variables.get("PATH"))
     programs = [*(home / PTXAS for home in homes), *([Path(on_path)] if on_path else [])]

@@ -1,9 +1,10 @@
 """What entering an environment changes: one value, which each shell's script is rendered from."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from envkit.compat.packages import ecosystem_of
 from envkit.envs.cuda_home import cuda_home
 from envkit.envs.kinds import KINDS
 from envkit.envs.layout import PRIVATE
@@ -44,6 +45,8 @@ class Activation:
     module_helper: str | None = None
     """The script that loads the environment's modules, before any other change."""
     share: Share | None = None
+    defaults: dict[str, str] = field(default_factory=dict)
+    """Variables to set unless the user has."""
 
 
 def activation_of(record: EnvRecord, root: Path) -> Activation:
@@ -96,6 +99,11 @@ def activation_of(record: EnvRecord, root: Path) -> Activation:
         # Members must not make it on the maintainer's prefix.
         keras="" if record.shared else str(record.layout.keras),
         module_helper=str(root / MODULE_HELPER) if record.modules else None,
+        defaults={
+            name: text.format(cache=cache)
+            for name, text in ecosystem_of(record.entry).variables.items()
+            if not (record.shared and "{cache}" in text)
+        },
         share=Share(str(place), record.fit_mark, refusal) if source.shared else None,
     )
 

@@ -30,7 +30,9 @@ def gather_cuda(
         if Path(file).parent == Path("lib")
     ]
     wheels = site_packages / "nvidia"
-    from_wheels = [*wheels.glob("*/lib/*"), *wheels.glob("*/bin/*"), *wheels.glob("*/nvvm/*/*.bc")]
+    # cuSPARSELt's first wheels have a folder of their own.
+    from_wheels = [*site_packages.glob("cusparselt/lib/*")]
+    from_wheels += [*wheels.glob("*/lib/*"), *wheels.glob("*/bin/*"), *wheels.glob("*/nvvm/*/*.bc")]
     # The toolkit comes last and wins: its libdevice is the one that the framework was built for.
     links = {place: file for file in (*from_wheels, *from_conda) if (place := _place_of(file))}
     for place, file in links.items():

@@ -103,5 +103,7 @@ class Inside:
             **os.environ,
             **dict.fromkeys(threads + pools, "2"),
             "TMPDIR": str(self.temporary),
+            # A probe imports its neighbour.
+            "PYTHONSAFEPATH": "",
             **self.variables,
         }

@@ -3,14 +3,14 @@
 import contextlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 from msgspec import structs
 from packaging.utils import canonicalize_name
 
-from envkit.binaries.tensorflow import read_folder
+from envkit.binaries.readers import read_build
 from envkit.compat.build import Build, GpuCode
 from envkit.compat.matrix import Matrix
 from envkit.compat.packages import is_framework
@@ -42,6 +42,12 @@ class InstalledPython:
 
     def installer_of(self, name: str) -> str:
         return self.installers.get(name, "")
+
+    @property
+    def library_folders(self) -> list[Path]:
+        """Where installers put CUDA without telling the loader."""
+        wheels = {each for f in set(self.folders.values()) for each in f.glob("nvidia/*/lib")}
+        return [self.prefix / "lib", *sorted(wheels)]
 
     def conda_needs(self, pattern: str = "*") -> list[str]:
         """What the conda packages whose names match depend on, like `cudnn >=8.2.1,<9`."""
@@ -94,11 +100,17 @@ def describe_python(
     )
 
 
+def frameworks_of(python: InstalledPython, matrix: Matrix) -> list[Build]:
+    """Each that it has. A release that the matrix lacks is taken to be like its nearest."""
+    kins = map(matrix.of_framework, matrix.frameworks)
+    return [build for kin in kins if (build := framework_of(python, kin, or_nearest=True))]
+
+
 def framework_of(
     python: InstalledPython, matrix: Matrix, *, or_nearest: bool = False
 ) -> Build | None:
     """An entry for its own build, whose facts may differ from its release's wheel."""
-    frameworks = {build.framework.short: build for build in matrix.builds}.values()
+    frameworks = matrix.frameworks
     names = [name for build in frameworks for name in build.framework.distributions]
     aliases = (n for n in python.packages if any(is_framework(n, b) for b in frameworks))
     package = next((name for name in (*names, *aliases) if name in python.packages), None)
@@ -114,17 +126,24 @@ def framework_of(
             f"The module has {package} {version}, a release that the matrix does not have.",
             "Add it in a lab's matrix file, or choose another module.",
         )
-    facts = read_folder(python.folders[package], package, version)
+    facts = read_build(same[0].framework.short, python.folders[package], package, version)
     is_gpu = bool(facts.sonames) if facts else same[0].is_gpu
     like = next((build for build in same if build.is_gpu == is_gpu), same[0])
     code, stack = (like.code, like.stack) if is_gpu else (None, None)
+    if facts and code and stack and facts.cuda and not facts.cudnn:
+        # cuDNN is linked into it.
+        facts, stack = replace(facts, cudnn=code.cudnn), structs.replace(stack, libraries=())
+        code = structs.replace(code, cuda=facts.cuda or "")
     if facts and code and stack and facts.cuda and facts.cudnn:
         # The binary names only cuDNN's major version. conda notes the one that it was built with.
         needs = "\n".join(python.conda_needs(f"{like.framework.distributions[0]}-base-*"))
         noted = re.search(r"^cudnn >=([0-9]+\.[0-9]+)", needs, re.M)
         cudnn = noted[1] if noted else facts.cudnn
         is_as_published = facts.cuda == code.cuda and agree(cudnn, code.cudnn)
-        stacks = (b.stack for b in kin if b.stack and b.code and agree(b.code.cudnn, facts.cudnn))
+        cuda = facts.cuda
+        alike = sorted(kin, key=lambda b: not (b.code and b.code.cuda == cuda))
+        major = facts.cudnn.split(".")[0]
+        stacks = (b.stack for b in alike if b.stack and b.code and agree(b.code.cudnn, major))
         stack = stack if is_as_published else next(stacks, stack)
         # The header goes on naming libraries that a release has stopped opening.
         opened = {soname.partition(".so")[0] for soname in code.sonames}

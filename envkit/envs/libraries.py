@@ -10,6 +10,7 @@ from msgspec import structs
 
 from envkit.binaries.library import read_library
 from envkit.compat.build import Build, GpuCode, Stack
+from envkit.compat.packages import uses_xla
 from envkit.compat.versions import DOTTED, numbers
 from envkit.envs.cuda_home import LIBDEVICE, PTXAS, cuda_home
 from envkit.envs.entering import Inside
@@ -25,6 +26,8 @@ class Library:
     path: str | None = None
     version: str | None = None
     error: str | None = None
+    needs_driver: bool = False
+    """It is there, and links to a driver that this node lacks, as parts of cuDNN 9.28 do."""
 
     def is_under(self, root: Path) -> bool:
         return self.path is not None and Path(self.path).is_relative_to(os.path.realpath(root))
@@ -42,7 +45,7 @@ def load_libraries(build: Build, inside: Inside) -> list[Library]:
     home = cuda_home(inside.root)
     tools = [check_ptxas(home / PTXAS, inside)] if build.stack.ptxas else []
     # An old toolkit from a site's modules may have neither.
-    needs_libdevice = build.stack.ptxas or build.stack.is_installable
+    needs_libdevice = build.stack.ptxas or (build.stack.is_installable and uses_xla(build))
     tools += [check_libdevice(home / LIBDEVICE)] if needs_libdevice else []
     return [*loaded, *tools]
 
@@ -90,6 +93,8 @@ def _load(sonames: list[str], probe: ProbeRunner, folders: Sequence[str]) -> Ite
 
 def _judged(library: Library, compiled_cudnn: str) -> Library:
     """TensorFlow takes the same major of cuDNN, at an equal or higher minor."""
+    if (library.error or "").startswith("libcuda.so.1: cannot open"):
+        return Library(library.name, needs_driver=True)
     version = library.version or ""
     is_cudnn = library.name.startswith("libcudnn.so") and re.match(DOTTED, version)
     if is_cudnn and numbers(version)[:2] < numbers(compiled_cudnn)[:2]:

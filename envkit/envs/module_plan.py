@@ -86,8 +86,9 @@ def with_loaded_python(plan: ModulePlan | None, version: str) -> ModulePlan | No
 
 def search_for(entry: Build, plan: ModulePlan) -> CudaSearch:
     assert entry.code and entry.stack
-    # A conda build finds its libraries beside its Python.
-    beside = [plan.python.base / "lib"] if plan.python and plan.framework else []
+    # A conda build finds its libraries beside its Python, and a wheel among other wheels.
+    python = plan.python if plan.framework else None
+    beside = [python.base / "lib", *python.library_folders] if python else []
     return CudaSearch(entry, entry.code, entry.stack, plan.system, plan.loaded, beside)
 
 

@@ -5,10 +5,12 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from envkit.compat.packages import ecosystem_of
 from envkit.envs.entering import Inside, require_enterable
+from envkit.envs.flattening import flattened
 from envkit.envs.keras_dir import keras_dir, link_if_absent
 from envkit.envs.proof import ending_of, probe_framework
-from envkit.envs.record import EnvRecord
+from envkit.envs.record import EnvRecord, lock_of_record
 from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.progress import Progress
 from envkit.registries.credentials import without_credentials
@@ -32,6 +34,11 @@ def datasets_folder(record: EnvRecord, progress: Progress, *, dry_run: bool) -> 
     return keras.target / "datasets"
 
 
+def has_keras(record: EnvRecord) -> bool:
+    _, lock = flattened(record, lock_of_record(record))
+    return ecosystem_of(record.entry).has_own_keras or any(p.name == "keras" for p in lock.pypi)
+
+
 def prefetch(record: EnvRecord, typed: Sequence[str], folder: Path) -> list[Path]:
     """Returns what is new in the folder.
 
@@ -40,6 +47,8 @@ def prefetch(record: EnvRecord, typed: Sequence[str], folder: Path) -> list[Path
     """
     names = list(dict.fromkeys(each.strip().lower().replace("-", "_") for each in typed))
     script = require_enterable(record)
+    if not has_keras(record):
+        raise EnvkitError(f"{record.name} has no Keras.", f"Add it: envkit add {record.name} keras")
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".envkit-", dir=folder.parent) as temporary:
         home = Path(temporary)

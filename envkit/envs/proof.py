@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envkit.compat.build import Build
+from envkit.compat.packages import ecosystem_of
 from envkit.envs.activation import activation_of
 from envkit.envs.entering import Inside
 from envkit.envs.integrity import installed_records, main_module
@@ -62,9 +63,10 @@ def prove(record: EnvRecord, build: Path, temporary: Path, packages: Sequence[st
     inside = Inside(
         build, script, temporary, {"HOME": str(temporary), "PYTHONDONTWRITEBYTECODE": ""}
     )
+    loaded = [each for each in load_libraries(entry, inside) if not each.needs_driver]
     faults = [
         f"{library.name}: {library.error or f'came from {library.path}'}"
-        for library in load_libraries(entry, inside)
+        for library in loaded
         if library.error or not library.belongs_to(build)
     ]
     if faults:
@@ -87,7 +89,9 @@ def prove(record: EnvRecord, build: Path, temporary: Path, packages: Sequence[st
             report.outcome.tail(12),
         )
     stub = " (with a stub for the driver, which it needs to import)" if report.first("stub") else ""
-    libraries = f", and its {len(entry.libraries)} CUDA libraries load" if entry.is_gpu else ""
+    count, whole = sum(each.name in entry.libraries for each in loaded), len(entry.libraries)
+    libraries = f", and its {whole} CUDA libraries load" if entry.is_gpu else ""
+    libraries += f", but for {whole - count} that only a node with a driver can" * (count < whole)
     return Proof(f"{entry.title} imports{stub}{libraries}.", _import(record, inside, packages))
 
 
@@ -98,7 +102,8 @@ def _import(record: EnvRecord, inside: Inside, packages: Sequence[str]) -> dict[
     faults: dict[str, str] = {}
     while pending:
         # After the framework, as some clash only with its protobuf or its NumPy loaded.
-        request = {"modules": [record.entry.framework.title.lower(), *(m for _, m in pending)]}
+        own = ecosystem_of(record.entry).module or record.entry.framework.title.lower()
+        request = {"modules": [own, *(module for _, module in pending)]}
         report = probe_framework(record.entry, inside, request, IMPORT_SECONDS, "import_probe.py")
         answers = [each.get("error") for each in report.all("module")[1:]]
         if len(answers) < len(pending):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from envkit.compat.build import Build
 from envkit.compat.choosing import Choice, choose, newest_for_nodes, require_known_gpus
 from envkit.compat.matrix import Matrix
+from envkit.compat.packages import ecosystem_of
 from envkit.compat.verdict import Level, judge, judge_nodes
 from envkit.envs.kinds import KINDS
 from envkit.envs.module_plan import ModulePlan, from_named, with_cuda, with_loaded_python
@@ -45,7 +46,8 @@ def choose_source(
     names = [name for name in names if name != "none"]
     may_have_framework = (kind or site.kind) == "target" or (typed is None and kind is None)
     plan: ModulePlan | None
-    plan = from_named(names, matrix, may_have_framework=may_have_framework) if names else None
+    kin = matrix.of_framework(matrix.candidates(typed)[0]) if typed else matrix
+    plan = from_named(names, kin, may_have_framework=may_have_framework) if names else None
     python = _agreed_python(plan, python, kind)
     wants_modules = _parse_cuda(site.modules.cuda if cuda is None else cuda) == "modules"
     if plan and plan.framework:
@@ -53,14 +55,14 @@ def choose_source(
         plan = _cuda_for([entry], plan, nodes)[1] if entry.is_gpu else plan
     elif typed is None:
         raise UsageError(
-            "It needs an entry, a --file that asks for TensorFlow, or --kind target with a "
+            "It needs an entry, a --file that asks for a framework, or --kind target with a "
             "--module that has it.",
             "Like: envkit create tf-2.4-gpu",
         )
     else:
         matrix = _with_python(matrix, typed, python)
         entry = newest_for_nodes(matrix, typed, nodes.targets)
-        if wants_modules and entry.is_gpu:
+        if wants_modules and entry.is_gpu and _takes_modules(entry, is_asked=cuda is not None):
             plan = plan or from_named((), matrix, may_have_framework=False)
             entry, plan = _cuda_for(matrix.candidates(typed), plan, nodes)
     build = plan.adapted(entry) if plan else entry
@@ -73,6 +75,13 @@ def choose_source(
     if KINDS[kind].can_use_machine_python and not (plan and plan.python):
         plan = with_loaded_python(plan, python)
     return Source(entry, choice, kind, python, plan)
+
+
+def _takes_modules(entry: Build, *, is_asked: bool) -> bool:
+    if is_asked and not ecosystem_of(entry).takes_module_cuda:
+        title = entry.framework.title
+        raise UsageError(f"{title} gets its CUDA as wheels of its own.", "Leave out --cuda.")
+    return ecosystem_of(entry).takes_module_cuda
 
 
 def _parse_cuda(typed: str) -> str:
@@ -103,7 +112,9 @@ def _agreed_framework(own: Build, matrix: Matrix, typed: str | None, cuda: str |
             "Leave out the entry to use the module's, or use --kind venv to have your own.",
         )
     if cuda is not None and own.is_gpu and _parse_cuda(cuda) == "bundled":
-        raise UsageError("A module's TensorFlow uses the site's CUDA.", "Leave out --cuda.")
+        raise UsageError(
+            f"A module's {own.framework.title} uses the site's CUDA.", "Leave out --cuda."
+        )
     return own
 
 

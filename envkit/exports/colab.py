@@ -1,4 +1,4 @@
-"""A notebook for Google Colab, which brings its own Python, TensorFlow and CUDA."""
+"""A notebook for Google Colab, which brings its own Python, frameworks and CUDA."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from envkit.compat.packages import bounds_of, ecosystem_of
+from envkit.exports.examples import CELLS, notebook_cells
 from envkit.exports.subject import Subject
 from envkit.locks.requests import name_of
 
@@ -22,8 +23,8 @@ def notebook_text(subject: Subject) -> str:
     )
     cells = [
         {"cell_type": "markdown", "id": "about", "metadata": {}, "source": about},
-        _code("install", packages=packages + "\n" * bool(packages), held=repr(held)),
-        *map(_code, ("drive", "gpu", "training")),
+        _code(CELLS / "install.txt", packages=packages + "\n" * bool(packages), held=repr(held)),
+        *map(_code, (CELLS / "drive.txt", *notebook_cells(entry))),
     ]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     metadata = {"accelerator": "GPU", "colab": {"provenance": []}, "kernelspec": kernel}
@@ -47,8 +48,8 @@ def _packages(subject: Subject, held: list[str]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def _code(name: str, **fields: str) -> dict[str, object]:
-    text = (Path(__file__).parent / f"cells/{name}.txt").read_text(encoding="utf-8").strip()
+def _code(file: Path, **fields: str) -> dict[str, object]:
+    name, text = file.stem, file.read_text(encoding="utf-8").strip()
     source = re.sub(r"@([a-z]+)@", lambda place: fields[place[1]], text)
     empty: dict[str, object] = {"execution_count": None, "outputs": []}
     return {"cell_type": "code", "id": name, "metadata": {"tags": [name]}, "source": source} | empty

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envkit.compat.build import Build
+from envkit.compat.packages import ecosystem_of
 from envkit.compat.versions import is_older
 from envkit.envs.guard import GUARD
 from envkit.errors import UsageError
@@ -38,7 +39,7 @@ def checked_command(words: Sequence[str]) -> list[str]:
 
 
 def ignores_thread_variables(entry: Build, site: Site) -> bool:
-    is_old = entry.framework.short == "tf" and is_older(entry.version, "1.14")
+    is_old = is_older(entry.version, ecosystem_of(entry).heeds_thread_variables_from)
     return is_old and site.jobs.strict_threads
 
 

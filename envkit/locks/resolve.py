@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from envkit.compat.build import Build
+from envkit.errors import EnvkitError
 from envkit.locks.lock import CondaPackage, Lock, PypiPackage, inputs_digest, version_for
 from envkit.locks.resolve_conda import resolve_conda
 from envkit.locks.resolve_pypi import PypiResolver
@@ -23,6 +24,17 @@ def conda_half(
     return base.conda if base and is_current else resolve_conda(build, python, workspace)
 
 
+def _require_one_cudnn(resolver: PypiResolver, pypi: Sequence[PypiPackage]) -> None:
+    """The wheels for different CUDAs write the same files."""
+    copies = [each.pin for each in pypi if each.name.startswith("nvidia-cudnn-cu")]
+    if len(copies) > 1:
+        raise EnvkitError(
+            f"{resolver.build.title} and another framework cannot share CUDA libraries: "
+            f"{' and '.join(copies)} would overwrite each other.",
+            "Give each an environment of its own, as from: envkit create torch-gpu",
+        )
+
+
 def lock_of(
     resolver: PypiResolver,
     requested: Sequence[str],
@@ -30,6 +42,7 @@ def lock_of(
     pypi: tuple[PypiPackage, ...],
     base: Lock | None,
 ) -> Lock:
+    _require_one_cudnn(resolver, pypi)
     has_sources = any(package.is_source for package in pypi)
     return Lock(
         version=version_for(pypi),

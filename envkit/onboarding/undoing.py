@@ -10,7 +10,7 @@ from envkit.doctor import visit
 from envkit.envs import keras_dir
 from envkit.envs.layout import Prefix
 from envkit.envs.record import EnvRecord
-from envkit.envs.remove import remove
+from envkit.envs.remove import CACHES, remove
 from envkit.envs.workshop import workshop
 from envkit.onboarding import block
 from envkit.onboarding.journal import Block, Journal, journal_path
@@ -92,7 +92,9 @@ def _finish(journal: Journal, progress: Progress) -> None:
         is_cache = folder == layout.cache and folder.is_dir()
         if is_cache and not any(layout.envs.glob("*")):
             with workshop(layout, progress):
-                remove_tree(folder)
+                # Others may hold the member's downloads, or a login.
+                for name in (*CACHES, "cuda", "visits"):
+                    remove_tree(folder / name)
     journal_path().unlink()
     _remove_empty(journal.folders)
 

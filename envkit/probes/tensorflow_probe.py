@@ -1,36 +1,17 @@
 """Import TensorFlow and, if asked, run the smoke training on one device.
 
 The strict steps use graph mode, which every release has, and which tells where each op was put.
-Weights are fed in and updated in NumPy, so that no optimiser pass can fold an op away or move it.
 """
 
 import ctypes
 import json
-import os
 import sys
-import time
 from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
-CPU = "/device:CPU:0"
-BATCH, STEPS, FEATURES, UNITS = 32, 6, 8, 16
-UPDATES = 20
-# Ampere and later multiply in TensorFloat-32, which keeps about three digits.
-TOLERANCE = 0.02
+import smoke_rules as smoke
+from smoke_rules import BATCH, CPU, FEATURES, SHAPES, UNITS, NotInReleaseError
 
 tf: Any = None
-np: Any = None
-
-
-class NotInReleaseError(Exception):
-    """This release cannot do the step at all."""
-
-
-class SmokeError(Exception):
-    """The step ran, and its result is wrong."""
-
-
-def report(event: str, **fields: object) -> None:
-    print("@envkit " + json.dumps(dict(fields, event=event)), flush=True)
 
 
 def release() -> Tuple[int, ...]:
@@ -104,17 +85,11 @@ class Step:
         self.model, self.reference, self.ops, self.shapes = model, reference, ops, shapes
 
 
-DENSE_SHAPES = [[BATCH, 64], [64, UNITS]]
 STRICT_STEPS = {
-    "matmul": Step(dense, dense, ["MatMul"], DENSE_SHAPES),
-    "convolution": Step(convolution, convolution, ["Conv2D"], [[8, 12, 12, 4], [3, 3, 4, 8]]),
-    "lstm": Step(
-        lstm,
-        lstm,
-        ["CudnnRNN", "MatMul"],
-        [[STEPS, BATCH, FEATURES], [4 * UNITS * (FEATURES + UNITS + 2)]],
-    ),
-    "xla": Step(compiled, transcendental, ["XlaRun", "XlaLaunch"], DENSE_SHAPES),
+    "matmul": Step(dense, dense, ["MatMul"], SHAPES["matmul"]),
+    "convolution": Step(convolution, convolution, ["Conv2D"], SHAPES["convolution"]),
+    "lstm": Step(lstm, lstm, ["CudnnRNN", "MatMul"], SHAPES["lstm"]),
+    "xla": Step(compiled, transcendental, ["XlaRun", "XlaLaunch"], SHAPES["xla"]),
 }
 
 
@@ -143,10 +118,9 @@ class Trainer:
         self.session = v1.Session(graph=self.graph, config=config)
         self.trace = v1.RunMetadata()
 
-    def predict(self, inputs: Any, weights: Any) -> Any:
-        return self.session.run(self.outputs, {self.inputs: inputs, self.weights: weights})
-
     def step(self, inputs: Any, weights: Any, targets: Any) -> Any:
+        if targets is None:
+            return self.session.run([self.outputs], {self.inputs: inputs, self.weights: weights})
         self.trace.Clear()
         return self.session.run(
             [self.outputs, self.loss, self.gradient],
@@ -166,87 +140,33 @@ def must_compile(node: Any) -> bool:
     return "Call" in node.op and "_XlaMustCompile" in node.attr and node.attr["_XlaMustCompile"].b
 
 
-def require_placed(placements: Sequence[Tuple[str, str]], device: str) -> None:
-    if not placements:
-        raise SmokeError("the op under test is not in the graph that ran")
-    for op, where in placements:
-        if not where.endswith(device):
-            raise SmokeError(f"{op} ran on {where}, not on {device}")
-
-
-def require_close(actual: Any, expected: Any, what: str) -> float:
-    difference = float(np.abs(actual - expected).max() / np.abs(expected).max())
-    if not difference <= TOLERANCE:
-        raise SmokeError(f"{what} differ by {difference:.1%}")
-    return difference
-
-
-def require_falling(losses: Sequence[float]) -> List[float]:
-    first, last = float(losses[0]), float(losses[-1])
-    if not last < 0.9 * first:
-        raise SmokeError(f"the loss did not fall: {first:.4g}, then {last:.4g}")
-    return [first, last]
-
-
-def run_strict(step: Step, device: str) -> Any:
-    random = np.random.RandomState(0)
-    inputs = random.normal(size=step.shapes[0]).astype("float32")
-    weights, teacher = random.normal(scale=0.1, size=[2] + step.shapes[1]).astype("float32")
+def run_strict(step: Step, device: str) -> Dict[str, object]:
     trainer = Trainer(step.model, step.shapes, device)
     reference = Trainer(step.reference, step.shapes, CPU)
     trainer.start()
     reference.start()
-    targets = reference.predict(inputs, teacher)
-    outputs, loss, gradient = trainer.step(inputs, weights, targets)
-    placements = trainer.placements(step.ops)
-    require_placed(placements, device)
-    result: Dict[str, object] = {"op": placements[0][0], "device": placements[0][1]}
-    if device != CPU or step.model is not step.reference:
-        expected_outputs, _, expected_gradient = reference.step(inputs, weights, targets)
-        result["difference"] = max(
-            require_close(outputs, expected_outputs, "its results and the CPU's"),
-            require_close(gradient, expected_gradient, "its gradients and the CPU's"),
-        )
-    losses = [loss]
-    for _ in range(UPDATES):
-        weights = weights - 0.02 * gradient / np.abs(gradient).max()
-        _, loss, gradient = trainer.step(inputs, weights, targets)
-        losses.append(loss)
-    return dict(result, loss=require_falling(losses))
+
+    def placed_step(inputs: Any, weights: Any, targets: Any) -> Any:
+        results = trainer.step(inputs, weights, targets)
+        smoke.require_placed(trainer.placements(step.ops), device)
+        return results
+
+    is_other = device != CPU or step.model is not step.reference
+    result = smoke.train(step.shapes, placed_step, reference.step, is_other)
+    op, where = trainer.placements(step.ops)[0]
+    return dict(result, op=op, device=where)
 
 
-def run_keras(device: str) -> Any:
-    """Keras as people use it. Its input pipeline has no GPU kernels, so placement stays soft."""
-    keras = tf.keras
-    inputs = np.random.RandomState(0).normal(size=[4 * BATCH, STEPS, FEATURES]).astype("float32")
-    targets = 1 + inputs[:, -1, :1]
-    sequence = keras.layers.Input(shape=(STEPS, FEATURES))
-    features = keras.layers.LSTM(UNITS)(keras.layers.Conv1D(UNITS, 2)(sequence))
-    model = keras.models.Model(sequence, keras.layers.Dense(1)(features))
-    model.compile(optimizer=keras.optimizers.Adam(0.02), loss="mse")
-    losses = model.fit(inputs, targets, batch_size=BATCH, epochs=6, verbose=0).history["loss"]
-    weight = model.weights[0]
-    # Keras 3 wraps the variable. TensorFlow 1 does not tell where it is.
-    where = getattr(weight, "_value", weight).device if release() >= (2, 0) else ""
-    if where:
-        require_placed([("Keras", where)], device)
-    model.save("smoke.h5")
-    loaded = keras.models.load_model("smoke.h5", compile=False)
-    before, after = (each.predict(inputs, verbose=0) for each in (model, loaded))
-    require_close(after, before, "the predictions before saving and after loading")
-    return {"device": where, "loss": require_falling(losses)}
+def place_of(weight: Any) -> str:
+    """TensorFlow 1 does not tell."""
+    return weight.device if release() >= (2, 0) else ""
 
 
-def run_step(name: str, device: str) -> None:
-    started = time.time()
-    try:
-        result = run_keras(device) if name == "keras" else run_strict(STRICT_STEPS[name], device)
-    except NotInReleaseError as reason:
-        report("step", name=name, lacks=str(reason))
-    except Exception as error:
-        report("step", name=name, error=f"{type(error).__name__}: {error}")
-    else:
-        report("step", name=name, seconds=time.time() - started, **result)
+def run_step(name: str, device: str) -> Dict[str, object]:
+    if name == "keras":
+        # Its input pipeline has no GPU kernels, so placement stays soft.
+        return smoke.run_keras(tf.keras, place_of, device)
+    return run_strict(STRICT_STEPS[name], device)
 
 
 def import_tensorflow(driver_stub: Optional[str]) -> Any:
@@ -256,24 +176,10 @@ def import_tensorflow(driver_stub: Optional[str]) -> Any:
             ctypes.CDLL("libcuda.so.1")
         except OSError:
             ctypes.CDLL(driver_stub)
-            report("stub", path=driver_stub)
+            smoke.report("stub", path=driver_stub)
     import tensorflow
 
     return tensorflow
-
-
-def fetch(names: Sequence[str]) -> None:
-    loaders = {name: getattr(tf.keras.datasets, name) for name in dir(tf.keras.datasets)}
-    known = sorted(name for name, loader in loaders.items() if hasattr(loader, "load_data"))
-    report("datasets", known=known)
-    for name in names if set(names) <= set(known) else ():
-        try:
-            loaders[name].load_data()
-            getattr(loaders[name], "get_word_index", list)()
-        except Exception as error:
-            report("fetched", name=name, error=str(error))
-        else:
-            report("fetched", name=name)
 
 
 def listed_gpus() -> List[str]:
@@ -284,25 +190,6 @@ def listed_gpus() -> List[str]:
     return [each.name for each in device_lib.list_local_devices() if each.device_type == "GPU"]
 
 
-def main() -> None:
-    global np, tf
-    request = json.loads(sys.argv[1])
-    import numpy
-
-    np, tf = numpy, import_tensorflow(request.get("driver_stub"))
-    report("imported", version=tf.__version__, path=os.path.dirname(tf.__file__))
-    if "datasets" in request:
-        fetch(request["datasets"])
-    device = request.get("device")
-    if device == "GPU":
-        report("listed", gpus=listed_gpus())
-    if device == "CPU" or (device == "GPU" and listed_gpus()):
-        for name in request["steps"]:
-            run_step(name, f"/device:{device}:0")
-    # Unloading TensorFlow takes a second, and proves nothing.
-    sys.stderr.flush()
-    os._exit(0)
-
-
 if __name__ == "__main__":
-    main()
+    tf = import_tensorflow(json.loads(sys.argv[1]).get("driver_stub"))
+    smoke.serve(tf, lambda: tf.keras, listed_gpus, run_step)

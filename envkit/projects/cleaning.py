@@ -9,7 +9,7 @@ from envkit.projects.wants import Project, Want
 
 def clean(project: Project, matrix: Matrix) -> None:
     """A framework's own packages, and what the entry supplies, are left for `fit`."""
-    frameworks = {build.framework.short: build for build in matrix.builds}.values()
+    frameworks = matrix.frameworks
     wanted = [want for want in project.wants if not want.is_constraint and not want.marker]
     named = {want.name for want in wanted if not want.from_conda or _is_python(want)}
     kept = []
@@ -17,8 +17,10 @@ def clean(project: Project, matrix: Matrix) -> None:
     for want in project.wants:
         rule = unwanted(want)
         is_own = any(is_framework(want.name, build) for build in frameworks)
-        if is_own or want.address or (rule and rule.is_supplied):
+        if want.address or (rule and rule.is_supplied):
             kept.append(want)
+        elif is_own:
+            kept.append(_without_local_version(project, want))
         elif rule and want.place:
             _drop(project, want, rule.reason)
         elif cleaned := _on_pypi(project, want, named):

@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from itertools import combinations
 
 from packaging.specifiers import SpecifierSet
 
 from envkit.compat.build import Build
-from envkit.compat.packages import companion_versions, ecosystem_of, is_framework
+from envkit.compat.packages import companion_versions, ecosystem_of, is_framework, rules
 from envkit.compat.versions import series
 from envkit.errors import UsageError
 from envkit.locks.lock import stored_lock
@@ -53,12 +54,29 @@ def _note_suspicions(project: Project, build: Build, python: str) -> None:
             f"probably ran on that. To build it instead, add: "
             f"{build.name.replace(series(build.version), release)} --anyway"
         )
-    rivals = [want.name for want in project.wants if want.name in ecosystem_of(build).rivals]
-    if rivals and build.stack:
+    if build.stack:
+        _note_rivals(project, build, series(build.stack.cuda))
+
+
+def _note_rivals(project: Project, build: Build, cuda: str) -> None:
+    patterns = ecosystem_of(build).rivals
+    rivals = [w for w in project.wants if any(fnmatchcase(w.name, each) for each in patterns)]
+    if bringing := next(filter(_brings_cuda, rivals), None):
         project.note(
-            f"{rivals[0]} will share this environment's CUDA {series(build.stack.cuda)} libraries, "
-            "and may have been built for others. An environment of its own is safer."
+            f"{bringing.name} and {build.title} cannot share CUDA libraries: each was built for "
+            "its own. Give each an environment of its own."
         )
+    elif rivals:
+        project.note(
+            f"{rivals[0].name} will share this environment's CUDA {cuda} libraries, and may have "
+            "been built for others, or for none. An environment of its own is safer."
+        )
+
+
+def _brings_cuda(want: Want) -> bool:
+    since = rules().pins_cuda_from.get(want.name)
+    is_pinning = since is not None and want.clashes_with(f"<{since}")
+    return is_pinning or "cuda" in "".join([want.name, *want.extras])
 
 
 def _settle_framework(project: Project, wants: list[Want], build: Build) -> None:
@@ -79,7 +97,7 @@ def _settle_framework(project: Project, wants: list[Want], build: Build) -> None
             project.change(want, "loosen", f"{build.name} is {build.title}.")
         elif want.address:
             project.change(want, "rewrite", f"{build.title} comes from the entry's lock.")
-        if set(want.extras) - {"and-cuda"}:
+        if any("cuda" not in extra for extra in want.extras):
             project.change(want, "rewrite", "Its extras are not installed.")
 
 

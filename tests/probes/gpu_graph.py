@@ -6,14 +6,13 @@ Run with an environment's Python. The argument is the folder of envkit's probes.
 
 import sys
 
-import numpy
 import tensorflow
 from tensorflow.python.framework import kernels
 
 sys.path.insert(0, sys.argv[1])
 import tensorflow_probe as smoke
 
-smoke.tf, smoke.np = tensorflow, numpy
+smoke.tf = tensorflow
 GPU = "/device:GPU:0"
 
 

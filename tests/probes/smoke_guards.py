@@ -10,16 +10,17 @@ import tensorflow as tf
 from tensorflow.python.keras.layers import recurrent_v2
 
 sys.path.insert(0, sys.argv[1])
+import smoke_rules as rules
 import tensorflow_probe as smoke
 
-smoke.tf, smoke.np = tf, np
+smoke.tf = tf
 OTHER = "/device:CPU:1"
 
 
 def error_of(model, device=OTHER, ops=("MatMul",)):
     try:
-        smoke.run_strict(smoke.Step(model, smoke.dense, ops, smoke.DENSE_SHAPES), device)
-    except (smoke.SmokeError, tf.errors.OpError) as error:
+        smoke.run_strict(smoke.Step(model, smoke.dense, ops, rules.SHAPES["matmul"]), device)
+    except (rules.SmokeError, tf.errors.OpError) as error:
         return str(error)
     return "passed"
 
@@ -41,11 +42,11 @@ assert "not in the graph" in error_of(smoke.dense, ops=smoke.STRICT_STEPS["xla"]
 assert "results and the CPU's differ" in error_of(lambda *each: 1.05 * smoke.dense(*each))
 assert "results and the CPU's differ" in error_of(lambda *each: np.nan * smoke.dense(*each))
 assert "gradients and the CPU's differ" in error_of(wrong_gradient)
-smoke.UPDATES = 0
+rules.UPDATES = 0
 assert "did not fall" in error_of(smoke.dense)
 
 # Keras packs its weights for the CudnnRNN op like this, so the two must agree.
-inputs = np.random.normal(size=[smoke.STEPS, smoke.BATCH, smoke.FEATURES]).astype("float32")
+inputs = np.random.normal(size=[rules.STEPS, smoke.BATCH, smoke.FEATURES]).astype("float32")
 layer = tf.keras.layers.LSTM(smoke.UNITS, return_sequences=True, time_major=True)
 expected = layer(inputs)
 kernel, recurrent, bias = layer.weights

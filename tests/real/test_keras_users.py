@@ -23,7 +23,9 @@ def fetch_in_a_job(account, setup):
     return as_root.run(need("unshare"), "-m", "sh", "-c", JOB, "sh", account.user, script).stdout
 
 
-@pytest.mark.parametrize("entry", ["tf-2.4-cpu", "tf-2.22-cpu"])
+@pytest.mark.parametrize(
+    "entry", ["tf-2.4-cpu", pytest.param("tf-2.22-cpu", marks=pytest.mark.variant)]
+)
 def test_neither_user_falls_back_to_tmp(newcomer, entry):
     need_root()
     owner, guest = newcomer(f"{entry}-owner", "daemon"), newcomer(f"{entry}-guest", "nobody")

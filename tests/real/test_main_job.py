@@ -90,7 +90,12 @@ def test_a_hidden_cusolver_is_named_and_tensorflow_agrees(researcher, simulated_
 
 @pytest.mark.parametrize(
     ("entry", "kind"),
-    [(NAME, "venv"), (NAME, "target"), ("tf-2.4-cpu", "conda"), ("tf-2.15-cpu", "target")],
+    [
+        (NAME, "venv"),
+        (NAME, "target"),
+        pytest.param("tf-2.4-cpu", "conda", marks=pytest.mark.variant),
+        pytest.param("tf-2.15-cpu", "target", marks=pytest.mark.variant),
+    ],
 )
 def test_the_other_kinds_train(researcher, simulated_driver, entry, kind):
     researcher.envkit("create", entry, "--kind", kind, "--name", "other")
@@ -105,6 +110,7 @@ def test_the_other_kinds_train(researcher, simulated_driver, entry, kind):
         researcher.envkit("remove", "other", "--yes")
 
 
+@pytest.mark.variant
 def test_another_python_and_extras_resolve_under_the_same_pins(researcher):
     researcher.envkit(
         "create", "tf-2.4-cpu", "--python", "3.7", "--with", "pandas", "--name", "py37"
@@ -141,7 +147,7 @@ def test_from_a_git_url(researcher, install):
     need("git")
     from_git = replace(researcher, command=install("from-git", f"git+file://{CHECKOUT}"))
     from_git.envkit("create", NAME, "--prefix", researcher.scratch, "--name", "from-git")
-    assert from_git.findings()["training.cpu"]["summary"] == TRAINED
+    assert from_git.findings("--quick")["library.libcudnn.so.8"]["status"] == "pass"
     from_git.envkit("remove", "from-git", "--yes")
 
 

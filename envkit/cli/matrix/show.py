@@ -16,7 +16,7 @@ def show(
     matrix: options.MatrixFiles = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show an entry's facts, its pins, and what has been verified of it."""
+    """Show an entry's facts, pins and verification."""
     from envkit.locks.evidence import current_verification, standing
     from envkit.locks.lock import current_lock
 

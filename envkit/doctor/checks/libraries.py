@@ -6,18 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envkit.compat.build import Build
+from envkit.compat.packages import ecosystem_of
 from envkit.compat.versions import is_older
 from envkit.doctor.case import Case
 from envkit.doctor.finding import Finding, Status
-from envkit.doctor.loader import loader_folders, off_the_path, other_copies
+from envkit.doctor.loader import loader_folders, other_copies
 from envkit.doctor.logs.rules import causes, fix_for
 from envkit.envs.installed import InstalledPython
 from envkit.envs.libraries import Library
 from envkit.envs.record import EnvRecord
 from envkit.sites.modules import loaded_owner
-
-# From this release, Keras's optimisers compile with XLA unasked.
-FIRST_THAT_NEEDS_XLA = "2.11"
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -31,7 +29,7 @@ def check(case: Case) -> Iterator[Finding]:
     broken = [each.name for each in case.libraries if each.error]
     for library in case.libraries:
         identity = f"library.{library.name}"
-        if cause := _needed(library, broken):
+        if cause := "the driver" if library.needs_driver else _needed(library, broken):
             yield Finding(identity, "skip", f"{library.name} needs {cause}", library.error or "")
         elif library.error and "libz.so" in library.error:
             summary = f"{library.name} does not load, as zlib is missing"
@@ -74,10 +72,8 @@ def _foreign(library: Library, case: Case, build: Build, python: InstalledPython
     if not library.error:
         return Finding(identity, "pass", f"{name} {library.version}", library.path or "")
     if ".so" not in name:
-        cause, is_needed = (
-            causes()[f"{name}-missing"],
-            not is_older(build.version, FIRST_THAT_NEEDS_XLA),
-        )
+        cause, first = causes()[f"{name}-missing"], ecosystem_of(build).only_xla_from
+        is_needed = first is not None and not is_older(build.version, first)
         status: Status = "fail" if is_needed and name == "libdevice" else "warn"
         return Finding(identity, status, cause.summary, library.error, cause.fix)
     folders = loader_folders(build, python)
@@ -91,7 +87,7 @@ def _foreign(library: Library, case: Case, build: Build, python: InstalledPython
             causes()["cudnn-older-than-compiled"].summary if is_old else f"{name} does not load"
         )
         return Finding(identity, "fail", summary, library.error, case.remedy)
-    if hidden := [folder for folder in off_the_path(python) if (folder / name).exists()]:
+    if hidden := [folder for folder in python.library_folders if (folder / name).exists()]:
         summary = f"{name} is in the environment, but not on the loader's path"
         rest = '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
         fix = f"export LD_LIBRARY_PATH={shlex.quote(str(hidden[0]))}{rest}"

@@ -4,18 +4,16 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from envkit.compat.packages import ecosystem_of
 from envkit.compat.versions import is_older
 from envkit.doctor.case import Case
 from envkit.doctor.finding import Finding
 from envkit.doctor.logs.rules import fix_for
 
-FIRST_WITH_AVX = "1.6"
-
 
 def check(case: Case) -> Iterator[Finding]:
-    if not case.build or (
-        case.build.framework.short == "tf" and is_older(case.build.version, FIRST_WITH_AVX)
-    ):
+    since = case.build and ecosystem_of(case.build).needs_avx_from
+    if not case.build or not since or is_older(case.build.version, since):
         return
     with Path("/proc/cpuinfo").open(errors="replace") as file:
         first = dict(

@@ -6,6 +6,7 @@ from dataclasses import replace
 from envkit.compat.build import Build
 from envkit.compat.choosing import gpu_counterpart
 from envkit.compat.gpus import Gpu
+from envkit.compat.packages import ecosystem_of
 from envkit.compat.verdict import Level, judge, why_no_xla
 from envkit.doctor.case import Case
 from envkit.doctor.checks.driver import on_a_gpu_node
@@ -50,7 +51,7 @@ def _without_gpu(case: Case, entry: Build, inside: Inside) -> Iterator[Finding]:
     smoke = _train(case, entry, inside, "CPU", "")
     if case.foreign and smoke.cause == "node-without-gpu":
         yield _not_run("this build imports only on a node with the driver", on_a_gpu_node(case))
-    elif smoke.cause == "cuda-library-missing" and case.failed("library"):
+    elif smoke.cause in ("cuda-library-missing", "cudnn-part-missing") and case.failed("library"):
         yield _not_run("a CUDA library does not load")
     else:
         yield _finding("training.cpu", "the CPU", smoke, case, entry)
@@ -77,7 +78,11 @@ def _train(case: Case, entry: Build, inside: Inside, device: str, visible: str) 
     no_xla = why_no_xla(stack, case.driver.target.driver) if stack and device == "GPU" else None
     absent = [each.name for each in case.libraries if each.error and ".so" not in each.name]
     no_xla = no_xla or (f"there is no {absent[0]}" if absent and device == "GPU" else None)
-    steps = [name for name in STEPS if not (no_xla and name == "xla")]
+    ecosystem, packages = ecosystem_of(entry), case.python.packages if case.python else {}
+    has_keras = ecosystem.has_own_keras or packages.get("keras", "").startswith("3.")
+    no_xla = no_xla if ecosystem.xla_from else None
+    left_out = {"xla": no_xla or not ecosystem.xla_from, "keras": not has_keras}
+    steps = [name for name in STEPS if not left_out.get(name)]
     request = {"device": device, "steps": steps}
     inside = replace(inside, variables={**inside.variables, **variables})
     report = probe_framework(entry, inside, request, case.training_seconds)

@@ -27,6 +27,7 @@ class Shell:
     unset: str
     prepend: str
     append: str
+    default: str
     join: Callable[[list[str]], str] = '"$_envkit_shared"'.join
     """Puts the shared build's path between quoted parts."""
 
@@ -44,6 +45,7 @@ class Shell:
             (self.unset if value is None else self.set, name, value or "")
             for name, value in activation.variables.items()
         ]
+        steps += [(self.default, name, text) for name, text in activation.defaults.items()]
         steps += [(self.prepend, name, folder) for name, folder in activation.paths.items()]
         steps += [(self.append, name, text) for name, text in activation.flags.items()]
         return "\n".join(
@@ -102,6 +104,8 @@ TCL = Shell(
     unset="unsetenv {name}",
     prepend="prepend-path {name} {value}",
     append='append-path --delim " " {name} {value}',
+    default="if {{![info exists env({name})] || $env({name}) eq {value}}} "
+    "{{setenv {name} {value}}}",
     join=lambda parts: '"' + "${_envkit_shared}".join(part[1:-1] for part in parts) + '"',
 )
 POSIX = Shell(
@@ -111,6 +115,7 @@ POSIX = Shell(
     unset="_envkit_set {name}",
     prepend="_envkit_prepend {name} {value}",
     append='_envkit_set {name} "${{{name}:+${name} }}"{value}',
+    default='[ -n "${{{name}-}}" ] || _envkit_set {name} {value}',
 )
 FISH = Shell(
     suffix="fish",
@@ -119,6 +124,7 @@ FISH = Shell(
     unset="_envkit_set {name}",
     prepend="_envkit_prepend {name} {value}",
     append='_envkit_set {name} (string trim -- "${name} "{value})',
+    default="set -q {name}; or _envkit_set {name} {value}",
 )
 # csh has no functions, and substitutes a line's variables before it tests the line's `if`.
 _CSH_NOTE = 'setenv _ENVKIT_CHANGED "${{_ENVKIT_CHANGED}}{name},"\n'
@@ -130,6 +136,7 @@ CSH = Shell(
     quote=_quote_csh,
     set=_CSH_SAVE + "setenv {name} {value}" + _CSH_NEW,
     unset=_CSH_SAVE + "unsetenv {name}",
+    default="if (! $?{name}) then\n" + _CSH_NOTE + "setenv {name} {value}" + _CSH_NEW + "\nendif",
     prepend=_CSH_NOTE
     + _CSH_OLD
     + 'if ($%_envkit_old) set _envkit_old = ":"$_envkit_old:q\n'

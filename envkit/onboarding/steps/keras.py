@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from envkit.envs import catalog, keras_dir
-from envkit.envs.prefetch import datasets_folder, prefetch
+from envkit.envs.prefetch import datasets_folder, has_keras, prefetch
 from envkit.onboarding.journal import KerasLink
 from envkit.onboarding.member import Member, Step
 from envkit.onboarding.own_files import claim
@@ -42,7 +42,8 @@ def dataset_steps(member: Member) -> Iterator[Step]:
 
 
 def _fetch(member: Member, name: str, progress: Progress) -> None:
-    record = catalog.find(str(member.prospects[0].path))
+    records = [catalog.find(str(each.path)) for each in member.prospects]
+    record = next(filter(has_keras, records), records[0])
     folder = datasets_folder(record, progress, dry_run=False)
     member.journal.will_make(folder)
     new = prefetch(record, [name], folder)

@@ -11,6 +11,7 @@ import platformdirs
 from envkit.envs.entering import entering
 from envkit.envs.guard import GUARD
 from envkit.errors import EnvkitError
+from envkit.exports.examples import starter_of
 from envkit.jobs.request import Wishes
 from envkit.jobs.resources import resources_for
 from envkit.jobs.script import job_script
@@ -22,8 +23,6 @@ from envkit.onboarding.own_files import file_step, is_untouched
 from envkit.sites.recognition import saved_profile
 from envkit.sites.survey import surveyed
 from envkit.system.documents import as_json
-
-TEMPLATES = Path(__file__).parent.parent / "templates"
 
 
 def site_steps(member: Member) -> Iterator[Step]:
@@ -58,12 +57,12 @@ def _drop(kernel: Path, _: object) -> None:
 
 
 def starter_steps(member: Member) -> Iterator[Step]:
-    training = member.starter / "train.py"
-    text = (TEMPLATES / "train.py.txt").read_text(encoding="utf-8")
-    yield from file_step(member, "training", "Write a small training", training, text)
+    for name, text in dict(starter_of(each.entry) for each in member.prospects).items():
+        step = Path(name).stem.replace("train", "training").replace("_", ".")
+        yield from file_step(member, step, "Write a small training", member.starter / name, text)
     for each in member.prospects:
         try:
-            text = _job(member, each, training)
+            text = _job(member, each, member.starter / starter_of(each.entry)[0])
         except EnvkitError as error:
             member.warnings.append(f"No job is written for {each.name}: {error} {error.hint}")
             continue

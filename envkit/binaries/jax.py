@@ -1,0 +1,38 @@
+"""Read an installed JAX's facts from jaxlib and its CUDA plugin."""
+
+import re
+from importlib.metadata import distributions
+from pathlib import Path
+
+from envkit.binaries.facts import BuildFacts, facts_of, least_version
+from envkit.binaries.library import read_library
+
+_FILES = (
+    *("jax_plugins/xla_cuda*/*.so", "jax_cuda*_plugin/*.so"),
+    # Before the plugin, jaxlib itself was built for CUDA.
+    *("jaxlib/cuda/*.so", "jaxlib/xla_extension.so", "jaxlib/libjax_common.so"),
+)
+# XLA opens these by name when it starts on a GPU, so the files do not list them.
+_OPENED = {
+    "11": ("cudart.so.11.0", "cublas.so.11", "cufft.so.10", "cusolver.so.11", "cusparse.so.11"),
+    "12": ("cudart.so.12", "cublas.so.12", "cufft.so.11", "cusolver.so.11", "cusparse.so.12"),
+    "13": ("cudart.so.13", "cublas.so.13", "cufft.so.12", "cusolver.so.12", "cusparse.so.12"),
+}
+
+
+def core_files(site_packages: Path) -> list[Path]:
+    return [file for pattern in _FILES for file in sorted(site_packages.glob(pattern))]
+
+
+def read_folder(site_packages: Path, package: str, version: str) -> BuildFacts | None:
+    if not (files := core_files(site_packages)):
+        return None
+    folders = [each.name for each in site_packages.glob("jax*") if each.suffix == ".dist-info"]
+    folders += [each.name for each in site_packages.glob("jax_plugins/*")]
+    major = max(re.findall(r"cuda(1[0-9])", " ".join(folders)), default="")
+    plugins = distributions(name=f"jax-cuda{major}-plugin", path=[str(site_packages)])
+    wheels = [line for each in plugins for line in each.requires or () if line.startswith("nvidia")]
+    cuda = least_version("nvidia-cuda-runtime", wheels, parts=2) or (major and f"{major}.0")
+    cudnn = (least_version("nvidia-cudnn", wheels) or ("8" if major == "11" else "9")).split(".")[0]
+    sonames = [f"lib{each}" for each in (*_OPENED.get(major, ()), f"cudnn.so.{cudnn}")]
+    return facts_of(package, version, list(map(read_library, files)), cuda, sonames, wheels)

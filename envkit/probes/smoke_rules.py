@@ -1,0 +1,176 @@
+"""What every framework's probe shares: the smoke training's standards, and its course."""
+
+import json
+import os
+import sys
+import time
+from typing import Any, Callable, Dict, List, Sequence, Tuple
+
+import numpy as np
+
+CPU = "/device:CPU:0"
+BATCH, STEPS, FEATURES, UNITS = 32, 6, 8, 16
+UPDATES = 20
+# Ampere and later multiply in TensorFloat-32, which keeps about three digits.
+TOLERANCE = 0.02
+SHAPES = {
+    "matmul": [[BATCH, 64], [64, UNITS]],
+    "convolution": [[8, 12, 12, 4], [3, 3, 4, 8]],
+    "lstm": [[STEPS, BATCH, FEATURES], [4 * UNITS * (FEATURES + UNITS + 2)]],
+    "xla": [[BATCH, 64], [64, UNITS]],
+}
+"""Of each step's inputs and weights."""
+Evaluation = Callable[[Any, Any, Any], Sequence[Any]]
+"""From inputs, weights and targets to outputs, loss and gradient, all in NumPy."""
+
+
+class NotInReleaseError(Exception):
+    """This release cannot do the step at all."""
+
+
+class SmokeError(Exception):
+    """The step ran, and its result is wrong."""
+
+
+def report(event: str, **fields: object) -> None:
+    print("@envkit " + json.dumps(dict(fields, event=event)), flush=True)
+
+
+def require_placed(placements: Sequence[Tuple[str, str]], device: str) -> None:
+    if not placements:
+        raise SmokeError("the op under test is not in the graph that ran")
+    for op, where in placements:
+        if not where.endswith(device):
+            raise SmokeError(f"{op} ran on {where}, not on {device}")
+
+
+def require_close(actual: Any, expected: Any, what: str) -> float:
+    difference = float(np.abs(actual - expected).max() / np.abs(expected).max())
+    if not difference <= TOLERANCE:
+        raise SmokeError(f"{what} differ by {difference:.1%}")
+    return difference
+
+
+def require_falling(losses: Sequence[float]) -> List[float]:
+    first, last = float(losses[0]), float(losses[-1])
+    if not last < 0.9 * first:
+        raise SmokeError(f"the loss did not fall: {first:.4g}, then {last:.4g}")
+    return [first, last]
+
+
+def train(
+    shapes: Sequence[List[int]], tested: Evaluation, on_cpu: Evaluation, is_other: bool
+) -> Dict[str, object]:
+    """Weights are updated in NumPy, so that no optimiser can fold an op away or move it.
+
+    `is_other`: the two differ in device or in method, so their agreement shows something.
+    """
+    random = np.random.RandomState(0)
+    inputs = random.normal(size=shapes[0]).astype("float32")
+    weights, teacher = random.normal(scale=0.1, size=[2, *shapes[1]]).astype("float32")
+    targets = on_cpu(inputs, teacher, None)[0]
+    outputs, loss, gradient = tested(inputs, weights, targets)
+    result: Dict[str, object] = {}
+    if is_other:
+        expected_outputs, _, expected_gradient = on_cpu(inputs, weights, targets)
+        result["difference"] = max(
+            require_close(outputs, expected_outputs, "its results and the CPU's"),
+            require_close(gradient, expected_gradient, "its gradients and the CPU's"),
+        )
+    losses = [loss]
+    for _ in range(UPDATES):
+        weights = weights - 0.02 * gradient / np.abs(gradient).max()
+        _, loss, gradient = tested(inputs, weights, targets)
+        losses.append(loss)
+    return dict(result, loss=require_falling(losses))
+
+
+def lstm_parts(weights: Any) -> List[Any]:
+    """cuDNN's flat weights: the input's kernel, the recurrent one, and a bias for each."""
+    first, second = 4 * UNITS * FEATURES, 4 * UNITS * (FEATURES + UNITS)
+    kernels = [weights[:first].reshape(-1, FEATURES), weights[first:second].reshape(-1, UNITS)]
+    return [*kernels, weights[second : -4 * UNITS], weights[-4 * UNITS :]]
+
+
+def lstm_cell(tanh: Any, parts: Sequence[Any], state: Sequence[Any], step: Any) -> Tuple[Any, Any]:
+    """The hidden and the cell state after one step, in any framework's arrays."""
+    gates = step @ parts[0].T + state[0] @ parts[1].T + parts[2] + parts[3]
+    admit, forget, candidate, emit = (gates[:, n * UNITS : (n + 1) * UNITS] for n in range(4))
+    admit, forget, emit = ((tanh(gate / 2) + 1) / 2 for gate in (admit, forget, emit))
+    cell = forget * state[1] + admit * tanh(candidate)
+    return emit * tanh(cell), cell
+
+
+def run_keras(keras: Any, place_of: Callable[[Any], str], device: str) -> Dict[str, object]:
+    """Keras as people use it. `place_of` gives a weight's device, or nothing if it cannot."""
+    inputs = np.random.RandomState(0).normal(size=[4 * BATCH, STEPS, FEATURES]).astype("float32")
+    targets = 1 + inputs[:, -1, :1]
+    sequence = keras.layers.Input(shape=(STEPS, FEATURES))
+    features = keras.layers.LSTM(UNITS)(keras.layers.Conv1D(UNITS, 2)(sequence))
+    model = keras.models.Model(sequence, keras.layers.Dense(1)(features))
+    model.compile(optimizer=keras.optimizers.Adam(0.02), loss="mse")
+    losses = model.fit(inputs, targets, batch_size=BATCH, epochs=6, verbose=0).history["loss"]
+    # Keras 3 wraps the variable.
+    where = place_of(getattr(model.weights[0], "_value", model.weights[0]))
+    if where:
+        require_placed([("Keras", where)], device)
+    model.save("smoke.h5")
+    loaded = keras.models.load_model("smoke.h5", compile=False)
+    before, after = (each.predict(inputs, verbose=0) for each in (model, loaded))
+    require_close(after, before, "the predictions before saving and after loading")
+    return {"device": where, "loss": require_falling(losses)}
+
+
+def keras_on(backend: str) -> Any:
+    os.environ["KERAS_BACKEND"] = backend
+    import keras
+
+    return keras
+
+
+def run_step(name: str, device: str, step: Callable[[str, str], Dict[str, object]]) -> None:
+    started = time.time()
+    try:
+        result = step(name, device)
+    except NotInReleaseError as reason:
+        report("step", name=name, lacks=str(reason))
+    except Exception as error:
+        report("step", name=name, error=f"{type(error).__name__}: {error}")
+    else:
+        report("step", name=name, seconds=time.time() - started, **result)
+
+
+def fetch(keras: Any, names: Sequence[str]) -> None:
+    loaders = {name: getattr(keras.datasets, name) for name in dir(keras.datasets)}
+    known = sorted(name for name, loader in loaders.items() if hasattr(loader, "load_data"))
+    report("datasets", known=known)
+    for name in names if set(names) <= set(known) else ():
+        try:
+            loaders[name].load_data()
+            getattr(loaders[name], "get_word_index", list)()
+        except Exception as error:
+            report("fetched", name=name, error=str(error))
+        else:
+            report("fetched", name=name)
+
+
+def serve(
+    framework: Any,
+    keras: Callable[[], Any],
+    listed_gpus: Callable[[], List[str]],
+    step: Callable[[str, str], Dict[str, object]],
+) -> None:
+    """Answer the request, for a framework that has been imported."""
+    request = json.loads(sys.argv[1])
+    report("imported", version=framework.__version__, path=os.path.dirname(framework.__file__))
+    if "datasets" in request:
+        fetch(keras(), request["datasets"])
+    device = request.get("device")
+    if device == "GPU":
+        report("listed", gpus=listed_gpus())
+    if device == "CPU" or (device == "GPU" and listed_gpus()):
+        for name in request["steps"]:
+            run_step(name, f"/device:{device}:0", step)
+    # Unloading a framework takes a second, and proves nothing.
+    sys.stderr.flush()
+    os._exit(0)

@@ -1,0 +1,77 @@
+"""Import PyTorch and, if asked, run the smoke training on one device."""
+
+from functools import partial
+from typing import Any, Callable, Dict, List, Sequence
+
+import smoke_rules as smoke
+import torch
+
+Model = Callable[[Any, Any], Any]
+
+
+def dense(inputs: Any, weights: Any) -> Any:
+    return torch.tanh(inputs @ weights)
+
+
+def convolution(inputs: Any, weights: Any) -> Any:
+    images, kernels = inputs.permute(0, 3, 1, 2), weights.permute(3, 2, 0, 1)
+    return torch.tanh(torch.nn.functional.conv2d(images, kernels, padding=1))
+
+
+def lstm(inputs: Any, weights: Any) -> Any:
+    """What `nn.LSTM` calls."""
+    start = inputs.new_zeros([1, smoke.BATCH, smoke.UNITS])
+    has_biases, layers, dropout, is_training = True, 1, 0.0, True
+    options = (has_biases, layers, dropout, is_training, False, False)
+    return torch.lstm(inputs, (start, start), smoke.lstm_parts(weights), *options)[0]
+
+
+def lstm_written_out(inputs: Any, weights: Any) -> Any:
+    state, outputs = (inputs.new_zeros([smoke.BATCH, smoke.UNITS]),) * 2, []
+    for step in inputs:
+        state = smoke.lstm_cell(torch.tanh, smoke.lstm_parts(weights), state, step)
+        outputs.append(state[0])
+    return torch.stack(outputs)
+
+
+MODELS = {
+    "matmul": (dense, dense),
+    "convolution": (convolution, convolution),
+    "lstm": (lstm, lstm_written_out),
+}
+
+
+def place_of(tensor: Any) -> str:
+    kind = {"cuda": "GPU"}.get(tensor.device.type, tensor.device.type.upper())
+    return f"/device:{kind}:{tensor.device.index or 0}"
+
+
+def evaluate(model: Model, device: str, inputs: Any, weights: Any, targets: Any) -> Sequence[Any]:
+    place = "cpu" if device == smoke.CPU else "cuda:0"
+    weights = torch.tensor(weights, device=place, requires_grad=True)
+    outputs = model(torch.tensor(inputs, device=place), weights)
+    smoke.require_placed([(model.__name__, place_of(outputs))], device)
+    if place != "cpu" and not torch.backends.cudnn.is_acceptable(outputs):
+        raise smoke.SmokeError("PyTorch does not use cuDNN")
+    loss = ((outputs - torch.tensor(0 if targets is None else targets, device=place)) ** 2).mean()
+    loss.backward()
+    return [each.detach().cpu().numpy() for each in (outputs, loss, weights.grad)]
+
+
+def run_step(name: str, device: str) -> Dict[str, object]:
+    if name == "keras":
+        return smoke.run_keras(smoke.keras_on("torch"), place_of, device)
+    model, reference = MODELS[name]
+    tested, on_cpu = partial(evaluate, model, device), partial(evaluate, reference, smoke.CPU)
+    is_other = device != smoke.CPU or model is not reference
+    result = smoke.train(smoke.SHAPES[name], tested, on_cpu, is_other)
+    return dict(result, op=model.__name__, device=device)
+
+
+def listed_gpus() -> List[str]:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return [f"cuda:{index}" for index in range(count)]
+
+
+if __name__ == "__main__":
+    smoke.serve(torch, partial(smoke.keras_on, "torch"), listed_gpus, run_step)

@@ -1,0 +1,64 @@
+"""Real PyTorch and JAX. `python -m maintenance verify` does the like for every entry."""
+
+import shutil
+
+import pytest
+from support import faults
+
+pytestmark = pytest.mark.real
+
+
+@pytest.fixture(scope="module")
+def account(newcomer):
+    """Both entries have CUDA 12.8, and so share most of what they download."""
+    account = newcomer("others")
+    yield account
+    shutil.rmtree(account.folder)
+
+
+@pytest.mark.xdist_group("others")
+@pytest.mark.parametrize(
+    ("short", "steps", "cache"),
+    [
+        ("torch", "LSTM, Keras", "TORCH_HOME"),
+        ("jax", "LSTM, XLA, Keras", "JAX_COMPILATION_CACHE_DIR"),
+    ],
+)
+def test_it_trains_and_a_hidden_library_is_caught(account, source, short, steps, cache):
+    target = ("--gpu", "v100", "--driver", "535.54")
+    account.envkit("create", f"{short}-gpu", *target, "--name", short, "--with", "keras")
+    findings = account.findings(short)
+    assert faults(findings) == {}
+    assert f"convolution, {steps} fit" in findings["training.cpu"]["summary"]
+    run = ("run", short, "--", "python", "-B")
+    starter = source / f"envkit/exports/cells/{short}/training.txt"
+    assert "Trained on the CPU" in account.envkit(*run, starter).stdout
+    guards = (source / "tests/probes/framework_guards.py", source / "envkit/probes")
+    assert (
+        account.envkit(*run, *guards, f"{short}_probe", JAX_PLATFORMS="cpu").stdout == "guarded\n"
+    )
+    where = account.envkit("run", short, "--", "printenv", cache, "HF_HOME").stdout.split()
+    assert [each.startswith(str(account.scratch)) for each in where] == [True, True]
+
+    [cudnn] = account.environment(short).glob("lib/*/site-packages/nvidia/cudnn/lib/libcudnn.so.9")
+    hidden = cudnn.rename(cudnn.with_name("hidden"))
+    for subject in ([short], ["--python", account.environment(short)]):
+        assert faults(account.findings(*subject, "--quick", status=1)) == {
+            "library.libcudnn.so.9": "fail"
+        }
+    hidden.rename(cudnn)
+
+
+@pytest.mark.xdist_group("others")
+def test_each_framework_of_a_foreign_environment_is_examined(account):
+    [jax] = account.environment("jax").glob("lib/*/site-packages")
+    [torch] = account.environment("torch").glob("lib/*/site-packages")
+    account.run("sh", "-c", 'echo "$1" >"$2/jax.pth"', "-", jax, torch)
+    findings = account.findings(
+        "--python", account.environment("torch"), "--quick", "--gpu", "p100", status=1
+    )
+    assert findings["environment"]["summary"].startswith("PyTorch 2.10.0 (built for CUDA 12.8")
+    assert findings["environment@jax"]["summary"].startswith("JAX 0.12.1 (built for CUDA 12")
+    assert findings["library.libcudnn.so.9@jax"]["status"] == "pass"
+    assert faults(findings) == {"verdict": "fail"}
+    assert findings["verdict"]["fix"].startswith("envkit create torch-2.7-gpu")
