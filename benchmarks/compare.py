@@ -37,7 +37,7 @@ class Account:
         (folder / "home").mkdir(parents=True)
         unwanted = ("XDG_", "MAMBA_", "ENVKIT_", "PIP_CACHE", "UV_CACHE", "SCRATCH")
         self.variables = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
-        self.variables |= {"HOME": str(folder / "home"), "PIXI_TLS_ROOT_CERTS": "native"}
+        self.variables |= {"HOME": str(folder / "home"), "PIXI_TLS_ROOT_CERTS": "system"}
 
     def run(self, line: str) -> Figures:
         return measure(
@@ -86,11 +86,11 @@ def multiply(real: Path, home: Path, count: int) -> None:
                 link.symlink_to(path)
 
 
-def one_round(work: Path, entry: str, skipped: list[str], is_first: bool) -> Results:
+def one_round(work: Path, entry: str, is_first: bool) -> Results:
     floor = f"PYTHONPATH={shlex.quote(os.getcwd())} {PYTHON} -m benchmarks.floor {entry} $PWD"
     turns = {
         "By hand": [rivals.by_hand(entry)],
-        "pixi": [rivals.with_pixi(work / entry, skipped, name) for name in ("first", "second")],
+        "pixi": [rivals.with_pixi(work / entry, name) for name in ("first", "second")],
         "Floor": [floor],
         "envkit `--slim`": [f"{ENVKIT} create {entry} --prefix . --slim"],
         "envkit": [],
@@ -129,11 +129,11 @@ def main() -> None:
         for entry in told.entries:
             lock, locker = stored_lock(load_matrix().candidates(entry)[0]), Account(work / "locker")
             assert lock
-            skipped = rivals.lock_with_pixi(lock, work / entry, locker.variables)
+            rivals.lock_with_pixi(lock, work / entry, locker.variables)
             shutil.rmtree(locker.folder)
             results: dict[str, list[Figures]] = defaultdict(list)
             for number in range(told.rounds):
-                for title, figures in one_round(work, entry, skipped, is_first=not number):
+                for title, figures in one_round(work, entry, is_first=not number):
                     results[title].append(figures)
                     print(f"{entry}, {title}: {figures['wall']:.2f} s", file=sys.stderr)
             print(f"### {entry}\n", *table(results), "", sep="\n", flush=True)
