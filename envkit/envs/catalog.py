@@ -15,7 +15,7 @@ from envkit.system.files import is_mine
 
 def at_path(path: Path) -> EnvRecord | None:
     """The environment that is really at a path, whoever made it."""
-    if not os.path.exists(path / PRIVATE / RECORD):
+    if not os.path.exists(f"{path}/{PRIVATE}/{RECORD}"):
         return None
     record = read_record(path / PRIVATE)
     is_in_place = record.path == path or os.path.realpath(record.path) == os.path.realpath(path)
@@ -26,13 +26,14 @@ def by_name(name: str) -> EnvRecord | None:
     """The home folder says where to look. If it was read-only, the usual prefixes are searched."""
     remembered = None
     unreadable = None
-    if os.path.exists(records_folder() / name / RECORD):
+    at_home = records_folder() / name
+    if os.path.exists(f"{at_home}/{RECORD}"):
         try:
-            remembered = read_record(records_folder() / name)
+            remembered = read_record(at_home)
         except UsageError as error:
             unreadable = error
     prefixes = [remembered.layout] if remembered else [Prefix(p.path) for p in default_prefixes()]
-    for path in (prefix.envs / name for prefix in prefixes):
+    for path in (prefix.environment(name) for prefix in prefixes):
         try:
             if os.path.lexists(path) and (remembered or is_mine(path)) and (found := at_path(path)):
                 return found

@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,8 +76,11 @@ class Prefix:
     def keras(self) -> Path:
         return _own(self.path / ".keras", self.path / f".keras-{os.geteuid()}")
 
+    def environment(self, name: str) -> Path:
+        return self.path / f"envkit/envs/{name}"
+
     def new_build(self, name: str) -> Path:
-        return self.builds / f"{name}.{secrets.token_hex(4)}"
+        return self.builds / f"{name}.{os.urandom(4).hex()}"
 
     def build_of(self, name: str) -> Path | None:
         """Where the name's link points, if that is a build of that name. It may be gone."""

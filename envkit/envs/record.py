@@ -88,12 +88,19 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def path(self) -> Path:
-        return self.layout.envs / self.name
+        return self.layout.environment(self.name)
 
     @property
     def missing(self) -> list[str]:
-        path = str(self.path)
-        return [file for file in self.vital if not os.access(f"{path}/{file}", os.F_OK)]
+        try:
+            # Opened once, so that the way to it is not looked up again for each file.
+            folder = os.open(self.path, os.O_PATH | os.O_DIRECTORY)
+        except OSError:
+            return list(self.vital)
+        try:
+            return [file for file in self.vital if not os.access(file, os.F_OK, dir_fd=folder)]
+        finally:
+            os.close(folder)
 
     @property
     def state(self) -> State:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 import shutil
 import stat
 from collections.abc import Iterator
@@ -92,4 +91,4 @@ def is_mine(path: Path) -> bool:
 
 
 def _draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
+    return path.with_name(f".{path.name}.{os.urandom(4).hex()}.draft")
