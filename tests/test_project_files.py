@@ -275,6 +275,12 @@ def test_an_entry_is_checked_against_the_file(plan):
     assert "needs an entry" in refusal(plan, "pandas")
 
 
+def test_strict_takes_the_bare_pip_that_conda_asks_for(plan):
+    text = "dependencies:\n- pip{}\n- pip:\n  - tensorflow==2.4.4\n"
+    assert plan(text.format(""), name="environment.yml", strict=True)
+    assert "pip=20.0" in refusal(plan, text.format("=20.0"), name="environment.yml", strict=True)
+
+
 def test_strict_refuses_any_change(plan):
     assert "line 2: sklearn" in refusal(plan, "tensorflow==2.4.4\nsklearn", strict=True)
     assert plan("tensorflow==2.4.4\ntensorflow-addons\nx; os_name == 'nt'", strict=True).packages

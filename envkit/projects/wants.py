@@ -141,7 +141,8 @@ def clash(wants: list[Want], detail: str = "") -> EnvkitError:
 
 
 def require_unchanged(changes: list[Change]) -> None:
-    """For --strict. A cap only narrows what the file left open."""
+    """For --strict. A cap only narrows what the file left open, and any pip meets a bare `pip`."""
+    changes = [each for each in changes if each.package != "pip" or not each.line.endswith(": pip")]
     if altered := [change for change in changes if change.action != "cap"]:
         raise EnvkitError(
             "The file cannot be installed as it is, and --strict was given.",
