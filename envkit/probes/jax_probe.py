@@ -59,7 +59,7 @@ MODELS = {
 def place_of(array: Any) -> str:
     # Before 0.4, an array has one device and no set of them.
     [device] = array.devices() if hasattr(array, "devices") else [array.device()]
-    return f"/device:{device.platform.upper()}:{device.id}"
+    return smoke.device_name(device.platform, device.id)
 
 
 def evaluation(model: Model, device: str) -> smoke.Evaluation:
@@ -98,11 +98,20 @@ def listed_gpus() -> List[str]:
         return []
 
 
+def platforms_for(device: object, chosen: str) -> str:
+    """A user's JAX_PLATFORMS=cuda would leave no CPU to compare with."""
+    if device != "GPU":
+        return "cpu"
+    return f"{chosen},cpu" if chosen and "cpu" not in chosen else chosen
+
+
 if __name__ == "__main__":
     # The card may be shared, and JAX would take most of its memory.
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    if json.loads(sys.argv[1]).get("device") != "GPU":
-        jax.config.update("jax_platforms", "cpu")
+    asked = json.loads(sys.argv[1]).get("device")
+    platforms = platforms_for(asked, os.environ.get("JAX_PLATFORMS", ""))
+    if platforms:
+        jax.config.update("jax_platforms", platforms)
     # A compilation that came from the cache would not show that ptxas works.
     if "jax_enable_compilation_cache" in jax.config.values:
         jax.config.update("jax_enable_compilation_cache", False)

@@ -36,6 +36,10 @@ def report(event: str, **fields: object) -> None:
     print("@envkit " + json.dumps(dict(fields, event=event)), flush=True)
 
 
+def device_name(kind: str, index: int) -> str:
+    return "/device:{}:{}".format("GPU" if kind == "cuda" else kind.upper(), index)
+
+
 def require_placed(placements: Sequence[Tuple[str, str]], device: str) -> None:
     if not placements:
         raise SmokeError("the op under test is not in the graph that ran")

@@ -42,8 +42,7 @@ MODELS = {
 
 
 def place_of(tensor: Any) -> str:
-    kind = {"cuda": "GPU"}.get(tensor.device.type, tensor.device.type.upper())
-    return f"/device:{kind}:{tensor.device.index or 0}"
+    return smoke.device_name(tensor.device.type, tensor.device.index or 0)
 
 
 def evaluate(model: Model, device: str, inputs: Any, weights: Any, targets: Any) -> Sequence[Any]:

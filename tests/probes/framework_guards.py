@@ -27,4 +27,8 @@ rules.UPDATES = 0
 assert "did not fall" in error_of(probe.dense)
 probe.place_of = lambda array: "/device:GPU:0"
 assert "not on /device:CPU:0" in error_of(probe.dense)
+assert {rules.device_name(kind, 0) for kind in ("cuda", "gpu")} == {"/device:GPU:0"}
+if sys.argv[2] == "jax_probe":
+    chosen = [probe.platforms_for("GPU", each) for each in ("", "cuda", "cpu")]
+    assert chosen == ["", "cuda,cpu", "cpu"]
 print("guarded")
