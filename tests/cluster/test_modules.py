@@ -248,8 +248,22 @@ def test_what_would_need_to_shadow_the_module_is_refused(argo):
     error = argo.json(*options, "--with", "addon>=2", status=1)
     assert "helper" in error["detail"]
     assert "the module's" in error["hint"]
-    assert "does not shadow" in argo.json(*options, "tf-2.4-cpu", status=2)["error"]
+    lab = argo.variables["ENVKIT_MATRIX"]
+    release = lab.read_text().partition("[[release]]")[2].replace("1.0.0", "2.0.0")
+    lab.write_text(f"{lab.read_text()}[[release]]{release}")
+    assert "does not shadow" in argo.json(*options, "tiny-2.0-cpu", status=2)["error"]
     assert argo.json("list") == []
+
+
+def test_a_modules_gpu_build_gets_the_cuda_modules_that_fit(apocrita, software):
+    lines = ["module load python/site", f"prepend-path PYTHONPATH {software}/tiny"]
+    write_module(apocrita.tree, "tiny/gpu", *lines)
+    # Only the build that wants CUDA's own sonames.
+    head, _, wanting = tiny.MATRIX.split("[[release]]")
+    lab = apocrita.variables["ENVKIT_MATRIX"] = apocrita.folder / "matrix.toml"
+    lab.write_text(f"{head}[[release]]{wanting}".replace('stack = "named"', 'stack = "tiny"'))
+    plan = apocrita.json("create", "--kind", "target", "--module", "tiny/gpu", "--dry-run")
+    assert plan["modules"][-2:] == ["cuda/11.0.3", "cudnn/8.0.5-cuda11.0"]
 
 
 def test_without_a_module_system(account):

@@ -151,7 +151,8 @@ def test_a_module_with_a_gpu_build(slurm, user, researcher, train, cuda_modules)
     write_module(cuda_modules, "tensorflow/gpu/2.4", f"prepend-path PATH {bin_folder}")
     user.variables |= find_module_system("LMOD_CMD").variables(cuda_modules)
     created = create(user, "argo", "--module", "tensorflow/gpu/2.4", "--with", "click")
-    assert (created["entry"], created["modules"][-1]) == (ENTRY, "cudnn/8.6.0-cuda11.0")
+    # It has its CUDA beside its Python, and its cuDNN as a wheel.
+    assert (created["entry"], created["modules"]) == (ENTRY, ["tensorflow/gpu/2.4"])
     assert list(user.json("info", "site")["locked"]["pypi"]) == ["click"]
     results(slurm, user, "argo", *train, "32")
 
