@@ -1,6 +1,7 @@
 """Ctrl-C and `kill -9` at seeded moments. --moments says how many for each command."""
 
 import random
+import re
 import shutil
 import signal
 import time
@@ -80,7 +81,7 @@ def test_nothing_is_lost_and_a_rerun_succeeds(subject, command, pytestconfig):
         running.send_signal(number)
         errors = running.communicate()[1]
         # Before envkit's first line has run, Python's own start-up is all that can be stopped.
-        assert "Traceback" not in errors or ", in main\n" not in errors
+        assert not re.search(r'__main__\.py", line \d+, in main\n', errors), errors
         ready = scene.ready()
         assert NAME in ready or command == "repair"
         for name in ready:
