@@ -23,12 +23,16 @@ def disks(member):
         holder.stdout.readline()
         inside = [need("nsenter"), f"--target={holder.pid}", "--mount"]
 
-        def resize(place, *options):
+        def remount(place, options):
             used = ["df", "--output=used,iused", places[place]]
             kilobytes, inodes = member.run(*inside, *used).stdout.split()[-2:]
             limits = {"bytes": f"size={max(4, int(kilobytes))}k", "inodes": f"nr_inodes={inodes}"}
             told = ",".join(map(limits.get, options)) or "size=20g,nr_inodes=1m"
-            member.run(*inside, "mount", "-o", f"remount,{told}", places[place])
+            return subprocess.run([*inside, "mount", "-o", f"remount,{told}", places[place]])
+
+        def resize(place, *options):
+            # It refuses if something was written since `df` looked.
+            assert any(remount(place, options).returncode == 0 for _ in range(100))
 
         member.run(*inside, "sh", "-c", f"echo mine >{places['tmp']}/mine")
         variables = member.variables | {"TMPDIR": places["tmp"]}
