@@ -9,7 +9,7 @@ import pytest
 from simulated_driver import build_simulated_driver
 from support import faults, files_under
 
-from envkit.sites.quota import read_quota
+from envkit.sites.quota import quota_warning, read_quota
 from envkit.sites.storage import Room
 
 NAME = "tiny-1.0-gpu"
@@ -122,6 +122,18 @@ def test_a_prefix_that_is_nearly_full(member):
 )
 def test_what_is_left_of_a_quota(told, room):
     assert read_quota(told) == room
+
+
+@pytest.mark.parametrize(
+    ("told", "words"),
+    [
+        ("/scratch 900000 1000000 0 - 10 0 0 -", "102 MB left, and this needs about 4.0 GB"),
+        ("/scratch 4 0 0 - 9000 10000 0 -", "1,000 inodes left, and this needs about 30,000"),
+    ],
+)
+def test_a_quota_that_an_environment_would_pass(told, words):
+    assert words in quota_warning(read_quota(told), 4_000_000_000, 30_000)
+    assert quota_warning(read_quota(told), 1_000_000, 100) is None
 
 
 def test_another_users_tmp_keras_and_its_fix(patient):

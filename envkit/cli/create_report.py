@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from envkit.cli import options, output
+from envkit.cli import output
 from envkit.cli.activate import source_command, users_shell
 from envkit.cli.add import print_changes
 from envkit.compat.choosing import nodes_text
@@ -17,16 +17,15 @@ from envkit.envs.plan import Plan
 from envkit.envs.slimming import RULES_OUT
 from envkit.progress import size_text
 from envkit.sites.module_names import is_cuda, is_cudnn
-from envkit.sites.storage import purge_warning
+from envkit.sites.quota import quota_room, quota_warning
+from envkit.sites.storage import home_warning, purge_warning
 
 
 def announce(plan: Plan, is_done: bool) -> None:
     if not plan.prefix.is_explicit:
         output.note(f"Prefix: {plan.prefix.path} ({plan.prefix.source})")
-        if not is_done:
-            options.warn_if_at_home(plan.prefix.path)
-    if not is_done and (purge := purge_warning(plan.prefix.path, plan.request.site)):
-        output.warn(purge)
+    if not is_done:
+        _warn_of_storage(plan)
     if plan.modules:
         _announce_modules(plan, plan.modules)
     if plan.request.file:
@@ -36,6 +35,17 @@ def announce(plan: Plan, is_done: bool) -> None:
     if plan.request.slim:
         output.note(RULES_OUT)
     _announce_choice(plan)
+
+
+def _warn_of_storage(plan: Plan) -> None:
+    prefix = plan.prefix.path
+    warnings = (
+        None if plan.prefix.is_explicit else home_warning(prefix),
+        purge_warning(prefix, plan.request.site),
+        quota_warning(quota_room(prefix), *needed(plan)),
+    )
+    for warning in filter(None, warnings):
+        output.warn(warning)
 
 
 def _announce_choice(plan: Plan) -> None:

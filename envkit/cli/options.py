@@ -54,8 +54,10 @@ def _split(typed: str) -> list[str]:
 
 
 def warn_if_at_home(prefix: Path) -> None:
-    if prefix.resolve().is_relative_to(Path.home().resolve()):
-        warn(f"{prefix} is in your home. On a cluster, give --prefix a scratch folder.")
+    from envkit.sites.storage import home_warning
+
+    if warning := home_warning(prefix):
+        warn(warning)
 
 
 def has_subcommand(context: typer.Context) -> bool:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from envkit.progress import size_text
 from envkit.sites.storage import Room
 from envkit.sites.variables import user_name
 from envkit.system import process
@@ -23,6 +24,20 @@ def quota_room(path: Path) -> Room | None:
     # Both exit with 1 when a limit is passed.
     rooms = (read_quota(process.ask(command, ANSWER_SECONDS).output) for command in commands)
     return next(filter(None, rooms), None)
+
+
+def quota_warning(quota: Room | None, size: int, inodes: int) -> str | None:
+    """No refusal, as a soft limit may be passed for some days."""
+    if quota is None or quota.holds(size, inodes):
+        return None
+    if quota.free_bytes < size:
+        left, needed = size_text(quota.free_bytes), size_text(size)
+    else:
+        left, needed = f"{quota.free_inodes:,} inodes", f"{inodes:,}"
+    return (
+        f"Your quota on the prefix has {left} left, and this needs about {needed}. "
+        "Free some with `envkit clean`, or choose another --prefix."
+    )
 
 
 def read_quota(output: str) -> Room | None:

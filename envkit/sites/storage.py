@@ -13,7 +13,7 @@ from envkit.progress import size_text
 from envkit.sites.profile import Site, Storage
 from envkit.sites.recognition import known_site
 from envkit.sites.variables import user_name
-from envkit.system.files import nearest_existing
+from envkit.system.files import absolute, nearest_existing
 
 # The loader splits its path on `:` and `;` and expands `$`. Conda pastes the prefix into
 # Python and shell source unquoted.
@@ -56,7 +56,7 @@ def default_prefixes(site: Site | None = None) -> list[ChosenPrefix]:
 
 def _from_variables(*names: str) -> list[ChosenPrefix]:
     named = [(name, os.environ.get(name, "")) for name in names]
-    return [ChosenPrefix(_absolute(value), f"${name}") for name, value in named if value.strip()]
+    return [ChosenPrefix(absolute(value), f"${name}") for name, value in named if value.strip()]
 
 
 def _from_site(site: Site) -> Iterator[ChosenPrefix]:
@@ -90,13 +90,19 @@ def purge_warning(prefix: Path, site: Site) -> str | None:
     )
 
 
+def home_warning(prefix: Path) -> str | None:
+    if not prefix.resolve().is_relative_to(Path.home().resolve()):
+        return None
+    return f"{prefix} is in your home. On a cluster, give --prefix a scratch folder."
+
+
 def choose_prefix(typed: str | None, site: Site | None = None) -> ChosenPrefix:
     if typed is not None and not typed.strip():
         raise UsageError(
             "--prefix is empty. Is the variable that you gave it, like $SCRATCH, set here?",
             "Give a folder on scratch or group storage, or leave --prefix out.",
         )
-    told = None if typed is None else ChosenPrefix(_absolute(typed), "--prefix")
+    told = None if typed is None else ChosenPrefix(absolute(typed), "--prefix")
     chosen = told or default_prefixes(site)[0]
     if not nearest_existing(chosen.path).is_dir():
         raise UsageError(f"{nearest_existing(chosen.path)} is not a folder.", "Choose a --prefix.")
@@ -128,7 +134,3 @@ def require_writable(path: Path, hint: str) -> None:
     existing = nearest_existing(path)
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         raise EnvkitError(f"You cannot write into {existing}.", hint)
-
-
-def _absolute(typed: str) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(typed)))

@@ -1,1 +1,1 @@
-"""Processes, files and locks."""
+"""Processes, files, text and locks."""

@@ -82,6 +82,16 @@ def walk(folder: Path, but: str = "") -> Iterator[os.DirEntry[str]]:
                 pending.append(entry.path)
 
 
+def absolute(typed: str) -> Path:
+    """Links stay as the user spelled them."""
+    return Path(os.path.abspath(os.path.expanduser(typed)))
+
+
+def is_same_place(one: str | Path, other: str | Path) -> bool:
+    """Unlike `samefile`, also where a purge has taken it."""
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
 def nearest_existing(path: Path) -> Path:
     return next(folder for folder in (path, *path.parents) if os.path.exists(folder))
 

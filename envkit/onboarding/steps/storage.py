@@ -6,8 +6,8 @@ from pathlib import Path
 from envkit.envs.footprint import needed
 from envkit.envs.plan import Plan
 from envkit.onboarding.member import Member
-from envkit.sites.quota import quota_room
-from envkit.sites.storage import purge_warning, require_room, require_writable
+from envkit.sites.quota import quota_room, quota_warning
+from envkit.sites.storage import home_warning, purge_warning, require_room, require_writable
 
 AT_HOME = (2_000_000, 60)
 
@@ -25,10 +25,9 @@ def check(member: Member, plans: Sequence[Plan]) -> None:
         return
     size, inodes = map(sum, zip(*needs, strict=True))
     require_room(prefix, size, inodes, "Free some space there, or give another --prefix.")
-    if (quota := quota_room(prefix)) and not quota.holds(size, inodes):
-        member.warnings.append(f"Your quota on {prefix} may be too small for the environments.")
-    if prefix.resolve().is_relative_to(Path.home().resolve()):
-        member.warnings.append(
-            f"{prefix} is in your home. On a cluster, give a --prefix on scratch."
-        )
-    member.warnings += filter(None, [purge_warning(prefix, member.planner.site)])
+    warnings = (
+        quota_warning(quota_room(prefix), size, inodes),
+        home_warning(prefix),
+        purge_warning(prefix, member.planner.site),
+    )
+    member.warnings += filter(None, warnings)
