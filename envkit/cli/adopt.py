@@ -1,7 +1,5 @@
 """envkit adopt"""
 
-import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -28,10 +26,11 @@ def adopt(
     from envkit.envs.keras_dir import link_if_absent
     from envkit.sites.node import require_linux_x86_64
     from envkit.sites.storage import choose_prefix
+    from envkit.system.files import absolute
 
     require_linux_x86_64()
     site = options.the_site(None)
-    base = adopting.shared_at(Path(os.path.abspath(os.path.expanduser(path))))
+    base = adopting.shared_at(absolute(path))
     name = base.name if name is None else name
     record = adopting.layer_on(base, name, choose_prefix(prefix, site).path)
     known = adopting.already_adopted(record)

@@ -85,7 +85,8 @@ def create(
 ) -> None:
     """Build an environment, and prove that it loads."""
     from envkit.cli import create_report
-    from envkit.envs.plan import Request, is_already_done, make_plan, predecessor
+    from envkit.envs.existing import is_already_done, predecessor
+    from envkit.envs.plan import Request, make_plan
     from envkit.sites.node import require_linux_x86_64
     from envkit.sites.targets import nodes_for
 

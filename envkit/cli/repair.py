@@ -43,9 +43,10 @@ def repair_record(
     from envkit.cli.bars import showing_progress
     from envkit.envs import repairing
     from envkit.sites.storage import choose_prefix
+    from envkit.system.files import is_same_place
 
     place = Path(record.prefix) if prefix is None else choose_prefix(prefix).path
-    is_moving = os.path.realpath(place) != os.path.realpath(record.prefix)
+    is_moving = not is_same_place(place, record.prefix)
     damage = repairing.damage_of(record)
     if record.state == "purged":
         output.note(f"{record.name} is purged.")

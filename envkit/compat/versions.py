@@ -26,6 +26,11 @@ def series(version: str) -> str:
     return ".".join(version.split(".")[:2])
 
 
+def release_in(version: str) -> str:
+    """Without what follows its numbers, as in 2.4.0rc1 or 2.7.1+cu126."""
+    return re.split(r"[^0-9.]", version)[0].rstrip(".")
+
+
 def parse_version(typed: str, what: str, example: str) -> str:
     version = re.sub(rf"^({what.lower()}|v|r)[ /-]?|\.x$", "", typed.strip().lower())
     if not re.match(DOTTED, version):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from envkit.doctor.logs.rules import causes
 from envkit.sites.node import Device
 
 Status = Literal["pass", "warn", "fail", "skip"]
@@ -15,6 +16,11 @@ class Finding:
     summary: str
     evidence: str = ""
     fix: str = ""
+
+
+def because(identity: str, status: Status, cause: str, evidence: str) -> Finding:
+    """In the words that `envkit explain` has for the cause."""
+    return Finding(identity, status, causes()[cause].summary, evidence, causes()[cause].fix)
 
 
 @dataclass(frozen=True)

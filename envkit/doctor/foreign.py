@@ -23,6 +23,7 @@ from envkit.projects.cleaning import unwanted
 from envkit.projects.inferring import limits_of
 from envkit.projects.wants import Want
 from envkit.sites.storage import default_prefixes
+from envkit.system.files import absolute
 
 MOST_EXTRAS = 12
 
@@ -35,7 +36,7 @@ class Foreign:
 
 def named_python(typed: str) -> Foreign:
     """An interpreter, an environment's folder, or a command on PATH."""
-    path = Path(os.path.abspath(os.path.expanduser(typed)))
+    path = absolute(typed)
     if (path.is_dir() and "/" in typed) or (path / "bin").is_dir():
         inside = [path / "bin/python", path / "bin/python3", path / "python", path / "python3"]
         path = next((each for each in inside if os.path.lexists(each)), inside[0])

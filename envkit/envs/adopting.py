@@ -6,15 +6,14 @@ from pathlib import Path
 
 from envkit.envs import catalog
 from envkit.envs.building import build
-from envkit.envs.layout import PRIVATE, Prefix, checked_name, require_short
+from envkit.envs.layout import PRIVATE, checked_name, require_short
 from envkit.envs.record import RECORD, EnvRecord, remember_or_warn
 from envkit.envs.remaking import recipe_of
-from envkit.envs.workshop import workshop
+from envkit.envs.workshop import require_workable, workshop
 from envkit.errors import EnvkitError
 from envkit.progress import Progress
 from envkit.projects.wants import Project
-from envkit.sites.storage import require_writable
-from envkit.system.files import link_relatively, nearest_existing
+from envkit.system.files import is_same_place, link_relatively, nearest_existing
 
 
 def shared_at(path: Path) -> EnvRecord:
@@ -55,7 +54,7 @@ def already_adopted(layer: EnvRecord) -> EnvRecord | None:
     assert layer.base
     known = catalog.by_name(layer.name)
     source = known and (known.base or known).path
-    if source and os.path.realpath(source) == os.path.realpath(layer.base.path):
+    if source and is_same_place(source, layer.base.path):
         return known
     if known or os.path.lexists(layer.path):
         raise EnvkitError(
@@ -67,7 +66,7 @@ def already_adopted(layer: EnvRecord) -> EnvRecord | None:
 
 def adopt(layer: EnvRecord, progress: Progress) -> EnvRecord:
     require_short(layer.layout, layer.name)
-    _require_own(layer.layout)
+    require_workable(layer.layout, "Your layer needs a --prefix of your own, such as scratch.")
     with workshop(layer.layout, progress) as workspace:
         # Another envkit may have adopted it while this one waited.
         if known := already_adopted(layer):
@@ -76,8 +75,3 @@ def adopt(layer: EnvRecord, progress: Progress) -> EnvRecord:
         link_relatively(layer.path, built.folder)
         remember_or_warn(built.record, progress)
     return built.record
-
-
-def _require_own(layout: Prefix) -> None:
-    for folder in (layout.envs, layout.builds, layout.cache):
-        require_writable(folder, "Your layer needs a --prefix of your own, such as scratch.")

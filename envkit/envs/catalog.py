@@ -10,7 +10,7 @@ from envkit.envs.layout import NAME, PRIVATE, Prefix
 from envkit.envs.record import RECORD, EnvRecord, read_record, records_folder
 from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.sites.storage import default_prefixes
-from envkit.system.files import is_mine
+from envkit.system.files import absolute, is_mine, is_same_place
 
 
 def at_path(path: Path) -> EnvRecord | None:
@@ -18,7 +18,7 @@ def at_path(path: Path) -> EnvRecord | None:
     if not os.path.exists(f"{path}/{PRIVATE}/{RECORD}"):
         return None
     record = read_record(path / PRIVATE)
-    is_in_place = record.path == path or os.path.realpath(record.path) == os.path.realpath(path)
+    is_in_place = record.path == path or is_same_place(record.path, path)
     return record if is_in_place else None
 
 
@@ -74,7 +74,7 @@ def active_or_newest() -> tuple[EnvRecord, str] | None:
 def find(typed: str) -> EnvRecord:
     """By name in any letter case, or by path."""
     if "/" in typed:
-        record = at_path(Path(os.path.abspath(os.path.expanduser(typed))))
+        record = at_path(absolute(typed))
     else:
         record = by_name(typed) if re.fullmatch(NAME, typed) else None
     if record:

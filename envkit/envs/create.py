@@ -9,19 +9,19 @@ import msgspec
 
 from envkit.envs.building import Built, Recipe, build
 from envkit.envs.carrying import own_files, save_edits
+from envkit.envs.existing import is_already_done, predecessor
 from envkit.envs.footprint import note_cached, require_space
 from envkit.envs.interpreters import find_interpreter
 from envkit.envs.kinds import KINDS, kind_of
-from envkit.envs.plan import Plan, is_already_done, predecessor
+from envkit.envs.plan import Plan
 from envkit.envs.record import FORMAT_VERSION, EnvRecord, remember_or_warn
 from envkit.envs.remove import remove_files
 from envkit.envs.sharing import Audience, fit_key, prepare_prefix
 from envkit.envs.verifying import quick_damage
-from envkit.envs.workshop import workshop
+from envkit.envs.workshop import require_workable, workshop
 from envkit.locks.lock import stored_lock
 from envkit.progress import Progress
 from envkit.registries.workspace import Workspace
-from envkit.sites.storage import require_writable
 from envkit.system.files import link_relatively
 
 
@@ -37,8 +37,7 @@ def create(plan: Plan, progress: Progress) -> Created:
     if is_already_done(plan, old) and old:
         remember_or_warn(old, progress)
         return Created(old, None)
-    for folder in (plan.layout.envs, plan.layout.builds, plan.layout.cache):
-        require_writable(folder, "Choose a --prefix of your own, on scratch or group storage.")
+    require_workable(plan.layout, "Choose a --prefix of your own, on scratch or group storage.")
     require_space(plan)
     if _is_shared(plan, old):
         prepare_prefix(plan.layout, progress)

@@ -14,7 +14,7 @@ from envkit.binaries.readers import read_build
 from envkit.compat.build import Build, GpuCode
 from envkit.compat.matrix import Matrix
 from envkit.compat.packages import is_framework
-from envkit.compat.versions import agree, is_older, series
+from envkit.compat.versions import agree, is_older, release_in, series
 from envkit.errors import EnvkitError
 from envkit.system.probe import run_probe
 
@@ -116,7 +116,7 @@ def framework_of(
     package = next((name for name in (*names, *aliases) if name in python.packages), None)
     if package is None:
         return None
-    version = re.split(r"[^0-9.]", python.packages[package])[0].rstrip(".")
+    version = release_in(python.packages[package])
     kin = [b for b in matrix.builds if is_framework(package, b)]
     same = [build for build in kin if series(build.version) == series(version)]
     if not same and or_nearest:

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from envkit.errors import EnvkitError
-from envkit.system.files import walk
+from envkit.system.files import is_same_place, walk
 
 
 def size_of(folder: Path) -> tuple[int, int]:
@@ -82,7 +82,7 @@ def _copy_file(original: Path, copy: Path) -> None:
 def _is_same(original: Path, copy: Path, source: Path) -> bool:
     if original.is_symlink():
         # A link to the very place that it would be copied to must not displace what is there.
-        points_there = os.path.exists(copy) and os.path.realpath(original) == os.path.realpath(copy)
+        points_there = os.path.exists(copy) and is_same_place(original, copy)
         return points_there or (
             copy.is_symlink() and copy.readlink() == _link_target(original, source)
         )

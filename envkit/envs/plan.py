@@ -13,9 +13,9 @@ from envkit.envs import catalog
 from envkit.envs.kinds import KINDS
 from envkit.envs.layout import Prefix, checked_name, require_short
 from envkit.envs.module_plan import ModulePlan
-from envkit.envs.record import EnvRecord, KindName, lock_of_record
+from envkit.envs.record import EnvRecord, KindName
 from envkit.envs.source import choose_source
-from envkit.errors import EnvkitError, UsageError, did_you_mean
+from envkit.errors import UsageError, did_you_mean
 from envkit.locks.bundle import is_bundle
 from envkit.locks.lock import Lock
 from envkit.locks.requests import parse_python
@@ -27,7 +27,7 @@ from envkit.projects.wants import Project, require_unchanged
 from envkit.sites.profile import Site
 from envkit.sites.storage import ChosenPrefix, choose_prefix
 from envkit.sites.targets import Nodes
-from envkit.system.files import is_mine
+from envkit.system.files import is_same_place
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Plan:
         return self.layout.envs / self.name
 
     def is_elsewhere_than(self, record: EnvRecord) -> bool:
-        return os.path.realpath(record.layout.envs) != os.path.realpath(self.layout.envs)
+        return not is_same_place(record.layout.envs, self.layout.envs)
 
 
 def make_plan(request: Request, matrix: Matrix) -> Plan:
@@ -149,72 +149,10 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
         lock=lock,
         prefix=prefix,
     )
-    if not prefix.is_explicit and (known := _known(plan)) and known.path.parent.exists():
+    if not prefix.is_explicit and (known := namesake(plan)) and known.path.parent.exists():
         plan = replace(plan, prefix=ChosenPrefix(Path(known.prefix), f"where {plan.name} is"))
     require_short(plan.layout, plan.name)
     return plan
-
-
-def predecessor(plan: Plan) -> EnvRecord | None:
-    """The environment that already has this name. Raises if the place is not envkit's to use."""
-    if os.path.lexists(plan.path):
-        if not plan.layout.build_of(plan.name):
-            raise EnvkitError(
-                f"{plan.path} exists and envkit did not make it, so it was left alone.",
-                "Choose another --name, or move it away.",
-            )
-        if not is_mine(plan.path):
-            raise EnvkitError(
-                f"{plan.path} belongs to another user.",
-                f"Choose another --name, or a prefix for you: --prefix {plan.prefix.path}/$USER",
-            )
-    return _known(plan)
-
-
-def is_already_done(plan: Plan, old: EnvRecord | None) -> bool:
-    """Raises if going on would replace something that the user did not say to replace."""
-    if plan.request.force or plan.request.update:
-        return False
-    if old is None or old.state == "purged":
-        if plan.path.exists() and old is None:
-            raise EnvkitError(f"{plan.path} has lost its record.", "Rebuild it with --force.")
-        return False
-    choices = "Give the new one another --name, or replace the old one with --force."
-    if plan.is_elsewhere_than(old):
-        raise EnvkitError(f"You already have an environment {old.name}, at {old.path}.", choices)
-    asked = plan.request
-    modules = plan.modules.use if plan.modules else None
-    has_them = set(modules.loaded if modules else ()) <= set(
-        old.modules.loaded if old.modules else ()
-    )
-    differences = [
-        (old.entry.name != plan.build.name, f"is {old.entry.name}"),
-        (asked.kind and old.kind != plan.kind, f"is of kind {old.kind}"),
-        (asked.python and old.python != plan.python, f"has Python {old.python}"),
-        (
-            not set(plan.wishes) <= {*old.requested, *old.planned},
-            "was made without some of those packages",
-        ),
-        (
-            plan.lock and plan.lock.pypi != lock_of_record(old).pypi and not plan.project.wants,
-            "has other versions",
-        ),
-        (asked.strict and not set(plan.packages) <= set(old.requested), "was made with changes"),
-        (asked.slim and not old.slim, "is not slim"),
-        (asked.shared and not old.shared, "is not shared"),
-        (old.base, "is a layer on a shared one"),
-        (asked.modules and not has_them, "was made without some of those modules"),
-        (asked.cuda and old.has_module_cuda != bool(modules and modules.cuda), "has another CUDA"),
-    ]
-    for differs, text in differences:
-        if differs:
-            raise EnvkitError(f"{old.name} already exists, and {text}.", choices)
-    if old.state == "damaged":
-        raise EnvkitError(
-            f"{old.name} exists, but is damaged: {old.missing[0]} is gone.",
-            f"Restore it: envkit repair {old.name}",
-        )
-    return True
 
 
 def _as_locked(matrix: Matrix, request: Request, lock: Lock) -> tuple[Matrix, Request]:
@@ -246,7 +184,7 @@ def _as_locked(matrix: Matrix, request: Request, lock: Lock) -> tuple[Matrix, Re
     )
 
 
-def _known(plan: Plan) -> EnvRecord | None:
+def namesake(plan: Plan) -> EnvRecord | None:
     try:
         here = catalog.at_path(plan.path) if plan.prefix.is_explicit else None
         return here or catalog.by_name(plan.name)

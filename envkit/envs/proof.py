@@ -1,6 +1,5 @@
 """The check that a new build must pass before it becomes an environment."""
 
-import re
 import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from envkit.compat.build import Build
 from envkit.compat.packages import ecosystem_of
+from envkit.compat.versions import release_in
 from envkit.envs.activation import activation_of
 from envkit.envs.entering import Inside
 from envkit.envs.integrity import installed_records, main_module
@@ -77,7 +77,7 @@ def prove(record: EnvRecord, build: Path, temporary: Path, packages: Sequence[st
         )
     report = probe_framework(record.entry, inside, {}, IMPORT_SECONDS)
     imported = report.first("imported")
-    if not imported or re.split("[^0-9.]", imported["version"])[0].rstrip(".") != entry.version:
+    if not imported or release_in(imported["version"]) != entry.version:
         what = f"gave version {imported['version']}" if imported else ending_of(report.outcome)
         extras = "Leave out or pin the package that the message names. "
         extras *= bool(record.requested)

@@ -22,15 +22,14 @@ from envkit.envs.remaking import recipe_of
 from envkit.envs.remove import remove_files
 from envkit.envs.sharing import Audience, prepare_prefix
 from envkit.envs.verifying import Damage, find_damage
-from envkit.envs.workshop import workshop
+from envkit.envs.workshop import require_workable, workshop
 from envkit.errors import EnvkitError, UsageError
 from envkit.locks.bundle import lock_in
 from envkit.progress import Progress
 from envkit.projects.reading import keep_wants_of
 from envkit.projects.wants import Project
 from envkit.registries.workspace import Workspace
-from envkit.sites.storage import require_writable
-from envkit.system.files import is_mine, link_relatively, remove_tree, write_new
+from envkit.system.files import is_mine, is_same_place, link_relatively, remove_tree, write_new
 
 OWN_NAME = f"{PRIVATE}/moved-from"
 
@@ -61,7 +60,7 @@ def repair(
         raise UsageError(
             f"{bundle} does not have the packages of {record.name}.", "Export it anew."
         )
-    is_moving = os.path.realpath(prefix) != os.path.realpath(record.prefix)
+    is_moving = not is_same_place(prefix, record.prefix)
     new = structs.replace(record, prefix=str(prefix) if is_moving else record.prefix)
     _require_place(new, is_moving)
     project, kept = Project(), None
@@ -101,8 +100,7 @@ def _require_place(record: EnvRecord, is_moving: bool) -> None:
     ):
         raise EnvkitError(f"{record.path} is not envkit's to replace.", "Choose another --prefix.")
     require_short(layout, record.name)
-    for folder in (layout.envs, layout.builds, layout.cache):
-        require_writable(folder, "Repair it onto other storage, with --prefix.")
+    require_workable(layout, "Repair it onto other storage, with --prefix.")
 
 
 def _aside(build: Path) -> Path:

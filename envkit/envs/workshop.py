@@ -6,8 +6,14 @@ from collections.abc import Iterator
 from envkit.envs.layout import Prefix, mark_of
 from envkit.progress import Progress
 from envkit.registries.workspace import Workspace
+from envkit.sites.storage import require_writable
 from envkit.system.files import remove_tree
 from envkit.system.mutex import exclusive
+
+
+def require_workable(prefix: Prefix, hint: str) -> None:
+    for folder in (prefix.envs, prefix.builds, prefix.cache):
+        require_writable(folder, hint)
 
 
 @contextlib.contextmanager

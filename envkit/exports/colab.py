@@ -1,7 +1,6 @@
 """A notebook for Google Colab, which brings its own Python, frameworks and CUDA."""
 
 import json
-import re
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -10,6 +9,7 @@ from envkit.compat.packages import bounds_of, ecosystem_of
 from envkit.exports.examples import CELLS, notebook_cells
 from envkit.exports.subject import Subject
 from envkit.locks.requests import name_of
+from envkit.system.text import filled
 
 
 def notebook_text(subject: Subject) -> str:
@@ -49,7 +49,6 @@ def _packages(subject: Subject, held: list[str]) -> list[str]:
 
 
 def _code(file: Path, **fields: str) -> dict[str, object]:
-    name, text = file.stem, file.read_text(encoding="utf-8").strip()
-    source = re.sub(r"@([a-z]+)@", lambda place: fields[place[1]], text)
+    name, source = file.stem, filled(file, fields).strip()
     empty: dict[str, object] = {"execution_count": None, "outputs": []}
     return {"cell_type": "code", "id": name, "metadata": {"tags": [name]}, "source": source} | empty

@@ -55,7 +55,7 @@ def _heading(subject: Subject) -> str:
         return subject.heading()
     folders = "$CONDA_PREFIX/lib/python3*/site-packages/nvidia/*/lib"
     return subject.heading(
-        "For TensorFlow to find CUDA, after activating:",
+        f"For {subject.record.entry.framework.title} to find CUDA, after activating:",
         f'export LD_LIBRARY_PATH=$(printf %s: "$CONDA_PREFIX/lib" {folders})$LD_LIBRARY_PATH',
     )
 

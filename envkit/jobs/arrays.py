@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envkit.errors import UsageError
 from envkit.system.documents import read_text
+from envkit.system.text import lines_of
 
 MOST_TASKS = 10_000
 MOST_CHARACTERS = 10_000
@@ -20,8 +21,7 @@ def tasks_of(each: Sequence[str], array: str | None) -> list[list[str]]:
         numbers = range(int(span[1]), int(span[2]) + 1)[: MOST_TASKS + 1]
         lines += [("--array", str(number)) for number in numbers]
     elif array is not None:
-        # Not splitlines, which also splits at form feeds and the like.
-        numbered = enumerate(re.split(r"\r\n|\r|\n", read_text(Path(array))), 1)
+        numbered = enumerate(lines_of(read_text(Path(array))), 1)
         useful = [(n, text) for n, text in numbered if text.strip() and text.lstrip()[0] != "#"]
         lines += [(f"{array}, line {number},", text) for number, text in useful]
     if (array is not None and len(lines) == len(each)) or len(lines) > MOST_TASKS:

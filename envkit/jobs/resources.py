@@ -13,6 +13,7 @@ from envkit.jobs.request import Resources, Wishes, checked_directive, checked_wo
 from envkit.sites.profile import Partition, Site
 from envkit.sites.units import is_ambiguous_time, parse_memory, parse_time, time_text
 from envkit.sites.variables import expanded
+from envkit.system.files import absolute
 
 
 def resources_for(
@@ -130,7 +131,7 @@ def _log_folder(typed: str | None, site: Site) -> Path | None:
     if typed is not None:
         if not typed.strip():
             raise UsageError("--log-dir is empty.", "Is the variable that you gave it set here?")
-        return Path(os.path.abspath(os.path.expanduser(typed)))
+        return absolute(typed)
     if usual in site.storage:
         return site.storage[usual].folder
     folder = expanded(usual) if usual else None

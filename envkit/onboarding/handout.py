@@ -13,6 +13,7 @@ from envkit.onboarding.planning import Planner
 from envkit.registries.credentials import without_login
 from envkit.sites.profile import Site
 from envkit.system.documents import read_text
+from envkit.system.text import filled
 
 TEMPLATES = Path(__file__).parent / "templates"
 # By custom these are not purged, and $SCRATCH is.
@@ -34,8 +35,7 @@ def handout_text(planner: Planner, source: str | None) -> str:
         "helpers": (TEMPLATES / "find-python.sh").read_text(encoding="utf-8").split("\n", 2)[2],
         "copies": "\n".join(f"    keep {shlex.join(each)}" for each in files.items()),
     }
-    template = (TEMPLATES / "onboard.sh").read_text(encoding="utf-8")
-    return re.sub(r"@([a-z]+)@", lambda place: fields[place[1]], template)
+    return filled(TEMPLATES / "onboard.sh", fields)
 
 
 def require_replaceable(path: Path, text: str) -> None:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from envkit.envs import catalog
+from envkit.envs.existing import predecessor
 from envkit.envs.locking import lock_for
-from envkit.envs.plan import Plan, predecessor
+from envkit.envs.plan import Plan
 from envkit.envs.record import EnvRecord, lock_of_record
 from envkit.errors import EnvkitError, did_you_mean
 from envkit.locks.lock import Lock

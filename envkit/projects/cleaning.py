@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from envkit.compat.build import Build
 from envkit.compat.matrix import Matrix
 from envkit.compat.packages import Unwanted, is_conda_python, is_framework, rules
 from envkit.projects.wants import Project, Want
@@ -23,7 +24,7 @@ def clean(project: Project, matrix: Matrix) -> None:
             kept.append(_without_local_version(project, want))
         elif rule and want.place:
             _drop(project, want, rule.reason)
-        elif cleaned := _on_pypi(project, want, named):
+        elif cleaned := _on_pypi(project, want, named, frameworks):
             kept.append(cleaned)
     project.wants = kept
 
@@ -33,7 +34,7 @@ def unwanted(want: Want) -> Unwanted | None:
     return next((rule for rule in fitting if rule.covers(want.name)), None)
 
 
-def _on_pypi(project: Project, want: Want, named: set[str]) -> Want | None:
+def _on_pypi(project: Project, want: Want, named: set[str], frameworks: list[Build]) -> Want | None:
     name = rules().rename.get(want.name, want.name)
     if want.from_conda:
         name = rules().conda_rename.get(want.name) or want.name.removesuffix("-base")
@@ -44,7 +45,6 @@ def _on_pypi(project: Project, want: Want, named: set[str]) -> Want | None:
             )
             _drop(project, want, reason)
             return None
-        name = name if name not in ("pytorch", "sklearn") else rules().rename[name]
     if name == want.name:
         return _without_local_version(project, want)
     if name in named:
@@ -52,13 +52,12 @@ def _on_pypi(project: Project, want: Want, named: set[str]) -> Want | None:
         return None
     named.update([] if want.marker else [name])
     # A stand-in's version, like sklearn's 0.0, is not the real package's; nor is OpenCV's.
-    keeps_version = (want.from_conda or name == "torch") and "opencv" not in name
-    lost = (
-        ", with versions of its own" if want.specifier and want.place and not keeps_version else ""
-    )
+    is_own = any(is_framework(name, build) for build in frameworks)
+    keeps_version = not want.place or ((want.from_conda or is_own) and "opencv" not in name)
+    lost = ", with versions of its own" if want.specifier and not keeps_version else ""
     project.change(want, "rename", f"PyPI has it as {name}{lost}.")
     renamed = replace(want, name=name, written=want.written if want.place else "")
-    return renamed if keeps_version or not want.place else renamed.loosened()
+    return renamed if keeps_version else renamed.loosened()
 
 
 def _is_python(want: Want) -> bool:

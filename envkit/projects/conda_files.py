@@ -8,9 +8,10 @@ from yaml import MappingNode, Node
 
 from envkit.errors import UsageError
 from envkit.projects.conda_specs import add_package, drop_channel, read_spec
-from envkit.projects.requirements import RequirementsReader, lines_of, read_comment
+from envkit.projects.requirements import RequirementsReader, read_comment
 from envkit.projects.wants import Change, Project, Want, malformed, place_of
 from envkit.projects.yaml_nodes import compose, items, place, table, text_of
+from envkit.system.text import lines_of
 
 
 def read_list(path: Path, text: str, project: Project) -> None:

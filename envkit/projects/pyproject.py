@@ -12,9 +12,10 @@ from packaging.utils import canonicalize_name
 
 from envkit.compat.versions import series
 from envkit.errors import UsageError
-from envkit.projects.requirements import RequirementsReader, lines_of
+from envkit.projects.requirements import RequirementsReader
 from envkit.projects.wants import Project, Want, malformed, place_of
 from envkit.system.documents import converted
+from envkit.system.text import lines_of
 
 
 class Standard(msgspec.Struct, rename="kebab"):

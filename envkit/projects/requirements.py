@@ -12,6 +12,7 @@ from envkit.errors import UsageError
 from envkit.projects.pip_lines import parse_want
 from envkit.projects.wants import MOST_WANTS, Change, Project, Want, malformed, place_of, shown
 from envkit.system.documents import read_text
+from envkit.system.text import lines_of
 
 MOST_DEPTH = 20
 MOST_FILES = 200
@@ -28,11 +29,6 @@ _PYTHON_COMMENT = re.compile(
     re.I,
 )
 _ENTRY_COMMENT = re.compile(r"#\s*envkit entry:\s*(\S+)", re.I)
-
-
-def lines_of(text: str) -> list[str]:
-    # Not splitlines, which also splits at form feeds and the like.
-    return re.split(r"\r\n|\r|\n", text)
 
 
 def read_comment(comment: str, place: str, project: Project) -> None:

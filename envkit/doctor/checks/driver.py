@@ -6,21 +6,15 @@ from collections.abc import Iterator
 
 from envkit.compat.gpus import capability_text
 from envkit.doctor.case import Case
-from envkit.doctor.finding import Finding, Status
+from envkit.doctor.finding import Finding, Status, because
 from envkit.doctor.logs.rules import causes
 from envkit.sites.allocation import gpu_grant, is_in_job, visible_devices
 from envkit.sites.node import Device, is_in_container, kernel_driver, read_driver
 from envkit.system.own_python import probe_here
 
 # The driver's own numbers for its errors.
-OUT_OF_MEMORY, STUB, UNAVAILABLE, INVALID_DEVICE, MISMATCH, NOT_COMPATIBLE = (
-    2,
-    34,
-    46,
-    101,
-    803,
-    804,
-)
+OUT_OF_MEMORY, STUB, UNAVAILABLE, INVALID_DEVICE = 2, 34, 46, 101
+MISMATCH, NOT_COMPATIBLE = 803, 804
 LEAST_FREE_BYTES = 500_000_000
 
 
@@ -30,10 +24,6 @@ def check(case: Case) -> Iterator[Finding]:
         yield _gpu(index, device)
     if not case.driver.devices:
         yield _no_gpu(case)
-
-
-def _because(identity: str, status: Status, cause: str, evidence: str) -> Finding:
-    return Finding(identity, status, causes()[cause].summary, evidence, causes()[cause].fix)
 
 
 def _wants_gpu(case: Case) -> bool:
@@ -53,12 +43,12 @@ def _driver(case: Case) -> Finding:
     if driver.code in (MISMATCH, NOT_COMPATIBLE) or differs:
         versions = f"The library is {driver.version}, and the kernel module {kernel or 'another'}."
         evidence = f"{told}\n{versions}" if driver.fault else versions
-        return _because("driver", bad, "driver-kernel-dso-mismatch", evidence)
+        return because("driver", bad, "driver-kernel-dso-mismatch", evidence)
     if driver.fault:
         fix = causes()["driver-broken"].fix
         return Finding("driver", bad, "The NVIDIA driver does not start", told, fix)
     if driver.path is None and matters and kernel is not None and is_in_container():
-        return _because("driver", "fail", "container-without-driver-libs", "no libcuda.so.1")
+        return because("driver", "fail", "container-without-driver-libs", "no libcuda.so.1")
     if driver.path is None and matters and kernel is not None:
         return Finding(
             "driver",
@@ -78,7 +68,7 @@ def _gpu(index: int, device: Device) -> Finding:
     identity, capability = f"gpu.{index}", capability_text(device.architecture)
     about = f"GPU {index}: {device.name}, capability {capability}, {device.memory / 2**30:.0f} GiB"
     if device.refusal in (UNAVAILABLE, INVALID_DEVICE):
-        return _because(identity, "fail", "gpu-exclusive-busy", f"{about}; error {device.refusal}")
+        return because(identity, "fail", "gpu-exclusive-busy", f"{about}; error {device.refusal}")
     if device.refusal == OUT_OF_MEMORY or (device.free or LEAST_FREE_BYTES) < LEAST_FREE_BYTES:
         summary = f"Another process holds nearly all the memory of GPU {index}"
         free = f"{about}; {(device.free or 0) / 2**20:.0f} MiB free"
@@ -98,13 +88,13 @@ def _no_gpu(case: Case) -> Finding:
         present = read_driver(probe_here({"CUDA_VISIBLE_DEVICES": None})).devices
         if present and _wants_gpu(case):
             evidence = f"{setting} Without it, the driver lists {len(present)}."
-            return _because("gpu", matters, "cuda-visible-devices-wrong", evidence)
+            return because("gpu", matters, "cuda-visible-devices-wrong", evidence)
     if (
         is_in_job()
         and not gpu_grant()
         and (case.gpu_needed_because or (case.build and case.build.is_gpu))
     ):
-        return _because("gpu", matters, "no-gpu-allocated", setting)
+        return because("gpu", matters, "no-gpu-allocated", setting)
     if not case.gpu_needed_because:
         return Finding(
             "gpu", "skip", "No GPU is visible here, as is usual on a login node", setting

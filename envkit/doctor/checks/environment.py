@@ -58,7 +58,8 @@ def _foreign(case: Case, foreign: Foreign) -> Finding:
         return _does_not_start(case)
     where = f"{foreign.python}, with {len(case.python.packages)} packages"
     if case.build is None:
-        summary = f"This Python {case.python.version} has no TensorFlow, PyTorch or JAX"
+        *titles, last = (build.framework.title for build in case.matrix.frameworks)
+        summary = f"This Python {case.python.version} has no {', '.join(titles)} or {last}"
         return Finding("environment", "fail", summary, where, case.remedy)
     code = case.build.code
     needs = f"built for CUDA {code.cuda} and cuDNN {code.cudnn}" if code else "a CPU build"

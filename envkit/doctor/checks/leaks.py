@@ -9,12 +9,12 @@ from pathlib import Path
 from envkit.compat.build import Build
 from envkit.compat.packages import breakage, is_framework
 from envkit.doctor.case import Case
-from envkit.doctor.finding import Finding, Status
-from envkit.doctor.logs.rules import causes
+from envkit.doctor.finding import Finding, Status, because
 from envkit.envs.cuda_home import cuda_home
 from envkit.envs.installed import InstalledPython, describe_python
 from envkit.envs.record import EnvRecord
 from envkit.sites.modules import entries_of, loaded_owner
+from envkit.system.files import is_same_place
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -23,7 +23,7 @@ def check(case: Case) -> Iterator[Finding]:
         return
     if not record:
         yield from _packages(case, case.python, os.environ)
-    elif os.path.realpath(os.environ.get("ENVKIT_ACTIVE", "/")) == os.path.realpath(record.path):
+    elif is_same_place(os.environ.get("ENVKIT_ACTIVE", "/"), record.path):
         # The other checks activate it anew, as a job does, and so miss what came since.
         yield from _in_this_shell(case, record)
 
@@ -98,4 +98,4 @@ def _is_vital(build: Build | None, name: str, version: str) -> bool:
 
 
 def _finding(cause: str, status: Status, evidence: str) -> Finding:
-    return Finding(f"leak.{cause}", status, causes()[cause].summary, evidence, causes()[cause].fix)
+    return because(f"leak.{cause}", status, cause, evidence)

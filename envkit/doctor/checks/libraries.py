@@ -9,7 +9,7 @@ from envkit.compat.build import Build
 from envkit.compat.packages import ecosystem_of
 from envkit.compat.versions import is_older
 from envkit.doctor.case import Case
-from envkit.doctor.finding import Finding, Status
+from envkit.doctor.finding import Finding, Status, because
 from envkit.doctor.loader import loader_folders, other_copies
 from envkit.doctor.logs.rules import causes, fix_for
 from envkit.envs.installed import InstalledPython
@@ -72,10 +72,10 @@ def _foreign(library: Library, case: Case, build: Build, python: InstalledPython
     if not library.error:
         return Finding(identity, "pass", f"{name} {library.version}", library.path or "")
     if ".so" not in name:
-        cause, first = causes()[f"{name}-missing"], ecosystem_of(build).only_xla_from
+        first = ecosystem_of(build).only_xla_from
         is_needed = first is not None and not is_older(build.version, first)
         status: Status = "fail" if is_needed and name == "libdevice" else "warn"
-        return Finding(identity, status, cause.summary, library.error, cause.fix)
+        return because(identity, status, f"{name}-missing", library.error)
     folders = loader_folders(build, python)
     copies = [folder / name for folder in folders if (folder / name).exists()]
     if len({copy.resolve() for copy in copies}) > 1:

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envkit.envs.activation import SHARED_BUILD, Activation
+from envkit.system.text import filled
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,7 @@ class Shell:
         return "activate" if self.suffix == "sh" else f"activate.{self.suffix}"
 
     def template(self, name: str, **fields: str) -> str:
-        """Fill the `@field@` places of a script kept beside this module."""
-        text = (Path(__file__).parent / f"{name}.{self.suffix}").read_text(encoding="utf-8")
-        return re.sub(r"@([a-z]+)@", lambda place: fields[place[1]], text)
+        return filled(Path(__file__).parent / f"{name}.{self.suffix}", fields)
 
     def changes(self, activation: Activation) -> str:
         steps = [

@@ -1,7 +1,6 @@
 """Create, adopt, update or repair each of the lab's environments."""
 
 import contextlib
-import os
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,8 +11,9 @@ from envkit.compat.build import Build
 from envkit.envs import adopting, catalog
 from envkit.envs.carrying import own_files
 from envkit.envs.create import create
+from envkit.envs.existing import is_already_done, predecessor
 from envkit.envs.footprint import needed
-from envkit.envs.plan import Plan, is_already_done, predecessor
+from envkit.envs.plan import Plan
 from envkit.envs.record import EnvRecord, lock_of_record, records_folder
 from envkit.envs.remove import remove
 from envkit.envs.repairing import damage_of, repair
@@ -28,6 +28,7 @@ from envkit.onboarding.maintaining import has_packages_of
 from envkit.onboarding.member import Member, Prospect, Step
 from envkit.onboarding.steps import storage
 from envkit.progress import Progress, size_text
+from envkit.system.files import is_same_place
 
 NOT_OURS = "Onboarding did not make it. To have the lab's, first: envkit remove {}"
 
@@ -124,7 +125,7 @@ def _shared(member: Member, name: str, path: Path) -> Iterator[Step]:
             f"{path} is not as the lab's lock says. `envkit lab build` updates it."
         )
     layer = adopting.layer_on(base, name, member.planner.prefix)
-    is_other = old and (not old.base or os.path.realpath(old.base.path) != os.path.realpath(path))
+    is_other = old and (not old.base or not is_same_place(old.base.path, path))
     if old and is_other and not members_changes(old, member.journal.envs[name]):
         yield Step(f"remove.{name}", f"Remove your copy of {name}", partial(remove, old))
     elif old and is_other:
