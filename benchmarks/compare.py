@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from msgspec import structs
@@ -25,7 +26,7 @@ from envkit.locks.lock import stored_lock
 
 ENVKIT = shlex.quote(str(Path(sys.executable).with_name("envkit")))
 PYTHON = shlex.quote(sys.executable)
-QUICK_ROUNDS = 7
+QUICK_ROUNDS = 21
 Results = Iterator[tuple[str, Figures]]
 
 
@@ -52,27 +53,22 @@ class Account:
         return figures | {key: value - before[key] for key, value in footprint(self.folder).items()}
 
 
-def with_envkit(account: Account, entry: str, is_first: bool) -> Results:
-    create = f"{ENVKIT} create {entry} --prefix ."
-    yield "envkit", account.install(create)
-    yield "envkit, warm", account.install(f"{create} --name second")
-    if is_first:
-        yield from quick_commands(account, entry)
-
-
-def quick_commands(account: Account, entry: str) -> Results:
+def quick_commands(work: Path, entry: str) -> Results:
+    account = Account(work / "account")
+    account.run(f"{ENVKIT} create {entry} --prefix .")
+    multiply(account.folder / "envkit/envs" / entry, account.folder / "crowded", 100)
+    os.sync()
     lines = {
         "`import typer, rich.console`": f"{PYTHON} -c 'import typer, rich.console'",
         **{f"`envkit {each}`": f"{ENVKIT} {each}" for each in ("--help", "matrix", "list")},
+        "`envkit list`, 100 environments": f"HOME=$PWD/crowded {ENVKIT} list",
         "Sourcing `activate`": f". envkit/envs/{entry}/activate",
         "`import tensorflow`": f". envkit/envs/{entry}/activate && python {rivals.IMPORT}",
         "`envkit doctor --quick`": f"{ENVKIT} doctor --quick",
     }
     for _ in range(QUICK_ROUNDS):
         yield from ((title, account.run(line)) for title, line in lines.items())
-    multiply(account.folder / "envkit/envs" / entry, account.folder / "home", 98)
-    for _ in range(QUICK_ROUNDS):
-        yield "`envkit list`, 100 environments", account.run(f"{ENVKIT} list")
+    shutil.rmtree(account.folder)
 
 
 def multiply(real: Path, home: Path, count: int) -> None:
@@ -86,20 +82,19 @@ def multiply(real: Path, home: Path, count: int) -> None:
                 link.symlink_to(path)
 
 
-def one_round(work: Path, entry: str, is_first: bool) -> Results:
+def one_round(work: Path, entry: str) -> Results:
+    create = f"{ENVKIT} create {entry} --prefix ."
     floor = f"PYTHONPATH={shlex.quote(os.getcwd())} {PYTHON} -m benchmarks.floor {entry} $PWD"
     turns = {
         "By hand": [rivals.by_hand(entry)],
         "pixi": [rivals.with_pixi(work / entry, name) for name in ("first", "second")],
         "Floor": [floor],
-        "envkit `--slim`": [f"{ENVKIT} create {entry} --prefix . --slim"],
-        "envkit": [],
+        "envkit `--slim`": [f"{create} --slim"],
+        "envkit": [create, f"{create} --name second"],
     }
     for title, lines in turns.items():
         account = Account(work / "account")
         yield from zip((title, f"{title}, warm"), map(account.install, lines), strict=False)
-        if not lines:
-            yield from with_envkit(account, entry, is_first)
         shutil.rmtree(account.folder)
 
 
@@ -122,7 +117,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("entries", nargs="*", default=list(rivals.BY_HAND))
     parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3, help="0 for only the quick commands")
     told = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=told.work.absolute()) as temporary:
         work = Path(temporary)
@@ -132,10 +127,10 @@ def main() -> None:
             rivals.lock_with_pixi(lock, work / entry, locker.variables)
             shutil.rmtree(locker.folder)
             results: dict[str, list[Figures]] = defaultdict(list)
-            for number in range(told.rounds):
-                for title, figures in one_round(work, entry, is_first=not number):
-                    results[title].append(figures)
-                    print(f"{entry}, {title}: {figures['wall']:.2f} s", file=sys.stderr)
+            rounds = (one_round(work, entry) for _ in range(told.rounds))
+            for title, figures in chain(*rounds, quick_commands(work, entry)):
+                results[title].append(figures)
+                print(f"{entry}, {title}: {figures['wall']:.2f} s", file=sys.stderr)
             print(f"### {entry}\n", *table(results), "", sep="\n", flush=True)
 
 
