@@ -150,6 +150,15 @@ def test_a_venvs_usual_script_also_brings_cuda(made):
     assert inside["LD_LIBRARY_PATH"].endswith("/cuda/lib64")
 
 
+def test_activation_starts_no_python(made):
+    # With this, bash reports each command that it starts, in functions and subshells too.
+    trace = """set -T; trap 'echo "${BASH_COMMAND%% *}" >&2' DEBUG"""
+    done = made.run("bash", "-c", f"{trace}; {source('bash', made.environment(NAME))}")
+    programs = {word for word in done.stderr.split() if shutil.which(word)}
+    assert "mkdir" in programs
+    assert programs <= {"[", "mkdir", "readlink", "true"}
+
+
 def test_the_prompt_names_the_environment_once(made):
     enter = source("bash", made.environment(NAME))
     script = f'PS1="$ "; {enter}; {enter}; echo "$PS1"; deactivate; echo "$PS1"'
