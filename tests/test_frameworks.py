@@ -1,13 +1,17 @@
 """PyTorch and JAX, as far as the tables go. tests/real has the trainings."""
 
+import sys
 from dataclasses import replace
 
 import pytest
 from test_activation import SNAPSHOT, every_shell, snapshots
 from test_explain import explained
 
+from envkit.compat.matrix import load_matrix
 from envkit.envs.activation import Activation
+from envkit.envs.installed import describe_python, frameworks_of
 from envkit.envs.shells import SHELLS
+from envkit.locks.lock import stored_lock
 
 
 @pytest.mark.parametrize(
@@ -38,6 +42,11 @@ def test_what_cannot_run_is_refused(account):
     [
         ("torch==2.7.0+cu126\nnvidia-nccl-cu12==2.1\ntqdm", "torch-2.7-gpu", ["tqdm"], None),
         ("dependencies: [pytorch=2.0.1, pytorch-cuda=11.7]", "torch-2.0-gpu", [], None),
+        ("torch\ntorchvision==0.25.0", "torch-2.10-gpu", ["torchvision==0.25.0"], None),
+        ("dependencies: [pytorch, pytorch-cuda=11.8]", "torch-2.0-gpu", [], None),
+        ("jax[cuda13]\noptax", "jax-0.12-gpu-cuda13", ["optax"], None),
+        ("jax==0.12.1\njax_cuda13_plugin==0.12.1", "jax-0.12-gpu-cuda13", [], None),
+        ("tensorflow-cpu\njax[cuda12]", "jax-0.12-gpu", ["tensorflow-cpu"], None),
         ("lightning", "torch-2.16-gpu", ["lightning"], None),
         ("jax[cuda12]\njaxlib\nkeras", "jax-0.12-gpu", ["keras>=3"], None),
         ("torch==2.10.0\njax[cuda13]", "torch-2.10-gpu", ["jax[cuda13]"], "cannot share CUDA"),
@@ -49,6 +58,51 @@ def test_a_projects_file_names_them(account, text, entry, packages, note):
     plan = account.json("create", "--file", "needs", "--dry-run")
     assert (plan["entry"], plan["packages"]) == (entry, packages)
     assert [note in each for each in plan["notes"]] == [True] * bool(note)
+
+
+@pytest.mark.parametrize(
+    ("entry", "text", "reason"),
+    [
+        ("jax-gpu", "jax[cuda13]", "jax-0.12-gpu is JAX 0.12.1, on CUDA 12.8."),
+        ("jax-cpu", "jax\njax-cuda12-pjrt", "jax-0.12-cpu brings its own, for JAX 0.12.1."),
+        ("torch-gpu", "torch==2.7.0+cu118", "torch-2.7-gpu is PyTorch 2.7.1, on CUDA 12.6."),
+    ],
+)
+def test_another_cuda_than_the_files_is_one_change(account, entry, text, reason):
+    (account.home / "needs").write_text(text)
+    plan = account.json("create", entry, "--file", "needs", "--dry-run")
+    assert [change["reason"] for change in plan["changes"]] == [reason]
+
+
+@pytest.mark.parametrize("entry", ["jax-0.12-cpu", "jax-0.12-gpu-cuda13", "torch-2.10-gpu"])
+def test_a_freeze_of_an_entry_needs_no_change(account, entry):
+    lock = stored_lock(load_matrix().candidates(entry)[0])
+    (account.home / "needs").write_text("\n".join(package.pin for package in lock.pypi))
+    assert account.json("create", entry, "--file", "needs", "--dry-run")["changes"] == []
+
+
+def test_only_entries_that_exist_are_suggested(account):
+    (account.home / "needs").write_text("torch==2.8.0\ntorchaudio==2.8.0")
+    hint = account.json("create", "--file", "needs", "--dry-run", status=2)["hint"]
+    plan = account.json("create", *hint.split()[-2:], "--file", "needs", "--dry-run")
+    assert (plan["entry"], plan["notes"]) == ("torch-2.10-gpu", [])
+    assert "torch-gpu runs on a CPU" in account.json("create", "torch-cpu", status=2)["hint"]
+
+
+@pytest.mark.parametrize(
+    ("packages", "is_gpu"),
+    [
+        (["jax-0.12.1"], False),
+        (["jax-0.12.1", "nvidia_cudnn_cu12-9.10.2"], True),
+        (["tensorflow_cpu-2.15.1"], False),
+        (["tensorflow-2.15.1"], True),
+    ],
+)
+def test_a_cpu_build_that_has_lost_its_libraries_needs_no_cuda(tmp_path, packages, is_gpu):
+    for package in packages:
+        (tmp_path / f"{package}.dist-info").mkdir()
+    python = describe_python([sys.executable], {"PYTHONPATH": str(tmp_path)})
+    assert [build.is_gpu for build in frameworks_of(python, load_matrix())] == [is_gpu]
 
 
 @every_shell
@@ -78,8 +132,16 @@ def test_a_cache_is_moved_unless_the_user_has_moved_it(account, shell):
         ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate", "gpu-out-of-memory"),
         ("DataLoader worker (pid 7) is killed by signal: Killed.", "host-out-of-memory"),
         ("but a CUDA-enabled jaxlib is not installed. Falling back to cpu.", "cpu-only-build"),
+        ("RuntimeError: operator torchvision::nms does not exist", "companion-mismatch"),
+        ("jaxlib is version 0.4.23, but this version of jax requires", "companion-mismatch"),
+        ("It is possible that dataloader's workers are out of shared memory", "shared-memory-full"),
+        ("unable to write to file </torch_7_1>: No space left on device", "shared-memory-full"),
+        ("RuntimeError: Numpy is not available", "numpy-too-new"),
+        ("NCCL WARN Duplicate GPU detected : rank 1 and rank 0 both on", "too-few-gpus"),
+        ("RuntimeError: CUDA error: invalid device ordinal", "too-few-gpus"),
         ("RuntimeError: Outdated cuDNN installation found.", "cudnn-older-than-compiled"),
     ],
 )
 def test_their_logs_are_explained(line, cause):
-    assert explained(line).causes[0].id == cause
+    [found, *_] = explained(line).causes
+    assert (found.id, "create tf-gpu" in found.fix) == (cause, cause == "cpu-only-build")

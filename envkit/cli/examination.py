@@ -87,7 +87,7 @@ class Examination:
                 if not self.showing.as_json:
                     print_finding(finding, case.record, self.showing.verbose)
             # While its folder for probes is still there.
-            _ = case.node, case.remedy
+            _ = case.node, case.whole_remedy
         return case
 
     def _conclude(self, case: Case, fixes: list[str]) -> int:
@@ -103,11 +103,13 @@ class Examination:
                     "findings": case.findings,
                     "node": case.node,
                     "fixes": fixes,
-                    "replacement": case.remedy if case.foreign else None,
+                    "replacement": case.whole_remedy if case.foreign else None,
                 }
             )
         else:
             output.say(f"\n{conclusion(case.findings)}")
             if case.foreign:
-                typer.echo(f"To have envkit make an environment in its place:\n  {case.remedy}")
+                typer.echo(
+                    f"To have envkit make an environment in its place:\n  {case.whole_remedy}"
+                )
         return 0 if is_ok else 1

@@ -59,7 +59,10 @@ class Matrix:
         same_release = [b.name for b in self.builds if b.name.startswith(f"{name}-")]
         if version and same_release:
             return f"Did you mean {' or '.join(same_release)}? "
-        return did_you_mean(name, {each for b in self.builds for each in (b.name, b.family)})
+        names = {each for b in self.builds for each in (b.name, b.family)}
+        if (for_gpus := name.replace("-cpu", "-gpu")) in names:
+            return f"{for_gpus} runs on a CPU too. "
+        return did_you_mean(name, names)
 
 
 def load_matrix(lab_files: Sequence[Path] = ()) -> Matrix:

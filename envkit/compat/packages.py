@@ -51,6 +51,10 @@ class Breakage(Table, frozen=True, kw_only=True):
 class Ecosystem(Table, frozen=True, kw_only=True):
     aliases: tuple[str, ...] = ()
     """Patterns for the framework's builds for other systems, and its nightlies."""
+    parts: tuple[str, ...] = ()
+    """Patterns for the further packages that it consists of."""
+    cuda_pin: str | None = None
+    """A package whose version is that of the CUDA that a project chose for it."""
     witnesses: tuple[str, ...] = ()
     """Packages that are released with it, under its version."""
     implied_by: tuple[str, ...] = ()
@@ -106,7 +110,24 @@ def ecosystem_of(build: Build) -> Ecosystem:
 
 def is_framework(name: str, build: Build) -> bool:
     patterns = (*build.framework.distributions, *ecosystem_of(build).aliases)
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return is_part(name, build) or any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def is_part(name: str, build: Build) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in ecosystem_of(build).parts)
+
+
+def implies(name: str, build: Build) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in ecosystem_of(build).implied_by)
+
+
+def is_rival(name: str, build: Build) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in ecosystem_of(build).rivals)
+
+
+def has_release(build: Build, release: str) -> bool:
+    """Whether the shipped matrix has that release of its framework."""
+    return release in map(series, _bounds().get(build.framework.short, {}))
 
 
 def uses_xla(build: Build) -> bool:

@@ -105,5 +105,11 @@ class Case:
             return f"envkit repair {shlex.quote(self.record.name)}"
         return replacement(self.matrix, self.build, self.python, self.target)
 
+    @cached_property
+    def whole_remedy(self) -> str:
+        """With an environment for each further framework of a foreign one."""
+        more = (replacement(self.matrix, b, self.python, self.target) for b in self.builds[1:])
+        return " && ".join([self.remedy, *more])
+
     def failed(self, *subjects: str) -> bool:
         return any(f.status == "fail" and f.id.split(".")[0] in subjects for f in self.findings)

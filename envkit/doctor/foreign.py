@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from envkit.compat.build import Build
 from envkit.compat.choosing import gpu_counterpart, newest_fitting
 from envkit.compat.matrix import Matrix
-from envkit.compat.packages import companion_versions, is_framework, rules
+from envkit.compat.packages import companion_versions, implies, is_framework, rules
 from envkit.compat.verdict import Level, Target, judge
 from envkit.compat.versions import is_older, series
 from envkit.envs.installed import InstalledPython, describe_python
@@ -88,7 +88,8 @@ def replacement(
     # Without the framework it is most likely the system's Python, whose packages nobody chose.
     extras = _extras(python, build) if python and entry else []
     # Each framework gets an environment of its own.
-    extras = [name for name in extras if not any(is_framework(name, b) for b in matrix.frameworks)]
+    others = [b for b in matrix.frameworks if b.framework.short != build.framework.short]
+    extras = [n for n in extras if not any(is_framework(n, b) or implies(n, b) for b in others)]
     if python and len(extras) > MOST_EXTRAS:
         listing = f"{shlex.quote(str(python.executable))} -m pip list --format=freeze"
         return f"{listing} > packages.txt && {words[0]} --file packages.txt --anyway"

@@ -106,6 +106,12 @@ def frameworks_of(python: InstalledPython, matrix: Matrix) -> list[Build]:
     return [build for kin in kins if (build := framework_of(python, kin, or_nearest=True))]
 
 
+def _looks_like_gpu_build(python: InstalledPython, package: str, entries: Sequence[Build]) -> bool:
+    """For one whose libraries are lost. Where both builds have one name, CUDA's wheels tell."""
+    kinds = {each.is_gpu for each in entries if each.package == package} or {entries[0].is_gpu}
+    return kinds.pop() if len(kinds) == 1 else any(n.startswith("nvidia-") for n in python.packages)
+
+
 def framework_of(
     python: InstalledPython, matrix: Matrix, *, or_nearest: bool = False
 ) -> Build | None:
@@ -127,7 +133,7 @@ def framework_of(
             "Add it in a lab's matrix file, or choose another module.",
         )
     facts = read_build(same[0].framework.short, python.folders[package], package, version)
-    is_gpu = bool(facts.sonames) if facts else same[0].is_gpu
+    is_gpu = bool(facts.sonames) if facts else _looks_like_gpu_build(python, package, same)
     like = next((build for build in same if build.is_gpu == is_gpu), same[0])
     code, stack = (like.code, like.stack) if is_gpu else (None, None)
     if facts and code and stack and facts.cuda and not facts.cudnn:

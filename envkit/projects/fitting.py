@@ -2,18 +2,25 @@
 
 import re
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from itertools import combinations
 
 from packaging.specifiers import SpecifierSet
 
 from envkit.compat.build import Build
-from envkit.compat.packages import companion_versions, ecosystem_of, is_framework, rules
+from envkit.compat.packages import (
+    companion_versions,
+    ecosystem_of,
+    has_release,
+    is_framework,
+    is_part,
+    is_rival,
+    rules,
+)
 from envkit.compat.versions import series
 from envkit.errors import UsageError
 from envkit.locks.lock import stored_lock
 from envkit.projects.cleaning import unwanted
-from envkit.projects.inferring import applies, limits_of, witnessed_release
+from envkit.projects.inferring import applies, asks_for_other_cuda, limits_of, witnessed_release
 from envkit.projects.wants import SHORTEN, Change, Project, Want, clash
 
 MOST_REPEATS = 50
@@ -27,11 +34,11 @@ def fit(project: Project, build: Build, python: str) -> None:
         project.note(f"{want} does not apply to Linux with Python {python}.")
     _note_suspicions(project, build, python)
     own = [want for want in wants if is_framework(want.name, build)]
-    _settle_framework(project, own, build)
-    wants = _without_repeats(project, [want for want in wants if want not in own])
-    limits = limits_of(build, python)
     lock = stored_lock(build) if build.locks and wants else None
     locked = {package.name: package.version for package in (lock.pypi if lock else ())}
+    _settle_framework(project, own, build, locked)
+    wants = _without_repeats(project, [want for want in wants if want not in own])
+    limits = limits_of(build, python)
     fitted = (_fitted(project, want, build, limits, locked) for want in wants)
     project.wants = [want for want in fitted if want]
     project.wants = [want for want in project.wants if want.specifier or not want.is_constraint]
@@ -48,7 +55,7 @@ def _note_suspicions(project: Project, build: Build, python: str) -> None:
         has = ", ".join(build.pythons)
         project.change(project.python, "loosen", f"It is {python}; {build.title} has {has}.")
     release = witnessed_release(project, build)
-    if release and release != series(build.version):
+    if release and release != series(build.version) and has_release(build, release):
         project.note(
             f"The file's other pins are those of {build.framework.title} {release}, so the code "
             f"probably ran on that. To build it instead, add: "
@@ -59,8 +66,7 @@ def _note_suspicions(project: Project, build: Build, python: str) -> None:
 
 
 def _note_rivals(project: Project, build: Build, cuda: str) -> None:
-    patterns = ecosystem_of(build).rivals
-    rivals = [w for w in project.wants if any(fnmatchcase(w.name, each) for each in patterns)]
+    rivals = [want for want in project.wants if is_rival(want.name, build)]
     if bringing := next(filter(_brings_cuda, rivals), None):
         project.note(
             f"{bringing.name} and {build.title} cannot share CUDA libraries: each was built for "
@@ -79,7 +85,9 @@ def _brings_cuda(want: Want) -> bool:
     return is_pinning or "cuda" in "".join([want.name, *want.extras])
 
 
-def _settle_framework(project: Project, wants: list[Want], build: Build) -> None:
+def _settle_framework(
+    project: Project, wants: list[Want], build: Build, locked: dict[str, str]
+) -> None:
     """The entry brings it, once."""
     if typed := next((want for want in wants if not want.place), None):
         raise UsageError(
@@ -87,18 +95,32 @@ def _settle_framework(project: Project, wants: list[Want], build: Build) -> None
             f"Leave out {typed.label}. `envkit matrix` lists the other versions.",
         )
     wants = [want for want in wants if not want.is_constraint]
+    brought = build.title + (f", on CUDA {series(build.stack.cuda)}" if build.stack else "")
+    for want in [each for each in wants if is_part(each.name, build)]:
+        wants.remove(want)
+        if want.address or want.name not in locked or locked[want.name] not in want.versions:
+            project.change(want, "drop", f"{build.name} brings its own, for {brought}.")
     wants.sort(key=lambda want: ("nightly" in want.name, want.name != build.package))
     for want in wants[1:]:
         project.change(want, "drop", f"An environment holds one {build.framework.title}.")
     for want in wants[:1]:
-        if want.name != build.package:
-            project.change(want, "rename", f"{build.name} has it as {build.package}.")
-        if not want.versions.contains(build.version):
-            project.change(want, "loosen", f"{build.name} is {build.title}.")
-        elif want.address:
-            project.change(want, "rewrite", f"{build.title} comes from the entry's lock.")
-        if any("cuda" not in extra for extra in want.extras):
-            project.change(want, "rewrite", "Its extras are not installed.")
+        _settle_line(project, want, build, brought)
+
+
+def _settle_line(project: Project, want: Want, build: Build, brought: str) -> None:
+    """The one that names the framework itself."""
+    if want.name != build.package:
+        project.change(want, "rename", f"{build.name} has it as {build.package}.")
+    # One sentence says it all, also for a build like 2.7.1+cu118.
+    is_loosened = project.take_back(want, "loosen")
+    if is_loosened or not want.versions.contains(build.version):
+        project.change(want, "loosen", f"{build.name} is {brought}.")
+    elif want.address:
+        project.change(want, "rewrite", f"{build.title} comes from the entry's lock.")
+    if asks_for_other_cuda(want, build):
+        project.change(want, "rewrite", f"{build.name} is {brought}.")
+    if any("cuda" not in extra for extra in want.extras):
+        project.change(want, "rewrite", "Its extras are not installed.")
 
 
 def _without_repeats(project: Project, wants: list[Want]) -> list[Want]:

@@ -3,7 +3,6 @@
 import functools
 import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
@@ -12,7 +11,13 @@ from packaging.utils import canonicalize_name
 
 from envkit.compat.build import Build
 from envkit.compat.matrix import Matrix
-from envkit.compat.packages import bounds_of, companion_versions, ecosystem_of, is_framework
+from envkit.compat.packages import (
+    bounds_of,
+    companion_versions,
+    ecosystem_of,
+    implies,
+    is_framework,
+)
 from envkit.compat.versions import numbers, series
 from envkit.errors import UsageError
 from envkit.projects.wants import Project, Want, clash
@@ -105,18 +110,36 @@ def witnessed_release(project: Project, build: Build) -> str | None:
     return releases.pop() if len(releases) == 1 else None
 
 
+def asks_for_other_cuda(want: Want, build: Build) -> bool:
+    """As `jax[cuda13]` and `pytorch-cuda=11.8` do of an entry on CUDA 12."""
+    if want.name == ecosystem_of(build).cuda_pin:
+        majors = re.findall(r"^==(1[0-9])", want.specifier)
+    else:
+        words = " ".join([want.name, *want.extras]) if is_framework(want.name, build) else ""
+        majors = re.findall(r"cuda(1[0-9])", words)
+    return bool(majors and build.stack and build.stack.cuda.split(".")[0] not in majors)
+
+
 def _gpu_entries(matrix: Matrix, project: Project) -> list[Build]:
     families = {b.family: b for b in matrix.builds if b.family == f"{b.framework.short}-gpu"}
     names = [want.name for want in project.wants if not want.is_constraint]
-    for is_sign in (is_framework, _implies):
+    # A CPU build beside another framework is there to load data.
+    on_gpu = [name for name in names if not name.endswith("-cpu")]
+    for is_sign, among in ((is_framework, on_gpu), (is_framework, names), (implies, names)):
         for family, build in families.items():
-            if any(is_sign(name, build) for name in names):
-                return matrix.family(family)
+            if any(is_sign(name, build) for name in among):
+                return _with_its_cuda(matrix, matrix.family(family), project)
     return []
 
 
-def _implies(name: str, build: Build) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in ecosystem_of(build).implied_by)
+def _with_its_cuda(matrix: Matrix, family: list[Build], project: Project) -> list[Build]:
+    """Labelled variants take the family's place only if they alone have the CUDA asked for."""
+
+    def has_it(build: Build) -> bool:
+        return build.is_gpu and not any(asks_for_other_cuda(w, build) for w in project.wants)
+
+    variants = filter(has_it, matrix.of_framework(family[0]).builds)
+    return family if any(map(has_it, family)) else list(variants) or family
 
 
 def _cost(project: Project, build: Build) -> tuple[int, bool]:
@@ -125,7 +148,9 @@ def _cost(project: Project, build: Build) -> tuple[int, bool]:
     limits = limits_of(build, python or build.python)
     lost = [name for name, text in companion_versions(build).items() if text is None]
     broken = sum(
-        want.name in lost or (want.name in limits and want.clashes_with(limits[want.name][0]))
+        want.name in lost
+        or (want.name in limits and want.clashes_with(limits[want.name][0]))
+        or asks_for_other_cuda(want, build)
         for want in {want.name: want for want in project.wants}.values()
     )
     is_foreign = witnessed_release(project, build) not in (None, series(build.version))
@@ -153,8 +178,8 @@ def _unsuitable(
         )
     told = numbers((re.findall(r"[0-9]+\.[0-9]+", want.specifier) or ["0.0"])[0])
     usable = [build for build in family if build.is_installable]
-    nearest = next((build for build in usable if numbers(build.version) >= told), usable[-1])
+    later = next((build for build in usable if numbers(build.version) >= told), usable[-1])
     return UsageError(
-        f"{want} is a release that the matrix does not have.",
-        f"To try the nearest, add: {nearest.name} --anyway",
+        f"{want} allows no release that the matrix has.",
+        f"To try {later.title} in its place, add: {later.name} --anyway",
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
+from envkit.compat.packages import is_rival
 from envkit.errors import EnvkitError
 from envkit.locks.lock import PypiPackage
 from envkit.locks.pylock import NoSolutionError
@@ -103,8 +104,12 @@ class Settlement:
         build, python = self.resolver.build, self.resolver.python
         own = self._objection([want], with_dependencies=False)
         is_unknown = "was not found in" in (own or "")
+        words = own or self.resolver.objection(self.resolver.question(*_lines([want]))) or ""
+        # Another release of it would want yet other libraries, or be years from the one asked for.
+        if is_rival(want.name, build) and not own and "nvidia-" in words:
+            message = f"{want} and {build.title} cannot share CUDA libraries."
+            raise EnvkitError(message, "Give each an environment of its own.", words)
         if want.place and want.specifier and not want.address and self._fits([want.loosened()]):
-            words = own or self.resolver.objection(self.resolver.question(*_lines([want]))) or ""
             cause = " ".join(re.sub(r"^.*?No solution found.*\n|[^ -~]", " ", words).split())[:300]
             self._loosen(want, f"It cannot be had beside {build.title} on Python {python}: {cause}")
         elif want.place == WITH_PIP:
@@ -117,10 +122,9 @@ class Settlement:
             self.project.change(want, "drop", "PyPI has no package of that name.")
             self.project.wants.remove(want)
         else:
-            cause = self.resolver.objection(self.resolver.question(*_lines([want]))) or error.detail
             hint = "Check its spelling or its address, or leave it out."
             message = f"{want} cannot be installed beside {build.title} on Python {python}."
-            raise EnvkitError(message, hint, own or cause)
+            raise EnvkitError(message, hint, words or error.detail)
 
     def _loosen(self, want: Want, reason: str) -> None:
         self.project.change(want, "loosen", reason)

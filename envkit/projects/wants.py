@@ -108,6 +108,12 @@ class Project:
     def change(self, want: Want, action: Action, reason: str) -> None:
         self.changes.append(Change(want.label, action, reason, str(want)))
 
+    def take_back(self, want: Want, action: Action) -> bool:
+        """Whether there was such a change."""
+        before = self.changes
+        self.changes = [c for c in before if (c.line, c.action) != (str(want), action)]
+        return len(self.changes) < len(before)
+
     def forget_changes(self, wants: "Iterable[Want]") -> None:
         """Of wants that are left out after all."""
         lines = set(map(str, wants))

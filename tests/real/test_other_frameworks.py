@@ -54,11 +54,27 @@ def test_each_framework_of_a_foreign_environment_is_examined(account):
     [jax] = account.environment("jax").glob("lib/*/site-packages")
     [torch] = account.environment("torch").glob("lib/*/site-packages")
     account.run("sh", "-c", 'echo "$1" >"$2/jax.pth"', "-", jax, torch)
-    findings = account.findings(
-        "--python", account.environment("torch"), "--quick", "--gpu", "p100", status=1
+    told = account.json(
+        "doctor", "--python", account.environment("torch"), "--quick", "--gpu", "p100", status=1
     )
+    findings = {each["id"]: each for each in told["findings"]}
+    replacements = [command.split()[2] for command in told["replacement"].split(" && ")]
+    assert replacements == ["torch-2.7-gpu", "jax-0.12-gpu"]
     assert findings["environment"]["summary"].startswith("PyTorch 2.10.0 (built for CUDA 12.8")
     assert findings["environment@jax"]["summary"].startswith("JAX 0.12.1 (built for CUDA 12")
     assert findings["library.libcudnn.so.9@jax"]["status"] == "pass"
     assert faults(findings) == {"verdict": "fail"}
     assert findings["verdict"]["fix"].startswith("envkit create torch-2.7-gpu")
+
+
+@pytest.mark.xdist_group("others")
+def test_a_second_frameworks_pin_is_not_loosened_past_a_clash_of_cuda(account):
+    (account.home / "needs").write_text("jax[cuda12]\ntorch==2.10.0\n")
+    told = account.json("create", "jax-gpu", "--file", "needs", status=1)
+    assert told["error"].endswith("torch==2.10.0 and JAX 0.12.1 cannot share CUDA libraries.")
+
+
+@pytest.mark.xdist_group("others")
+def test_the_entry_for_another_gpu_keeps_the_users_packages(account):
+    fix = account.findings("torch", "--quick", "--gpu", "p100", status=1)["verdict"]["fix"]
+    assert fix == f"envkit create torch-2.7-gpu --prefix {account.scratch} --with keras"

@@ -7,6 +7,8 @@ from envkit.compat.choosing import alternatives, gpu_counterpart, newest_fitting
 from envkit.compat.verdict import Level, judge
 from envkit.doctor.case import Case
 from envkit.doctor.finding import Finding, Status
+from envkit.envs.record import EnvRecord
+from envkit.locks.requests import name_of
 
 STATUS: dict[Level, Status] = {
     Level.WORKS: "pass",
@@ -37,9 +39,16 @@ def check(case: Case) -> Iterator[Finding]:
     else:
         others = alternatives(case.matrix, build, target) if status != "pass" else []
         better = next((each for each in others if judge(each, target).level < verdict.level), None)
-    prefix = f" --prefix {shlex.quote(record.prefix)}" if record else ""
-    fix = f"envkit create {better.name}{prefix}" if better else ""
+    fix = shlex.join(["envkit", "create", better.name, *_options(record)]) if better else ""
     fix = case.remedy if case.foreign and status != "pass" else fix
     if status == "fail" and not fix:
         fix = "Ask for another kind of GPU; `envkit matrix --gpu MODEL` shows what runs on each."
     yield Finding("verdict", status, summary, "\n".join(verdict.deciding), fix)
+
+
+def _options(record: EnvRecord | None) -> list[str]:
+    """Its packages go by name, as another release may need other versions."""
+    if record is None:
+        return []
+    packages = (each if "://" in each else name_of(each) for each in record.requested)
+    return ["--prefix", record.prefix, *(word for each in packages for word in ("--with", each))]
