@@ -130,6 +130,13 @@ def test_the_table_fits_80_columns(account, options):
     [
         (["--cuda", "11.0"], ["tf-2.4-gpu"]),
         (["--cuda", "12", "--python", "3.14"], ["tf-2.22-gpu", "torch-2.10-gpu", "jax-0.12-gpu"]),
+        (
+            ["--python", "3.14"],
+            [
+                *("tf-2.22-gpu", "tf-2.22-cpu", "torch-2.10-gpu", "torch-2.16-gpu"),
+                *("jax-0.12-gpu", "jax-0.12-cpu", "jax-0.12-gpu-cuda13"),
+            ],
+        ),
         (["--cuda", "13"], ["torch-2.16-gpu", "jax-0.12-gpu-cuda13"]),
         (["--gpu", "a100", "--python", "3.6"], ["tf-2.4-gpu"]),
         (["--driver", "375.26"], ["tf-1.2-gpu", "tf-1.3-gpu", "tf-1.4-gpu"]),

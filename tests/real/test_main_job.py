@@ -147,7 +147,7 @@ def test_from_a_git_url(researcher, install):
     need("git")
     from_git = replace(researcher, command=install("from-git", f"git+file://{CHECKOUT}"))
     from_git.envkit("create", NAME, "--prefix", researcher.scratch, "--name", "from-git")
-    assert from_git.findings("--quick")["library.libcudnn.so.8"]["status"] == "pass"
+    assert from_git.findings()["training.cpu"]["summary"] == TRAINED
     from_git.envkit("remove", "from-git", "--yes")
 
 
