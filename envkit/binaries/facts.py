@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib.metadata import distributions
+from pathlib import Path
 
 from envkit.binaries.library import LibraryFacts
 from envkit.compat.versions import numbers, series
@@ -23,6 +25,12 @@ class BuildFacts:
     sonames: tuple[str, ...]
     needs_driver_to_import: bool
     cuda_extra: tuple[str, ...]
+
+
+def cuda_wheels_of(site_packages: Path, package: str) -> list[str]:
+    """The requirements by which an installed package brings its CUDA."""
+    found = distributions(name=package, path=[str(site_packages)])
+    return [line for each in found for line in each.requires or () if line.startswith("nvidia")]
 
 
 def least_version(package: str, requirements: Iterable[str], parts: int = 3) -> str | None:

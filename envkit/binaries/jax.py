@@ -1,10 +1,9 @@
 """Read an installed JAX's facts from jaxlib and its CUDA plugin."""
 
 import re
-from importlib.metadata import distributions
 from pathlib import Path
 
-from envkit.binaries.facts import BuildFacts, facts_of, least_version
+from envkit.binaries.facts import BuildFacts, cuda_wheels_of, facts_of, least_version
 from envkit.binaries.library import read_library
 
 _FILES = (
@@ -30,8 +29,7 @@ def read_folder(site_packages: Path, package: str, version: str) -> BuildFacts |
     folders = [each.name for each in site_packages.glob("jax*") if each.suffix == ".dist-info"]
     folders += [each.name for each in site_packages.glob("jax_plugins/*")]
     major = max(re.findall(r"cuda(1[0-9])", " ".join(folders)), default="")
-    plugins = distributions(name=f"jax-cuda{major}-plugin", path=[str(site_packages)])
-    wheels = [line for each in plugins for line in each.requires or () if line.startswith("nvidia")]
+    wheels = cuda_wheels_of(site_packages, f"jax-cuda{major}-plugin")
     cuda = least_version("nvidia-cuda-runtime", wheels, parts=2) or (major and f"{major}.0")
     cudnn = (least_version("nvidia-cudnn", wheels) or ("8" if major == "11" else "9")).split(".")[0]
     sonames = [f"lib{each}" for each in (*_OPENED.get(major, ()), f"cudnn.so.{cudnn}")]

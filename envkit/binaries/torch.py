@@ -2,10 +2,9 @@
 
 import re
 from dataclasses import replace
-from importlib.metadata import distributions
 from pathlib import Path
 
-from envkit.binaries.facts import BuildFacts, facts_of
+from envkit.binaries.facts import BuildFacts, cuda_wheels_of, facts_of
 from envkit.binaries.library import read_library
 
 # Old wheels carry their own copies, with a hash in the name.
@@ -28,8 +27,7 @@ def read_folder(site_packages: Path, package: str, version: str) -> BuildFacts |
     sonames = sorted(
         {name for each in libraries for name in each.needed if _CUDA_LIBRARY.match(name)}
     )
-    own = distributions(name=package, path=[str(site_packages)])
-    wheels = [line for each in own for line in each.requires or () if line.startswith("nvidia")]
+    wheels = cuda_wheels_of(site_packages, package)
     facts = facts_of(package, version, libraries, cuda[1] if cuda else None, sonames, wheels)
     # Libraries that are linked into it have code for GPUs that its own kernels lack.
     kept = tuple(each for each in facts.native if each not in facts.mostly_ptx)

@@ -130,7 +130,7 @@ def _environment(
         entry = next((each for each in options.the_matrix().builds if each.name == name), None)
         if must_exist or entry is None:
             raise
-        path = Prefix(choose_prefix(None, site).path).envs / name
+        path = Prefix(choose_prefix(None, site).path).environment(name)
         output.warn(f"{name} is not created yet. The script expects it at {path}")
         return entry, path, path / GUARD
     require_enterable(record)

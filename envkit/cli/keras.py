@@ -34,13 +34,13 @@ def link(
     """Move ~/.keras to PREFIX/.keras and link it, or mend the link."""
     from envkit.envs import catalog, keras_dir
     from envkit.envs.layout import Prefix
-    from envkit.sites.storage import choose_prefix
+    from envkit.sites.storage import choose_prefix, home_warning
 
     found = catalog.active_or_newest() if prefix is None else None
     layout = found[0].layout if found else Prefix(choose_prefix(prefix).path)
     change = keras_dir.link(layout.keras, is_explicit=prefix is not None, dry_run=dry_run)
-    if prefix is None and change.actions:
-        options.warn_if_at_home(layout.path)
+    if prefix is None and change.actions and (warning := home_warning(layout.path)):
+        output.warn(warning)
     _show(change, dry_run, as_json)
 
 

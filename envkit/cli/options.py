@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from envkit.cli.output import note, warn
+from envkit.cli.output import note
 from envkit.errors import UsageError
 
 if TYPE_CHECKING:
@@ -51,13 +51,6 @@ def _split(typed: str) -> list[str]:
     sockets_removed = re.sub(r"\((S|IDX):[^)]*\)", "", typed)
     parts = [part for part in re.split(r"[\n,|&;]|\+(?!me)", sockets_removed) if part.strip()]
     return [part for part in parts if not re.match(r"\s*(mps|shard):", part)] or [typed]
-
-
-def warn_if_at_home(prefix: Path) -> None:
-    from envkit.sites.storage import home_warning
-
-    if warning := home_warning(prefix):
-        warn(warning)
 
 
 def has_subcommand(context: typer.Context) -> bool:

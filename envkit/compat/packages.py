@@ -28,7 +28,7 @@ class Unwanted(Table, frozen=True, kw_only=True):
     only_from_conda: bool = False
 
     def covers(self, name: str) -> bool:
-        return name not in self.but and any(fnmatchcase(name, each) for each in self.names)
+        return name not in self.but and _matches(name, self.names)
 
 
 class Companion(Table, frozen=True, kw_only=True):
@@ -94,7 +94,7 @@ def rules() -> Rules:
 
 
 def is_conda_python(name: str) -> bool:
-    return name in _conda_python_names() or any(fnmatchcase(name, p) for p in rules().conda_python)
+    return name in _conda_python_names() or _matches(name, rules().conda_python)
 
 
 @functools.cache
@@ -110,19 +110,19 @@ def ecosystem_of(build: Build) -> Ecosystem:
 
 def is_framework(name: str, build: Build) -> bool:
     patterns = (*build.framework.distributions, *ecosystem_of(build).aliases)
-    return is_part(name, build) or any(fnmatchcase(name, pattern) for pattern in patterns)
+    return is_part(name, build) or _matches(name, patterns)
 
 
 def is_part(name: str, build: Build) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in ecosystem_of(build).parts)
+    return _matches(name, ecosystem_of(build).parts)
 
 
 def implies(name: str, build: Build) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in ecosystem_of(build).implied_by)
+    return _matches(name, ecosystem_of(build).implied_by)
 
 
 def is_rival(name: str, build: Build) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in ecosystem_of(build).rivals)
+    return _matches(name, ecosystem_of(build).rivals)
 
 
 def has_release(build: Build, release: str) -> bool:
@@ -132,8 +132,15 @@ def has_release(build: Build, release: str) -> bool:
 
 def uses_xla(build: Build) -> bool:
     """And so needs ptxas and libdevice."""
-    first = ecosystem_of(build).xla_from
-    return first is not None and not is_older(build.version, first)
+    return _has_reached(build, ecosystem_of(build).xla_from)
+
+
+def needs_xla(build: Build) -> bool:
+    return _has_reached(build, ecosystem_of(build).only_xla_from)
+
+
+def needs_avx(build: Build) -> bool:
+    return _has_reached(build, ecosystem_of(build).needs_avx_from)
 
 
 def bounds_of(build: Build) -> list[str]:
@@ -166,6 +173,14 @@ def companion_versions(build: Build) -> dict[str, str | None]:
 def companion_needs(build: Build, name: str) -> tuple[str, ...]:
     companion = ecosystem_of(build).companion.get(name)
     return _at(build, companion.needs, ()) if companion else ()
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _has_reached(build: Build, release: str | None) -> bool:
+    return release is not None and not is_older(build.version, release)
 
 
 def _at(build: Build, table: dict[str, T], otherwise: T) -> T:

@@ -77,6 +77,7 @@ class Prefix:
         return _own(self.path / ".keras", self.path / f".keras-{os.geteuid()}")
 
     def environment(self, name: str) -> Path:
+        # In one join, as `list` does this several times for each environment.
         return self.path / f"envkit/envs/{name}"
 
     def new_build(self, name: str) -> Path:
@@ -84,7 +85,7 @@ class Prefix:
 
     def build_of(self, name: str) -> Path | None:
         """Where the name's link points, if that is a build of that name. It may be gone."""
-        target = Path(os.path.realpath(self.envs / name))
+        target = Path(os.path.realpath(self.environment(name)))
         match = _BUILD.fullmatch(target.name)
         if not match or match[1] != name or str(target.parent) != os.path.realpath(self.builds):
             return None

@@ -98,7 +98,7 @@ class Plan:
 
     @property
     def path(self) -> Path:
-        return self.layout.envs / self.name
+        return self.layout.environment(self.name)
 
     def is_elsewhere_than(self, record: EnvRecord) -> bool:
         return not is_same_place(record.layout.envs, self.layout.envs)

@@ -35,8 +35,10 @@ def datasets_folder(record: EnvRecord, progress: Progress, *, dry_run: bool) -> 
 
 
 def has_keras(record: EnvRecord) -> bool:
+    if ecosystem_of(record.entry).has_own_keras:
+        return True
     _, lock = flattened(record, lock_of_record(record))
-    return ecosystem_of(record.entry).has_own_keras or any(p.name == "keras" for p in lock.pypi)
+    return any(package.name == "keras" for package in lock.pypi)
 
 
 def prefetch(record: EnvRecord, typed: Sequence[str], folder: Path) -> list[Path]:

@@ -68,7 +68,8 @@ class Planner:
         told = self.lab.file.envs[name].shared
         if not told:
             return None
-        return Prefix(choose_prefix(self.lab.folder(told, f"envs.{name}.shared")).path).envs / name
+        prefix = choose_prefix(self.lab.folder(told, f"envs.{name}.shared"))
+        return Prefix(prefix.path).environment(name)
 
     def digest(self, name: str) -> str:
         """Changes when the environment must."""

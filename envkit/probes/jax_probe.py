@@ -35,11 +35,7 @@ def lstm(inputs: Any, weights: Any) -> Any:
 
 
 def lstm_written_out(inputs: Any, weights: Any) -> Any:
-    state, outputs = (jnp.zeros([smoke.BATCH, smoke.UNITS]),) * 2, []
-    for step in inputs:
-        state = smoke.lstm_cell(jnp.tanh, smoke.lstm_parts(weights), state, step)
-        outputs.append(state[0])
-    return jnp.stack(outputs)
+    return jnp.stack(smoke.lstm_outputs(jnp.tanh, jnp.zeros, inputs, weights))
 
 
 def transcendental(inputs: Any, weights: Any) -> Any:
@@ -83,11 +79,7 @@ def evaluation(model: Model, device: str) -> smoke.Evaluation:
 def run_step(name: str, device: str) -> Dict[str, object]:
     if name == "keras":
         return smoke.run_keras(smoke.keras_on("jax"), place_of, device)
-    model, reference = MODELS[name]
-    tested, on_cpu = evaluation(model, device), evaluation(reference, smoke.CPU)
-    is_other = device != smoke.CPU or model is not reference
-    result = smoke.train(smoke.SHAPES[name], tested, on_cpu, is_other)
-    return dict(result, op=model.__name__, device=device)
+    return smoke.train_model(name, MODELS[name], evaluation, device)
 
 
 def listed_gpus() -> List[str]:

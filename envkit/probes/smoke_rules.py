@@ -89,6 +89,16 @@ def train(
     return dict(result, loss=require_falling(losses))
 
 
+def train_model(
+    name: str, models: Sequence[Any], evaluation: Callable[[Any, str], Evaluation], device: str
+) -> Dict[str, object]:
+    """`models` are the one under test, and its reference for the CPU."""
+    model, reference = models
+    is_other = device != CPU or model is not reference
+    result = train(SHAPES[name], evaluation(model, device), evaluation(reference, CPU), is_other)
+    return dict(result, op=model.__name__, device=device)
+
+
 def lstm_parts(weights: Any) -> List[Any]:
     """cuDNN's flat weights: the input's kernel, the recurrent one, and a bias for each."""
     first, second = 4 * UNITS * FEATURES, 4 * UNITS * (FEATURES + UNITS)
@@ -103,6 +113,15 @@ def lstm_cell(tanh: Any, parts: Sequence[Any], state: Sequence[Any], step: Any) 
     admit, forget, emit = ((tanh(gate / 2) + 1) / 2 for gate in (admit, forget, emit))
     cell = forget * state[1] + admit * tanh(candidate)
     return emit * tanh(cell), cell
+
+
+def lstm_outputs(tanh: Any, zeros: Any, inputs: Any, weights: Any) -> List[Any]:
+    """Each step's, with the sums written out."""
+    state, outputs = (zeros([BATCH, UNITS]),) * 2, []
+    for step in inputs:
+        state = lstm_cell(tanh, lstm_parts(weights), state, step)
+        outputs.append(state[0])
+    return outputs
 
 
 def run_keras(keras: Any, place_of: Callable[[Any], str], device: str) -> Dict[str, object]:

@@ -27,11 +27,7 @@ def lstm(inputs: Any, weights: Any) -> Any:
 
 
 def lstm_written_out(inputs: Any, weights: Any) -> Any:
-    state, outputs = (inputs.new_zeros([smoke.BATCH, smoke.UNITS]),) * 2, []
-    for step in inputs:
-        state = smoke.lstm_cell(torch.tanh, smoke.lstm_parts(weights), state, step)
-        outputs.append(state[0])
-    return torch.stack(outputs)
+    return torch.stack(smoke.lstm_outputs(torch.tanh, inputs.new_zeros, inputs, weights))
 
 
 MODELS = {
@@ -57,14 +53,14 @@ def evaluate(model: Model, device: str, inputs: Any, weights: Any, targets: Any)
     return [each.detach().cpu().numpy() for each in (outputs, loss, weights.grad)]
 
 
+def evaluation(model: Model, device: str) -> smoke.Evaluation:
+    return partial(evaluate, model, device)
+
+
 def run_step(name: str, device: str) -> Dict[str, object]:
     if name == "keras":
         return smoke.run_keras(smoke.keras_on("torch"), place_of, device)
-    model, reference = MODELS[name]
-    tested, on_cpu = partial(evaluate, model, device), partial(evaluate, reference, smoke.CPU)
-    is_other = device != smoke.CPU or model is not reference
-    result = smoke.train(smoke.SHAPES[name], tested, on_cpu, is_other)
-    return dict(result, op=model.__name__, device=device)
+    return smoke.train_model(name, MODELS[name], evaluation, device)
 
 
 def listed_gpus() -> List[str]:

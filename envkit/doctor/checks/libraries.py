@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envkit.compat.build import Build
-from envkit.compat.packages import ecosystem_of
-from envkit.compat.versions import is_older
+from envkit.compat.packages import needs_xla
 from envkit.doctor.case import Case
 from envkit.doctor.finding import Finding, Status, because
 from envkit.doctor.loader import loader_folders, other_copies
@@ -72,9 +71,7 @@ def _foreign(library: Library, case: Case, build: Build, python: InstalledPython
     if not library.error:
         return Finding(identity, "pass", f"{name} {library.version}", library.path or "")
     if ".so" not in name:
-        first = ecosystem_of(build).only_xla_from
-        is_needed = first is not None and not is_older(build.version, first)
-        status: Status = "fail" if is_needed and name == "libdevice" else "warn"
+        status: Status = "fail" if needs_xla(build) and name == "libdevice" else "warn"
         return because(identity, status, f"{name}-missing", library.error)
     folders = loader_folders(build, python)
     copies = [folder / name for folder in folders if (folder / name).exists()]

@@ -4,16 +4,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from envkit.compat.packages import ecosystem_of
-from envkit.compat.versions import is_older
+from envkit.compat.packages import needs_avx
 from envkit.doctor.case import Case
 from envkit.doctor.finding import Finding
 from envkit.doctor.logs.rules import fix_for
 
 
 def check(case: Case) -> Iterator[Finding]:
-    since = case.build and ecosystem_of(case.build).needs_avx_from
-    if not case.build or not since or is_older(case.build.version, since):
+    if not case.build or not needs_avx(case.build):
         return
     with Path("/proc/cpuinfo").open(errors="replace") as file:
         first = dict(

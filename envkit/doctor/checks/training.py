@@ -74,13 +74,9 @@ def _train(case: Case, entry: Build, inside: Inside, device: str, visible: str) 
         "KERAS_BACKEND": "tensorflow",
         "HDF5_USE_FILE_LOCKING": "FALSE",
     }
-    stack = entry.stack
-    no_xla = why_no_xla(stack, case.driver.target.driver) if stack and device == "GPU" else None
-    absent = [each.name for each in case.libraries if each.error and ".so" not in each.name]
-    no_xla = no_xla or (f"there is no {absent[0]}" if absent and device == "GPU" else None)
     ecosystem, packages = ecosystem_of(entry), case.python.packages if case.python else {}
     has_keras = ecosystem.has_own_keras or packages.get("keras", "").startswith("3.")
-    no_xla = no_xla if ecosystem.xla_from else None
+    no_xla = _obstacle_to_xla(case, entry) if ecosystem.xla_from and device == "GPU" else None
     left_out = {"xla": no_xla or not ecosystem.xla_from, "keras": not has_keras}
     steps = [name for name in STEPS if not left_out.get(name)]
     request = {"device": device, "steps": steps}
@@ -91,6 +87,13 @@ def _train(case: Case, entry: Build, inside: Inside, device: str, visible: str) 
         name_cause(smoke, report, device, case.matrix)
     smoke.evidence += [f"XLA: not run, as {no_xla}"] if no_xla else []
     return smoke
+
+
+def _obstacle_to_xla(case: Case, entry: Build) -> str | None:
+    if entry.stack and (reason := why_no_xla(entry.stack, case.driver.target.driver)):
+        return reason
+    absent = [each.name for each in case.libraries if each.error and ".so" not in each.name]
+    return f"there is no {absent[0]}" if absent else None
 
 
 def _on_gpu(case: Case, entry: Build, inside: Inside, index: int) -> Finding:
