@@ -1,5 +1,6 @@
 """`envkit repair`."""
 
+import json
 import random
 import shutil
 
@@ -52,6 +53,20 @@ def test_an_edit_that_spoiled_the_cache_is_undone_and_a_copy_kept(made, file):
     repaired = made.json("repair")
     assert path.read_bytes() == content
     assert (made.folder / repaired["saved"] / repaired["altered"][0]).read_bytes() == content[::-1]
+
+
+def test_a_cached_conda_package_that_has_lost_its_sums_is_not_trusted(made):
+    path = installed(made, "../../../.envkit/conda/lib/libdevice.10.bc")
+    content, before = path.read_bytes(), sums_under(made.environment(NAME).resolve())
+    path.write_bytes(content[::-1])
+    for listing in made.scratch.glob("envkit/cache/conda/packages/*/info/paths.json"):
+        # Real packages also have this older list, which has no sums.
+        names = [each["_path"] for each in json.loads(listing.read_text())["paths"]]
+        listing.with_name("files").write_text("\n".join(names))
+        listing.unlink()
+    made.envkit("repair")
+    assert path.read_bytes() == content
+    assert sums_under(made.environment(NAME).resolve()) == before
 
 
 @pytest.mark.parametrize("lost", [".envkit/record.json", ".envkit/lock.toml", "activate"])

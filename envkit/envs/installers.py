@@ -14,7 +14,7 @@ from envkit.registries.conda import run_conda
 from envkit.registries.credentials import without_login
 from envkit.registries.uv import list_file, run_uv
 from envkit.registries.workspace import Workspace, failure, known_advice
-from envkit.system.files import write_new
+from envkit.system.files import remove_tree, write_new
 from envkit.system.probe import Event
 from envkit.system.process import Outcome
 
@@ -50,6 +50,10 @@ class Installer:
             "prefix": str(prefix),
             "thorough": self.thorough,
         }
+        for folder in (cached_folder(each, self.workspace) for each in packages):
+            # Without its list of sums, rattler would take whatever is there for the package.
+            if not (folder / "info/paths.json").exists():
+                remove_tree(folder)
         self.progress.transfer(label, 0, total)
         outcome = run_conda(self.workspace, request, on_event)
         if outcome.status:
@@ -121,6 +125,10 @@ class Installer:
         if not outcome.status and (sources := [p.source for p in lock.pypi if p.source]):
             return run_uv(workspace, [*install, "-r", list_file(workspace, "sources.txt", sources)])
         return outcome
+
+
+def cached_folder(package: CondaPackage, workspace: Workspace) -> Path:
+    return workspace.cache / f"conda/packages/{package.name}-{package.version}-{package.build}"
 
 
 def _forget_tokens(site_packages: Path) -> None:

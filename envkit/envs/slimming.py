@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from envkit.envs.installers import cached_folder
 from envkit.locks.lock import Lock
 from envkit.registries.uv import run_uv
 from envkit.registries.workspace import Workspace
@@ -48,5 +49,5 @@ def drop_from_cache(lock: Lock, workspace: Workspace) -> None:
     if lock.pypi:
         run_uv(workspace, ["cache", "clean", "--force", *(each.name for each in lock.pypi)])
     for each in lock.conda:
-        remove_tree(workspace.cache / f"conda/packages/{each.name}-{each.version}-{each.build}")
+        remove_tree(cached_folder(each, workspace))
     remove_tree(workspace.cache / "complete")
