@@ -47,9 +47,7 @@ def _in_this_shell(case: Case, record: EnvRecord) -> Iterator[Finding]:
         yield Finding("leak.libraries", "fail", summary, ":".join(folders), _again(record))
     for folder in folders[: folders.index(own)] if own in folders else ():
         files = [(Path(folder, name), Path(own, name)) for name in record.entry.libraries]
-        if shadowing := [
-            f.name for f, mine in files if f.exists() and f.resolve() != mine.resolve()
-        ]:
+        if shadowing := [f.name for f, mine in files if f.exists() and not is_same_place(f, mine)]:
             module = loaded_owner(folder, "LD_LIBRARY_PATH")
             summary = f"In this shell, {module or folder} comes before the environment's CUDA"
             evidence = f"{folder} has {', '.join(shadowing)}"
