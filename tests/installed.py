@@ -22,27 +22,34 @@ def source(public):
 
 
 @pytest.fixture(scope="session")
-def public_python():
+def install(public):
     # Root's own Python may be in a home that others cannot enter.
     python = SYSTEM_PYTHON if IS_ROOT else sys.executable
     if subprocess.run([python, "-c", "import ensurepip, tomllib"]).returncode:
         unavailable(f"{python} is not a Python 3.11 with venv")
-    return python
+
+    def install(name, what):
+        subprocess.run([python, "-m", "venv", public / name], check=True)
+        subprocess.run([public / name / "bin/pip", "install", "--quiet", what], check=True)
+        return [str(public / name / "bin/envkit")]
+
+    return install
 
 
 @pytest.fixture(scope="session")
-def from_wheel(public, source, public_python):
-    """With uv, as each test process repeats this. The launcher's and git's tests use pip."""
-
-    def uv(*arguments):
-        subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], check=True)
-
-    venv = public / "from-wheel"
-    uv("build", "--wheel", "--out-dir", public / "dist", source)
-    uv("venv", "--python", public_python, venv)
-    [wheel] = public.glob("dist/*.whl")
-    uv("pip", "install", "--python", venv, "--compile-bytecode", "--link-mode=copy", wheel)
-    return [str(venv / "bin/envkit")]
+def from_wheel(public, source, install):
+    build = [
+        sys.executable,
+        "-m",
+        "uv",
+        "build",
+        "--quiet",
+        "--wheel",
+        "--out-dir",
+        public / "dist",
+    ]
+    subprocess.run([*build, source], check=True)
+    return install("from-wheel", next(public.glob("dist/*.whl")))
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import CHECKOUT, Account, need
+from support import CHECKOUT, need
 
 from envkit.envs.activation import Activation
 from envkit.envs.shells import SHELLS
@@ -34,16 +34,6 @@ SNAPSHOT = "/usr/bin/env -0; /usr/bin/printf '\\0\\0'"
 every_shell = pytest.mark.parametrize("shell", STRICT)
 
 
-@pytest.fixture(scope="module")
-def made_once(tmp_path_factory, lab_variables):
-    """Like `made`, for the tests that only look at it."""
-    account = Account(tmp_path_factory.mktemp("activation"))
-    account.variables = lab_variables | {"SCRATCH": account.scratch, "CUDA_VISIBLE_DEVICES": ""}
-    account.envkit("create", NAME, "--kind", "venv")
-    account.envkit("create", "tiny-1.0-cpu", "--kind", "target")
-    return account
-
-
 def source(shell, path):
     return f"{'.' if shell == 'dash' else 'source'} '{path}/{SHELLS[shell].script}'"
 
@@ -61,29 +51,20 @@ def snapshots(account, shell, *lines, **variables):
 
 @every_shell
 @pytest.mark.parametrize("variables", [STRAY, {}], ids=["stray", "bare"])
-def test_it_sets_the_same_everywhere_and_deactivate_undoes_it(made_once, shell, variables):
-    path = made_once.environment(NAME)
+def test_it_sets_the_same_everywhere_and_deactivate_undoes_it(made, shell, variables):
+    path = made.environment(NAME)
     enter = source(shell, path)
     before, inside, twice, after = snapshots(
-        made_once,
-        shell,
-        SNAPSHOT,
-        enter,
-        SNAPSHOT,
-        enter,
-        SNAPSHOT,
-        "deactivate",
-        SNAPSHOT,
-        **variables,
+        made, shell, SNAPSHOT, enter, SNAPSHOT, enter, SNAPSHOT, "deactivate", SNAPSHOT, **variables
     )
     cuda = f"{path}/.envkit/cuda"
     expected = {
         "PATH": f"{path}/bin:{before['PATH']}",
         "LD_LIBRARY_PATH": f"{cuda}/lib64" + ":/usr/lib/nvidia:/odd place" * bool(variables),
         "XLA_FLAGS": "--mine=1 --too " * bool(variables) + f"--xla_gpu_cuda_data_dir={cuda}",
-        "KERAS_HOME": f"{made_once.scratch}/.keras",
-        "PIP_CACHE_DIR": f"{made_once.scratch}/envkit/cache/pip",
-        "CUDA_CACHE_PATH": f"{made_once.scratch}/envkit/cache/cuda",
+        "KERAS_HOME": f"{made.scratch}/.keras",
+        "PIP_CACHE_DIR": f"{made.scratch}/envkit/cache/pip",
+        "CUDA_CACHE_PATH": f"{made.scratch}/envkit/cache/cuda",
         "PYTHONNOUSERSITE": "1",
         "VIRTUAL_ENV": str(path),
         "PYTHONPATH": None,
@@ -95,13 +76,14 @@ def test_it_sets_the_same_everywhere_and_deactivate_undoes_it(made_once, shell, 
 
 
 @every_shell
-def test_a_job_that_inherits_an_activation_keeps_its_own_changes(made_once, shell):
-    [login] = snapshots(made_once, "bash", source("bash", made_once.environment(NAME)), SNAPSHOT)
+def test_a_job_that_inherits_an_activation_keeps_its_own_changes(made, shell):
+    made.envkit("create", "tiny-1.0-cpu", "--kind", "target")
+    [login] = snapshots(made, "bash", source("bash", made.environment(NAME)), SNAPSHOT)
     login["PATH"] = f"/module/bin:{login['PATH']}"
     login["LD_LIBRARY_PATH"] += ":/module/lib"
-    other = made_once.environment("tiny-1.0-cpu")
-    [job] = snapshots(made_once, shell, source(shell, other), SNAPSHOT, **login)
-    assert job["PATH"] == f"{other}/bin:/module/bin:{made_once.variables['PATH']}"
+    other = made.environment("tiny-1.0-cpu")
+    [job] = snapshots(made, shell, source(shell, other), SNAPSHOT, **login)
+    assert job["PATH"] == f"{other}/bin:/module/bin:{made.variables['PATH']}"
     assert job["LD_LIBRARY_PATH"] == "/module/lib"
     assert not {"XLA_FLAGS", "VIRTUAL_ENV"} & set(job)
 
@@ -123,13 +105,13 @@ def test_it_recreates_a_purged_keras_folder(made, shell):
         ("fish", "envkit activate {} | source"),
     ],
 )
-def test_the_activate_command_knows_its_shell(made_once, shell, line):
-    [inside] = snapshots(made_once, shell, line.format(NAME), SNAPSHOT, SHELL="/bin/false")
-    assert inside["ENVKIT_ACTIVE"] == str(made_once.environment(NAME))
+def test_the_activate_command_knows_its_shell(made, shell, line):
+    [inside] = snapshots(made, shell, line.format(NAME), SNAPSHOT, SHELL="/bin/false")
+    assert inside["ENVKIT_ACTIVE"] == str(made.environment(NAME))
 
 
-def test_a_job_stops_when_the_name_is_wrong(made_once):
-    done = made_once.run("bash", "-ec", 'eval "$(envkit activate tiny-1.0-gup)"; echo on', status=1)
+def test_a_job_stops_when_the_name_is_wrong(made):
+    done = made.run("bash", "-ec", 'eval "$(envkit activate tiny-1.0-gup)"; echo on', status=1)
     assert done.stdout == ""
     assert NAME in done.stderr
 
@@ -155,34 +137,32 @@ def test_text_stays_text(account, shell, text):
     assert {name: after[name] for name in old} == old
 
 
-def test_the_scripts_pass_shellcheck(made_once):
-    path = made_once.environment(NAME)
+def test_the_scripts_pass_shellcheck(made):
+    path = made.environment(NAME)
     ours = [*CHECKOUT.glob("scripts/*"), CHECKOUT / ".ci/run"]
-    made_once.run(
+    made.run(
         need("shellcheck"), "-x", "-P", CHECKOUT, path / "activate", path / "bin/envkit", *ours
     )
 
 
-def test_a_venvs_usual_script_also_brings_cuda(made_once):
-    [inside] = snapshots(
-        made_once, "bash", source("bash", made_once.environment(NAME) / "bin"), SNAPSHOT
-    )
+def test_a_venvs_usual_script_also_brings_cuda(made):
+    [inside] = snapshots(made, "bash", source("bash", made.environment(NAME) / "bin"), SNAPSHOT)
     assert inside["LD_LIBRARY_PATH"].endswith("/cuda/lib64")
 
 
-def test_activation_starts_no_python(made_once):
+def test_activation_starts_no_python(made):
     # With this, bash reports each command that it starts, in functions and subshells too.
     trace = """set -T; trap 'echo "${BASH_COMMAND%% *}" >&2' DEBUG"""
-    done = made_once.run("bash", "-c", f"{trace}; {source('bash', made_once.environment(NAME))}")
+    done = made.run("bash", "-c", f"{trace}; {source('bash', made.environment(NAME))}")
     programs = {word for word in done.stderr.split() if shutil.which(word)}
     assert "mkdir" in programs
     assert programs <= {"[", "mkdir", "readlink", "true"}
 
 
-def test_the_prompt_names_the_environment_once(made_once):
-    enter = source("bash", made_once.environment(NAME))
+def test_the_prompt_names_the_environment_once(made):
+    enter = source("bash", made.environment(NAME))
     script = f'PS1="$ "; {enter}; {enter}; echo "$PS1"; deactivate; echo "$PS1"'
-    assert made_once.run("bash", "-c", script).stdout == f"({NAME}) $ \n$ \n"
+    assert made.run("bash", "-c", script).stdout == f"({NAME}) $ \n$ \n"
 
 
 @pytest.mark.parametrize("kind", ["venv", "target"])
@@ -206,11 +186,11 @@ def test_envkit_still_works_inside_a_target_environment(member):
     assert NAME in member.run("bash", "-c", script, PATH="/usr/bin:/bin").stdout
 
 
-def test_run_passes_arguments_and_the_status_through(made_once):
+def test_run_passes_arguments_and_the_status_through(made):
     arguments = ["a b", "$HOME", "'\"", "--json", "--", "x\ny", "", "--prefix"]
-    done = made_once.envkit("run", NAME, "--", "printf", "%s|", *arguments)
+    done = made.envkit("run", NAME, "--", "printf", "%s|", *arguments)
     assert done.stdout.split("|")[:-1] == arguments
-    made_once.envkit("run", NAME, "sh", "-c", "exit 42", status=42)
-    made_once.envkit("run", NAME, "--", "no-such-program", status=127)
-    made_once.envkit("run", NAME, "--", "sh", "-c", "kill -PIPE $$", status=-signal.SIGPIPE)
-    made_once.envkit("run", NAME, status=2)
+    made.envkit("run", NAME, "sh", "-c", "exit 42", status=42)
+    made.envkit("run", NAME, "--", "no-such-program", status=127)
+    made.envkit("run", NAME, "--", "sh", "-c", "kill -PIPE $$", status=-signal.SIGPIPE)
+    made.envkit("run", NAME, status=2)

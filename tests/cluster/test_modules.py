@@ -145,23 +145,22 @@ def test_a_named_module_is_never_replaced(apocrita):
     assert "not a module's name" in chosen(apocrita, "--module", "a;b", status=2)["error"]
 
 
-def test_activation_swaps_modules_and_deactivate_swaps_back(apocrita, module_system):
+@pytest.mark.parametrize("shell", ["bash", "dash", "zsh", "tcsh", "fish"])
+def test_activation_swaps_modules_and_deactivate_swaps_back(apocrita, module_system, shell):
+    need(shell)
     apocrita.scratch = apocrita.scratch / "with space"
     apocrita.envkit("create", ENTRY, "--cuda", "modules", "--prefix", apocrita.scratch)
-    for shell in ("bash", "dash", "zsh", "tcsh", "fish"):
-        need(shell)
-        suffix = {"tcsh": ".csh", "fish": ".fish"}.get(shell, "")
-        script = apocrita.folder / "steps"
-        script.write_text(
-            f"{'source' if suffix else '.'} '{apocrita.environment(ENTRY)}/activate{suffix}'\n" * 2
-            + "printenv LOADEDMODULES\ndeactivate\n"
-            + "printenv LOADEDMODULES\nprintenv LD_LIBRARY_PATH\n"
-        )
-        start = f"{module_system.function}module load cuda/11.2.2; exec {shell} {script}"
-        during, after, path = apocrita.run("sh", "-c", start).stdout.splitlines()
-        assert (during, after) == ("cuda/11.0.3:cudnn/8.0.5-cuda11.0", "cuda/11.2.2"), shell
-        assert path.endswith("cuda-11.2.2/lib64"), shell
-        assert ":" not in path, shell
+    suffix = {"tcsh": ".csh", "fish": ".fish"}.get(shell, "")
+    script = apocrita.folder / "steps"
+    script.write_text(
+        f"{'source' if suffix else '.'} '{apocrita.environment(ENTRY)}/activate{suffix}'\n" * 2
+        + "printenv LOADEDMODULES\ndeactivate\nprintenv LOADEDMODULES\nprintenv LD_LIBRARY_PATH\n"
+    )
+    start = f"{module_system.function}module load cuda/11.2.2; exec {shell} {script}"
+    during, after, path = apocrita.run("sh", "-c", start).stdout.splitlines()
+    assert (during, after) == ("cuda/11.0.3:cudnn/8.0.5-cuda11.0", "cuda/11.2.2")
+    assert path.endswith("cuda-11.2.2/lib64")
+    assert ":" not in path
 
 
 def test_sticky_modules_and_those_of_the_same_category_stay(site, software, module_system):

@@ -143,12 +143,9 @@ def test_conda_itself_activates_it(researcher, public, simulated_driver):
     assert json.loads("".join(listed))[0]["version"] == "11.0.3"
 
 
-def test_from_a_git_url(researcher, public, public_python):
+def test_from_a_git_url(researcher, install):
     need("git")
-    venv = public / "from-git"
-    subprocess.run([public_python, "-m", "venv", venv], check=True)
-    subprocess.run([venv / "bin/pip", "install", "--quiet", f"git+file://{CHECKOUT}"], check=True)
-    from_git = replace(researcher, command=[venv / "bin/envkit"])
+    from_git = replace(researcher, command=install("from-git", f"git+file://{CHECKOUT}"))
     from_git.envkit("create", NAME, "--prefix", researcher.scratch, "--name", "from-git")
     assert from_git.findings()["training.cpu"]["summary"] == TRAINED
     from_git.envkit("remove", "from-git", "--yes")
