@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -27,8 +28,25 @@ def run(
             "It needs an environment's name, then a command.",
             "Like: envkit run tf-2.4-gpu -- python",
         )
-    arguments = entering(require_enterable(find(name)), words)
+    script = require_enterable(find(name))
+    if any(variable.startswith("SGE_") for variable in os.environ):
+        _keep_to_grant(script)
+    arguments = entering(script, words)
     # Python ignores these, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.execv(arguments[0], arguments)
+
+
+def _keep_to_grant(script: Path) -> None:
+    """Hide other jobs' GPUs from the command, as a job script does."""
+    from envkit.envs.entering import entering
+    from envkit.sites.grant import read_grant
+    from envkit.system.probe import run_probe
+
+    python = entering(script, ["python", "-S"])
+    grant = read_grant(
+        lambda probe, request, limit: run_probe(python, probe, request, timeout=limit)
+    )
+    if grant and grant.limits:
+        os.environ.update(grant.limits)

@@ -19,6 +19,7 @@ from envkit.envs.installed import InstalledPython, describe_python, frameworks_o
 from envkit.envs.keras_dir import KerasDir
 from envkit.envs.libraries import Library, load_libraries, stack_as_loaded
 from envkit.envs.record import EnvRecord
+from envkit.sites.grant import Grant
 from envkit.sites.node import Driver, read_driver
 from envkit.sites.profile import Site
 
@@ -38,6 +39,8 @@ class Case:
     gpu_needed_because: str | None
     quick: bool
     training_seconds: float
+    grant: Grant | None = None
+    """What Grid Engine lists for this job. The doctor is already kept to it."""
     findings: list[Finding] = field(default_factory=list)
     turn: int = 0
     """Which of a foreign environment's frameworks is being examined."""

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,7 +31,9 @@ from envkit.envs.entering import Inside, lacking_to_enter
 from envkit.envs.keras_dir import keras_dir
 from envkit.envs.record import EnvRecord
 from envkit.sites.allocation import gpu_grant
+from envkit.sites.grant import SITE_RESOURCE, read_grant
 from envkit.sites.profile import Site
+from envkit.system.own_python import probe_here
 
 TRAINING_SECONDS = 900
 Check = Callable[[Case], Iterator[Finding]]
@@ -66,21 +68,43 @@ def opened_case(
     require_gpu: bool,
     training_seconds: float,
 ) -> Iterator[Case]:
-    grant = gpu_grant()
-    needed = f"this job was given GPUs ({grant})" if grant else None
-    with tempfile.TemporaryDirectory(prefix="envkit-", ignore_cleanup_errors=True) as temporary:
+    with contextlib.ExitStack() as stack:
+        temporary = tempfile.TemporaryDirectory(prefix="envkit-", ignore_cleanup_errors=True)
+        inside = _inside(subject, Path(stack.enter_context(temporary)))
+        if site and site.jobs.gpu_resource and SITE_RESOURCE not in os.environ:
+            stack.enter_context(_variables_set({SITE_RESOURCE: site.jobs.gpu_resource}))
+        # The environment's modules may bring the driver's library; but its Python may not run.
+        grant = (inside and read_grant(inside.probe)) or read_grant(probe_here())
+        # Once, for this process, so that no check or probe can touch another job's GPU.
+        if grant and grant.limits:
+            stack.enter_context(_variables_set(grant.limits))
+        given = gpu_grant(grant)
+        needed = f"this job was given GPUs ({given})" if given else None
         yield Case(
             matrix=matrix,
             site=site,
             record=subject if isinstance(subject, EnvRecord) else None,
             foreign=subject if isinstance(subject, Foreign) else None,
-            inside=_inside(subject, Path(temporary)),
+            inside=inside,
             keras=keras_dir(),
             told=told,
             gpu_needed_because="--require-gpu was given" if require_gpu else needed,
             quick=quick,
             training_seconds=training_seconds,
+            grant=grant,
         )
+
+
+@contextlib.contextmanager
+def _variables_set(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _inside(subject: EnvRecord | Foreign | None, temporary: Path) -> Inside | None:

@@ -17,7 +17,7 @@ from envkit.jobs.quoting import join, quote
 from envkit.jobs.request import Wishes
 from envkit.jobs.resources import resources_for
 from envkit.jobs.scheduler import RefusedError
-from envkit.jobs.script import header, purge_lines, thread_lines
+from envkit.jobs.script import header, purge_lines, resource_lines, thread_lines
 from envkit.jobs.submit import SCHEDULERS, submit
 from envkit.sites.profile import SchedulerName, Site
 from envkit.sites.storage import require_writable
@@ -182,6 +182,7 @@ def _errand(
     lines = [
         *header(job, site),
         *purge_lines(site),
+        *resource_lines(site),
         *thread_lines(job, site, record.entry),
         f"{shell_command()} {doctor} >{unfinished}",
         f"mv {unfinished} {quote(str(report))}",

@@ -15,6 +15,8 @@ from envkit.system.files import write_new
 from envkit.system.probe import PROBES
 
 GUARD = f"{PRIVATE}/require_gpu.py"
+GRANT_SCRIPT = "gpu_grant.py"
+"""It lies beside the guard."""
 
 
 def failing_architectures(entry: Build) -> dict[int, str]:
@@ -29,17 +31,33 @@ def failing_architectures(entry: Build) -> dict[int, str]:
 
 
 def guard_of(record: EnvRecord, *, may_write: bool) -> Path:
-    """An earlier envkit's environment has none yet. If it is not the user's, theirs is at home."""
+    """Return an up-to-date guard. An earlier envkit's environment has an older one, or none."""
     guard = record.path / GUARD
-    if not guard.exists():
-        if not os.access(guard.parent, os.W_OK):
-            guard = records_folder().with_name("guards") / record.entry.name / guard.name
-        if may_write:
-            write_guard(record.entry, guard)
+    if _is_current(record.entry, guard):
+        return guard
+    # In a shared environment, new files would get this user's umask and not the lab's rights.
+    if record.shared or not os.access(guard.parent, os.W_OK):
+        guard = records_folder().with_name("guards") / record.entry.name / guard.name
+    if may_write:
+        write_guard(record.entry, guard)
     return guard
 
 
 def write_guard(entry: Build, path: Path) -> None:
+    for file, text in _guard_files(entry, path).items():
+        write_new(file, text)
+
+
+def _is_current(entry: Build, path: Path) -> bool:
+    files = _guard_files(entry, path)
+    try:
+        return all(file.read_bytes() == os.fsencode(text) for file, text in files.items())
+    except OSError:
+        return False
+
+
+def _guard_files(entry: Build, path: Path) -> dict[Path, str]:
+    """Return each file's text. The guard comes last, as a job may start while they are written."""
     major, minor = (*numbers(entry.stack.cuda), 0)[:2] if entry.stack else (0, 0)
     facts = {
         "entry": entry.name,
@@ -48,5 +66,8 @@ def write_guard(entry: Build, path: Path) -> None:
         # As the driver counts. From CUDA 11, any minor version runs on its major's first driver.
         "cuda": major * 1000 + (0 if major >= 11 else minor * 10),
     }
-    write_new(path.with_suffix(".json"), json.dumps(facts, indent=2))
-    write_new(path, (PROBES / "require_gpu.py").read_text(encoding="utf-8"))
+    return {
+        path.with_suffix(".json"): json.dumps(facts, indent=2),
+        path.with_name(GRANT_SCRIPT): (PROBES / GRANT_SCRIPT).read_text(encoding="utf-8"),
+        path: (PROBES / "require_gpu.py").read_text(encoding="utf-8"),
+    }

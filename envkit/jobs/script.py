@@ -8,11 +8,12 @@ from pathlib import Path
 from envkit.compat.build import Build
 from envkit.compat.packages import ecosystem_of
 from envkit.compat.versions import is_older
-from envkit.envs.guard import GUARD
+from envkit.envs.guard import GRANT_SCRIPT, GUARD
 from envkit.errors import UsageError
 from envkit.jobs.quoting import join, quote
 from envkit.jobs.request import Resources
 from envkit.jobs.submit import SCHEDULERS
+from envkit.sites.grant import SITE_RESOURCE
 from envkit.sites.profile import Site
 
 # Slurm's default limit is 4 MiB.
@@ -62,12 +63,28 @@ def prologue(job: Resources, site: Site, entry: Build, environment: Path, guard:
     """From a new shell to one that is ready to train."""
     lines = ["set -eo pipefail", "", *purge_lines(site)]
     lines += ["# shellcheck source=/dev/null", f"source {quote(str(environment / 'activate'))}"]
+    # Slurm sets CUDA_VISIBLE_DEVICES itself. A job that asked for no GPU must not take one either.
+    if entry.is_gpu and site.scheduler != "slurm":
+        grant = _shell_path(guard.with_name(GRANT_SCRIPT), environment)
+        lines.append("# Keep off other jobs' GPUs, where Grid Engine only lists this job's.")
+        lines += [*resource_lines(site), f'eval "$(python -S {grant})"']
     if job.gpus:
         lines.append("# Stop now, rather than train on the CPU, if a GPU or a library is missing.")
-        is_inside = guard == environment / GUARD
-        path = f'"$ENVKIT_ACTIVE/{GUARD}"' if is_inside else quote(str(guard))
-        lines.append(f"python {path} {job.gpus}")
+        lines.append(f"python {_shell_path(guard, environment)} {job.gpus}")
     return [*lines, "", *thread_lines(job, site, entry)]
+
+
+def resource_lines(site: Site) -> list[str]:
+    """Tell the job, and whoever watches it, which of its resources is the GPUs."""
+    if not site.jobs.gpu_resource:
+        return []
+    return [f"export {SITE_RESOURCE}={quote(site.jobs.gpu_resource)}"]
+
+
+def _shell_path(guard_file: Path, environment: Path) -> str:
+    if guard_file.parent == (environment / GUARD).parent:
+        return f'"$ENVKIT_ACTIVE/{guard_file.relative_to(environment)}"'
+    return quote(str(guard_file))
 
 
 def job_script(

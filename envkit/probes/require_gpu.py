@@ -10,6 +10,10 @@ import socket
 import sys
 from typing import Any, Optional
 
+# PYTHONSAFEPATH would hide the neighbour.
+sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
+import gpu_grant
+
 CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
 NO_DEVICE = 100
 
@@ -25,15 +29,55 @@ def library_fault(facts: Any) -> Optional[str]:
     return None
 
 
-def architecture_of(cuda: ctypes.CDLL, index: int) -> str:
+class DriverError(Exception):
+    """A call to the driver failed."""
+
+    def __init__(self, cuda: ctypes.CDLL, function: str, code: int) -> None:
+        name = ctypes.c_char_p()
+        cuda.cuGetErrorName(code, ctypes.byref(name))
+        super().__init__(f"{function} returned {code}, {(name.value or b'unnamed').decode()}")
+        self.code = code
+
+
+def call(cuda: ctypes.CDLL, function: str, *arguments: object) -> None:
+    code = getattr(cuda, function)(*arguments)
+    if code:
+        raise DriverError(cuda, function, code)
+
+
+def device_fault(cuda: ctypes.CDLL, index: int, facts: Any) -> Optional[str]:
     device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-    cuda.cuDeviceGet(ctypes.byref(device), index)
-    if hasattr(cuda, "cuDeviceComputeCapability"):
-        cuda.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), device)
-    else:
-        cuda.cuDeviceGetAttribute(ctypes.byref(major), CAPABILITY_MAJOR, device)
-        cuda.cuDeviceGetAttribute(ctypes.byref(minor), CAPABILITY_MINOR, device)
-    return f"{major.value}{minor.value}"
+    try:
+        call(cuda, "cuDeviceGet", ctypes.byref(device), index)
+        if hasattr(cuda, "cuDeviceComputeCapability"):
+            parts = (ctypes.byref(major), ctypes.byref(minor))
+            call(cuda, "cuDeviceComputeCapability", *parts, device)
+        else:
+            call(cuda, "cuDeviceGetAttribute", ctypes.byref(major), CAPABILITY_MAJOR, device)
+            call(cuda, "cuDeviceGetAttribute", ctypes.byref(minor), CAPABILITY_MINOR, device)
+    except DriverError as error:
+        return f"GPU {index} does not answer ({error})"
+    reason = facts["fails_on"].get(f"{major.value}{minor.value}")
+    return str(reason).rstrip(".") if reason else None
+
+
+def grant_fault() -> Optional[str]:
+    """Keep this check to the job's own GPUs, and warn if the job itself is not kept to them."""
+    grant = gpu_grant.find_grant(os.environ)
+    if grant is None:
+        return None
+    if not grant.ids:
+        return f"the scheduler gave it no GPU ({grant.text})"
+    limits = gpu_grant.limits_for(grant)
+    if limits is None or limits:
+        # The command may yet set the variable itself, so this is no reason to stop.
+        advice = "Set CUDA_VISIBLE_DEVICES" if limits is None else "Write it anew with `envkit job`"
+        print(
+            f"envkit: warning: this job was given {grant.text}, and can see other GPUs. {advice}.",
+            file=sys.stderr,
+        )
+        os.environ.update(limits or {})
+    return None
 
 
 def gpu_fault(facts: Any, wanted: int) -> Optional[str]:
@@ -43,11 +87,13 @@ def gpu_fault(facts: Any, wanted: int) -> Optional[str]:
     except OSError:
         return "there is no GPU here: the NVIDIA driver (libcuda.so.1) is missing"
     count, newest = ctypes.c_int(), ctypes.c_int()
-    code = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
-    if code not in (0, NO_DEVICE):
-        name = ctypes.c_char_p()
-        cuda.cuGetErrorName(code, ctypes.byref(name))
-        return "the NVIDIA driver does not start ({})".format((name.value or b"?").decode())
+    try:
+        call(cuda, "cuDriverGetVersion", ctypes.byref(newest))
+        call(cuda, "cuInit", 0)
+        call(cuda, "cuDeviceGetCount", ctypes.byref(count))
+    except DriverError as error:
+        if error.code != NO_DEVICE:
+            return f"the NVIDIA driver does not start ({error})"
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     # A process sees only one MIG slice, however many the job has.
     if count.value < (1 if "MIG" in (visible or "") else wanted):
@@ -55,19 +101,19 @@ def gpu_fault(facts: Any, wanted: int) -> Optional[str]:
         return (
             f"it needs {wanted} GPU(s) and sees {count.value} (CUDA_VISIBLE_DEVICES is {setting})"
         )
-    if not cuda.cuDriverGetVersion(ctypes.byref(newest)) and newest.value < facts["cuda"]:
+    if newest.value < facts["cuda"]:
         had, needed = (f"{v // 1000}.{v % 1000 // 10}" for v in (newest.value, facts["cuda"]))
         return f"the driver is too old: it runs CUDA up to {had}, and {needed} is needed"
-    faults = [facts["fails_on"].get(architecture_of(cuda, index)) for index in range(count.value)]
-    # Where the scheduler hides no GPU, the others may not be this job's.
+    faults = [device_fault(cuda, index, facts) for index in range(count.value)]
+    # Where the scheduler neither hides nor lists GPUs, the others may not be this job's.
     usable = faults.count(None) >= min(wanted, count.value)
-    return None if usable else str(next(filter(None, faults))).rstrip(".")
+    return None if usable else next(filter(None, faults))
 
 
 def main() -> None:
     with open(os.path.splitext(__file__)[0] + ".json") as file:
         facts = json.load(file)
-    fault = gpu_fault(facts, int(sys.argv[1])) or library_fault(facts)
+    fault = grant_fault() or gpu_fault(facts, int(sys.argv[1])) or library_fault(facts)
     if fault:
         print(f"envkit: stopping this job on {socket.gethostname()}: {fault}.", file=sys.stderr)
         print(

@@ -7,10 +7,12 @@ import sys
 import time
 from typing import Any, Dict, List, Optional, Set
 
+# Python's -P would hide the neighbour.
+sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
+import gpu_grant
+
 GPU_FIELDS = "index,uuid,utilization.gpu,memory.used,memory.total,name"
 PROCESS_FIELDS = "gpu_uuid,pid,used_memory"
-# Where the schedulers and sites' prologues list a job's GPUs, most exact first.
-GPU_LISTS = ("CUDA_VISIBLE_DEVICES", "SGE_HGR_gpu", "SGE_HGR_gpus", "SGE_GPU")
 
 
 def read(pid: int, name: str) -> str:
@@ -61,10 +63,20 @@ def number(text: str) -> Optional[int]:
     return int(text) if text.isdigit() else None
 
 
-def granted(pids: Set[int]) -> List[str]:
-    listed = [v[name] for v in map(variables_of, pids) for name in GPU_LISTS if v.get(name)]
-    entries = [entry for each in listed for entry in each.replace(",", " ").split()]
-    return [entry[3:] if entry.startswith("gpu") else entry for entry in entries]
+def granted(pids: Set[int]) -> Set[str]:
+    """Return the job's GPUs, as nvidia-smi's indices or UUIDs."""
+    listed: Set[str] = set()
+    visible: Set[str] = set()
+    for variables in map(variables_of, pids):
+        own = gpu_grant.entries(variables.get(gpu_grant.VISIBLE, ""))
+        visible.update(own)
+        grant = gpu_grant.find_grant(variables)
+        if grant and len(own) > 1 and len(own) == grant.as_count:
+            listed.update(own)
+        elif grant:
+            listed.update(grant.devices() or ())
+    # A cgroup numbers the job's GPUs from 0, but a login to the node sees the host's numbers.
+    return listed or visible
 
 
 def sample(pids: Set[int], used_before: Set[str]) -> List[Dict[str, Any]]:
@@ -73,7 +85,7 @@ def sample(pids: Set[int], used_before: Set[str]) -> List[Dict[str, Any]]:
     used_before.update(app[0] for app in own)
     listed = granted(pids)
     # CUDA may count GPUs in another order than nvidia-smi, so a process is the better witness.
-    is_settled = len(used_before) >= len(set(listed))
+    is_settled = len(used_before) >= len(listed)
     samples = []
     for index, uuid, use, memory, total, name in gpus:
         is_listed = any(

@@ -2,7 +2,9 @@
 
 import os
 
-_GPU_LISTS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SGE_HGR_gpu", "SGE_HGR_gpus", "SGE_GPU")
+from envkit.sites.grant import Grant
+
+_GPU_LISTS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 _GPU_COUNTS = ("SLURM_GPUS_ON_NODE", "SLURM_GPUS", "SLURM_GPUS_PER_NODE")
 _CORE_COUNTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS")
 _JOB_IDS = ("SLURM_JOB_ID", "JOB_ID", "PBS_JOBID", "LSB_JOBID")
@@ -13,8 +15,8 @@ def visible_devices() -> list[str] | None:
     value = os.environ.get("CUDA_VISIBLE_DEVICES")
     if value is None:
         return None
-    # Older Slurm says NoDevFiles to a job that has no GPU.
-    return [] if value.strip() in ("", "-1", "NoDevFiles") else value.split(",")
+    # To a job that has no GPU, older Slurm says NoDevFiles, and some Grid Engines undefined.
+    return [] if value.strip() in ("", "-1", "NoDevFiles", "undefined") else value.split(",")
 
 
 def is_in_job() -> bool:
@@ -27,8 +29,10 @@ def granted_cores() -> int | None:
     return next((int(each) for each in counts if each.isdecimal() and is_in_job()), None)
 
 
-def gpu_grant() -> str | None:
-    """The variable that shows this job was given GPUs, as `NAME=value`."""
+def gpu_grant(listed: Grant | None) -> str | None:
+    """Return the variable that shows this job was given GPUs, as `NAME=value`."""
+    if listed:
+        return listed.text if listed.has_gpus else None
     names = [name for name in _GPU_LISTS if os.environ.get(name)]
     names += [name for name in _GPU_COUNTS if os.environ.get(name, "").split(":")[-1].strip("0")]
     if visible_devices() and is_in_job():

@@ -144,3 +144,9 @@ def test_a_local_job_runs_in_the_background(user):
     log = user.home / f"python-{job['id']}.out"
     assert job["log"] == str(log)
     wait_until(lambda: log.exists() and log.read_text() == '["a"]\n["b c"]\n')
+
+
+def test_grid_engine_only_lists_a_jobs_gpu_and_the_job_keeps_to_it(gridengine, user):
+    listed = "--directive=-v SGE_HGR_gpu_card=gpu1"
+    job = submit(gridengine.login(user), listed, "--", "printenv", "CUDA_VISIBLE_DEVICES")
+    assert finished(gridengine, job) == ["1\n"]

@@ -144,3 +144,8 @@ def test_ctrl_c_keeps_the_reports_that_are_in(slurm, user):
     jobs = json.loads(waiting.communicate(timeout=60)[0])["jobs"]
     assert {job["gpu"]: job["state"] for job in jobs} == {"v100": "done", "a100": "cancelled"}
     assert "535.54.03" in user.envkit("site").stdout
+
+
+def test_the_visit_keeps_to_the_gpu_that_grid_engine_lists(gridengine, user):
+    done = gridengine.login(user).envkit(*QUICK, "--submit", "--directive=-v SGE_GPU=1")
+    assert re.findall(r"pass  GPU \d", done.stdout) == ["pass  GPU 0"]

@@ -66,10 +66,11 @@ def test_a_task_is_not_taken_for_its_sibling(cluster, account):
     assert not account.json("watch", idle, *BRIEFLY, status=1)["ok"]
 
 
-def test_the_second_of_two_gpus_is_idle(slurm, user):
-    account = slurm.login(user)
-    job = start(account, *training(90, "one"), options=("--gpus", "2", "--each", "task"))
-    gpus = account.json("watch", f"{job}_0", *BRIEFLY, status=1)["gpus"]
+def test_the_second_of_two_gpus_is_idle(cluster, account):
+    is_slurm = isinstance(cluster, Slurm)
+    options = ("--each", "task") if is_slurm else ('--directive=-v SGE_HGR_gpu_card="0 1"',)
+    job = start(account, *training(90, "one"), options=("--gpus", "2", *options))
+    gpus = account.json("watch", f"{job}_0" if is_slurm else job, *BRIEFLY, status=1)["gpus"]
     assert [(gpu["gpu"], gpu["idle"]) for gpu in gpus] == [(0, False), (1, True)]
 
 

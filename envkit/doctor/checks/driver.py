@@ -20,6 +20,14 @@ LEAST_FREE_BYTES = 500_000_000
 
 def check(case: Case) -> Iterator[Finding]:
     yield _driver(case)
+    if case.grant and case.grant.limits is None:
+        yield Finding(
+            "grant",
+            "warn",
+            "The job can see GPUs that it was not given, and its own cannot be told from them",
+            case.grant.text,
+            "Set CUDA_VISIBLE_DEVICES to the job's GPUs, as your site's guide says.",
+        )
     for index, device in enumerate(case.driver.devices):
         yield _gpu(index, device)
     if not case.driver.devices:
@@ -82,16 +90,20 @@ def _no_gpu(case: Case) -> Finding:
     if case.failed("driver"):
         return Finding("gpu", "skip", "GPUs were not listed, because of the driver")
     matters: Status = "fail" if case.gpu_needed_because else "warn"
+    if case.grant and not case.grant.has_gpus:
+        if case.gpu_needed_because or (case.build and case.build.is_gpu):
+            return because("gpu", matters, "no-gpu-allocated", case.grant.text)
+        return Finding("gpu", "skip", "This job was given no GPU", case.grant.text)
     # Hiding every GPU on a login node is deliberate, and the scheduler does it to a CPU job.
     is_suspect = visible is not None and (case.gpu_needed_because or visible_devices())
-    if is_suspect and case.driver.path and (gpu_grant() or not is_in_job()):
+    if is_suspect and case.driver.path and (gpu_grant(case.grant) or not is_in_job()):
         present = read_driver(probe_here({"CUDA_VISIBLE_DEVICES": None})).devices
         if present and _wants_gpu(case):
             evidence = f"{setting} Without it, the driver lists {len(present)}."
             return because("gpu", matters, "cuda-visible-devices-wrong", evidence)
     if (
         is_in_job()
-        and not gpu_grant()
+        and not gpu_grant(case.grant)
         and (case.gpu_needed_because or (case.build and case.build.is_gpu))
     ):
         return because("gpu", matters, "no-gpu-allocated", setting)
@@ -108,7 +120,7 @@ def _no_gpu(case: Case) -> Finding:
         "fail",
         f"No GPU is visible, and {case.gpu_needed_because}",
         setting or ("The driver lists no device." if case.driver.path else "There is no driver."),
-        in_job if gpu_grant() else on_a_gpu_node(case),
+        in_job if gpu_grant(case.grant) else on_a_gpu_node(case),
     )
 
 
