@@ -60,8 +60,9 @@ def test_a_healthy_login_node_has_no_fault(made):
 )
 def test_no_gpu_is_a_failure_in_a_job_that_was_given_one(made, variables, status):
     otherwise = "warn" if "SLURM_JOB_ID" in variables else "skip"
-    assert made.findings("--quick", status=status, **variables)["gpu"]["status"] == (
-        "fail" if status else otherwise
+    findings = made.findings("--quick", status=status, **variables)
+    assert (findings["driver"]["status"], findings["gpu"]["status"]) == (
+        ("fail", "skip") if status else ("skip", otherwise)
     )
 
 

@@ -9,6 +9,8 @@ import pytest
 from simulated_driver import build_simulated_driver
 from support import faults, files_under
 
+from envkit.doctor.checks.driver import gpu_finding
+from envkit.sites.node import Device
 from envkit.sites.quota import quota_warning, read_quota
 from envkit.sites.storage import Room
 
@@ -59,6 +61,10 @@ def test_a_healthy_gpu_job_has_no_fault(patient, driver):
         ({"SIMULATED_GPU_CONTEXT_ERROR": 46}, "one process at a time"),
         ({"SIMULATED_GPU_CONTEXT_ERROR": 2}, "holds nearly all the memory"),
         ({"SIMULATED_GPU_FREE_MIB": 90}, "90 MiB free"),
+        ({"SIMULATED_GPU_FREE_MIB": 0}, "; 0 MiB free"),
+        ({"SIMULATED_GPU_CONTEXT_ERROR": 214}, "returned 214 (CUDA_ERROR_ECC_UNCORRECTABLE)"),
+        ({"SIMULATED_GPU_MEMORY_ERROR": 999}, "cuMemGetInfo_v2 returned 999"),
+        ({"SIMULATED_GPU_INIT_ERROR": 802}, "nvidia-fabricmanager"),
     ],
 )
 def test_a_drivers_fault_is_the_one_failure_and_nothing_is_trained(
@@ -67,6 +73,50 @@ def test_a_drivers_fault_is_the_one_failure_and_nothing_is_trained(
     node = {"LD_LIBRARY_PATH": driver, **GRANTED, **variables}
     quick = ["--quick"] * any("INIT" in name or "VISIBLE" in name for name in variables)
     assert told in only_fault(patient, *quick, **node)
+
+
+@pytest.mark.parametrize(
+    ("code", "fix"),
+    [
+        (214, "reset or replace"),
+        (801, "nvidia-smi -q"),
+        (802, "nvidia-fabricmanager"),
+        (805, "CUDA_MPS_PIPE_DIRECTORY"),
+        (999, "administrators"),
+        (12345, "administrators"),
+    ],
+)
+def test_any_refusal_fails_the_gpu_with_a_fitting_fix(code, fix):
+    finding = gpu_finding(1, Device("V100", 70, 2**34, refusal=code, error=f"returned {code}"))
+    assert (finding.id, finding.status) == ("gpu.1", "fail")
+    assert finding.evidence == f"GPU 1: V100, capability 7.0, 16 GiB; returned {code}"
+    assert fix in finding.fix
+
+
+def test_one_lost_gpu_hides_no_other(patient, driver):
+    node = {"LD_LIBRARY_PATH": driver, "SIMULATED_GPU_COUNT": 2, "SIMULATED_GPU_LOST": 0}
+    findings = patient.findings("--quick", status=1, **node)
+    assert faults(findings) == {"gpu.0": "fail"}
+    assert (findings["gpu.1"]["status"], findings["verdict"]["status"]) == ("pass", "pass")
+
+
+@pytest.mark.parametrize(
+    ("options", "job"),
+    [
+        ((), GRANTED | {"CUDA_VISIBLE_DEVICES": "0"}),
+        (("--require-gpu",), {"JOB_ID": "1"}),
+    ],
+)
+def test_a_missing_driver_in_a_gpu_job_is_the_one_failure(patient, options, job):
+    node = patient.after_mounting("mount -t tmpfs none /proc/driver")
+    fault = only_fault(node, "--quick", *options, **job)
+    assert fault.startswith("driver fail The node has no NVIDIA driver")
+    assert "CUDA_VISIBLE_DEVICES" not in fault
+
+
+def test_a_listed_gpu_that_the_driver_lacks_is_not_blamed_on_the_user(patient, driver):
+    node = {"LD_LIBRARY_PATH": driver, "SIMULATED_GPU_COUNT": 2, "JOB_ID": "1", "SGE_GPU": "3"}
+    assert "does not list the GPU" in only_fault(patient, "--quick", **node)
 
 
 def test_a_job_without_a_gpu_is_told_to_ask_for_one(patient, driver):

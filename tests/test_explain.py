@@ -20,6 +20,10 @@ LOGS = CHECKOUT / "tests/samples/logs"
 SAMPLES = json.loads((LOGS / "expected.json").read_text())
 MATRIX = load_matrix()
 ON_GPU = "Created device /job:localhost/replica:0/task:0/device:GPU:0 with 14000 MB memory"
+STOPPED = "envkit: stopping this job on node1:"
+CUDNN_ABORT = (
+    "Could not load library libcudnn_cnn_infer.so.8. Error: {}: cannot open shared object file"
+)
 
 
 def explained(content):
@@ -64,6 +68,26 @@ def test_each_sample_however_it_was_saved(sample):
         ("ValueError: Argument(s) not recognized: {'lr': 0.1}", ["keras3-drift"]),
         ("CUDA kernels will be jit-compiled from PTX, which", ["gpu-newer-than-build"]),
         ("job.sh: line 9: 123 Killed python", ["host-out-of-memory", "time-limit", "thread-limit"]),
+        ("RuntimeError: CUDA error: uncorrectable ECC error encountered", ["gpu-hardware-fault"]),
+        ("cudaGetDeviceCount(). Error 802: system not yet initialized", ["gpu-system-not-ready"]),
+        ("failed call to cuInit: CUDA_ERROR_MPS_CONNECTION_FAILED", ["mps-unavailable"]),
+        ("cuDevicePrimaryCtxRetain: CUDA_ERROR_NOT_SUPPORTED", ["gpu-mode-unsupported"]),
+        ("cuMemCreate: CUDA_ERROR_NOT_SUPPORTED", []),
+        ("cuDevicePrimaryCtxRetain: CUDA_ERROR_UNKNOWN: unknown error", ["driver-broken"]),
+        (f"{STOPPED} the scheduler gave it no GPU (SGE_GPU=undefined).", ["no-gpu-allocated"]),
+        (f"{STOPPED} GPU 0 does not answer: cuDeviceGet returned 999", ["driver-broken"]),
+        (
+            f"{STOPPED} there is no GPU here: the NVIDIA driver (libcuda.so.1) is missing.",
+            ["driver-missing", "node-without-gpu", "no-gpu-allocated"],
+        ),
+        ("Sequence lengths for RNN are required from CUDNN 9.0+", ["cudnn-rnn-needs-lengths"]),
+        (CUDNN_ABORT.format("libcuda.so"), ["cudnn-needs-unversioned-library"]),
+        (CUDNN_ABORT.format("libnvrtc.so"), ["cudnn-needs-unversioned-library"]),
+        (CUDNN_ABORT.format("libcudnn_ops_infer.so.8"), ["cudnn-part-missing"]),
+        (
+            "OSError: libcuda.so: cannot open shared object file",
+            ["node-without-gpu", "container-without-driver-libs"],
+        ),
         ("Epoch 1/5: the killed cells were counted; no error", []),
     ],
 )

@@ -235,6 +235,7 @@ def test_the_guard_names_what_is_missing(made, run_script):
     assert "needs 2 GPU(s) and sees 1" in run_script("--gpus", "2")
     assert "CUDA_VISIBLE_DEVICES is '5'" in run_script(CUDA_VISIBLE_DEVICES="5")
     assert "does not start" in run_script(SIMULATED_GPU_INIT_ERROR="803")
+    assert "GPU 0 does not answer: cuDeviceGet returned 999" in run_script(SIMULATED_GPU_LOST="0")
     assert "up to 10.2, and 11.0 is needed" in run_script(SIMULATED_GPU_CUDA="10020")
     assert "no code for capability 3.7" in run_script(SIMULATED_GPU_ARCHITECTURE="37")
     (made.environment("tiny-1.0-gpu") / ".envkit/conda/lib/libtinyblas.so.1").unlink()

@@ -185,4 +185,5 @@ def sightings_of(visit: Visit, results: list[Result]) -> list[Sighting]:
         for result in results
         if result.report
         for gpu in result.report.node.gpus
+        if gpu.architecture
     ]

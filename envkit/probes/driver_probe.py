@@ -2,10 +2,9 @@
 
 import ctypes
 import json
-import os
 import re
 import sys
-from typing import Dict, Optional
+from typing import Any, Dict, Optional
 
 CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
 
@@ -14,13 +13,20 @@ def report(event: str, **fields: object) -> None:
     print("@envkit " + json.dumps(dict(fields, event=event)), flush=True)
 
 
+class DriverError(Exception):
+    """A call to the driver failed."""
+
+    def __init__(self, cuda: ctypes.CDLL, function: str, code: int) -> None:
+        name = ctypes.c_char_p()
+        cuda.cuGetErrorName(code, ctypes.byref(name))
+        self.function, self.code, self.name = function, code, (name.value or b"unnamed").decode()
+        super().__init__(f"{function} returned {code} ({self.name})")
+
+
 def call(cuda: ctypes.CDLL, function: str, *arguments: object) -> None:
     code = getattr(cuda, function)(*arguments)
     if code:
-        name = ctypes.c_char_p()
-        cuda.cuGetErrorName(code, ctypes.byref(name))
-        report("error", call=function, code=code, name=(name.value or b"unnamed").decode())
-        os._exit(0)
+        raise DriverError(cuda, function, code)
 
 
 def mapped_path() -> str:
@@ -45,38 +51,46 @@ def driver_version(path: str) -> Optional[str]:
     return told.group(0) if told else None
 
 
-def try_device(cuda: ctypes.CDLL, device: ctypes.c_int) -> Dict[str, int]:
-    """Only making a context shows that a GPU is taken. It is given back at once."""
+def free_memory(cuda: ctypes.CDLL, device: ctypes.c_int) -> Optional[int]:
+    """Make a context, as only that shows a GPU to be taken or faulty, and give it back at once."""
     context, free, total = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_size_t()
     if not hasattr(cuda, "cuCtxCreate_v2") or not hasattr(cuda, "cuMemGetInfo_v2"):
-        return {}
-    code = cuda.cuCtxCreate_v2(ctypes.byref(context), 0, device)
-    if code:
-        return {"refusal": code}
-    code = cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
-    cuda.cuCtxDestroy_v2(context)
-    return {} if code else {"free": free.value}
+        return None
+    call(cuda, "cuCtxCreate_v2", ctypes.byref(context), 0, device)
+    try:
+        call(cuda, "cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
+    finally:
+        cuda.cuCtxDestroy_v2(context)
+    return free.value
 
 
-def report_device(cuda: ctypes.CDLL, index: int, try_it: bool) -> None:
-    device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-    name, memory = ctypes.create_string_buffer(256), ctypes.c_size_t()
-    call(cuda, "cuDeviceGet", ctypes.byref(device), index)
-    call(cuda, "cuDeviceGetName", name, len(name), device)
-    call(cuda, "cuDeviceTotalMem_v2", ctypes.byref(memory), device)
+def architecture_of(cuda: ctypes.CDLL, device: ctypes.c_int) -> int:
+    major, minor = ctypes.c_int(), ctypes.c_int()
     # This older call is deprecated, but it is the one that TensorFlow 1 and early 2 make.
     if hasattr(cuda, "cuDeviceComputeCapability"):
         call(cuda, "cuDeviceComputeCapability", ctypes.byref(major), ctypes.byref(minor), device)
     else:
         call(cuda, "cuDeviceGetAttribute", ctypes.byref(major), CAPABILITY_MAJOR, device)
         call(cuda, "cuDeviceGetAttribute", ctypes.byref(minor), CAPABILITY_MINOR, device)
-    report(
-        "device",
-        name=name.value.decode(errors="replace"),
-        architecture=major.value * 10 + minor.value,
-        memory=memory.value,
-        **(try_device(cuda, device) if try_it else {}),
-    )
+    return major.value * 10 + minor.value
+
+
+def report_device(cuda: ctypes.CDLL, index: int, try_it: bool) -> None:
+    """Report what the GPU tells. An error is this GPU's alone, so that it hides no other."""
+    device, name, memory = ctypes.c_int(), ctypes.create_string_buffer(256), ctypes.c_size_t()
+    facts: Dict[str, Any] = {"name": "unknown", "architecture": 0, "memory": 0}
+    try:
+        call(cuda, "cuDeviceGet", ctypes.byref(device), index)
+        call(cuda, "cuDeviceGetName", name, len(name), device)
+        facts["name"] = name.value.decode(errors="replace")
+        facts["architecture"] = architecture_of(cuda, device)
+        call(cuda, "cuDeviceTotalMem_v2", ctypes.byref(memory), device)
+        facts["memory"] = memory.value
+        if try_it:
+            facts["free"] = free_memory(cuda, device)
+    except DriverError as error:
+        facts.update(refusal=error.code, error=str(error))
+    report("device", **facts)
 
 
 def main() -> None:
@@ -90,8 +104,12 @@ def main() -> None:
     supported = f"{newest.value // 1000}.{newest.value % 1000 // 10}" if newest.value else None
     path = mapped_path()
     report("driver", path=path, version=driver_version(path), cuda=supported)
-    call(cuda, "cuInit", 0)
-    call(cuda, "cuDeviceGetCount", ctypes.byref(count))
+    try:
+        call(cuda, "cuInit", 0)
+        call(cuda, "cuDeviceGetCount", ctypes.byref(count))
+    except DriverError as error:
+        report("error", call=error.function, code=error.code, name=error.name)
+        return
     for index in range(count.value):
         report_device(cuda, index, json.loads(sys.argv[1])["try_each"])
 

@@ -35,7 +35,7 @@ class DriverError(Exception):
     def __init__(self, cuda: ctypes.CDLL, function: str, code: int) -> None:
         name = ctypes.c_char_p()
         cuda.cuGetErrorName(code, ctypes.byref(name))
-        super().__init__(f"{function} returned {code}, {(name.value or b'unnamed').decode()}")
+        super().__init__(f"{function} returned {code} ({(name.value or b'unnamed').decode()})")
         self.code = code
 
 
@@ -56,7 +56,7 @@ def device_fault(cuda: ctypes.CDLL, index: int, facts: Any) -> Optional[str]:
             call(cuda, "cuDeviceGetAttribute", ctypes.byref(major), CAPABILITY_MAJOR, device)
             call(cuda, "cuDeviceGetAttribute", ctypes.byref(minor), CAPABILITY_MINOR, device)
     except DriverError as error:
-        return f"GPU {index} does not answer ({error})"
+        return f"GPU {index} does not answer: {error}"
     reason = facts["fails_on"].get(f"{major.value}{minor.value}")
     return str(reason).rstrip(".") if reason else None
 
@@ -93,7 +93,7 @@ def gpu_fault(facts: Any, wanted: int) -> Optional[str]:
         call(cuda, "cuDeviceGetCount", ctypes.byref(count))
     except DriverError as error:
         if error.code != NO_DEVICE:
-            return f"the NVIDIA driver does not start ({error})"
+            return f"the NVIDIA driver does not start: {error}"
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     # A process sees only one MIG slice, however many the job has.
     if count.value < (1 if "MIG" in (visible or "") else wanted):

@@ -25,10 +25,13 @@ CUDA_ERROR_NO_DEVICE = 100
 class Device:
     name: str
     architecture: int
+    """0 if the GPU failed before it told."""
     memory: int
     free: int | None = None
     refusal: int | None = None
     """The driver's error, if it would not let a process use this GPU."""
+    error: str | None = None
+    """The call that it refused, with the error's number and name."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,9 @@ class Driver:
 
     @property
     def target(self) -> Target:
-        if not self.devices:
+        gpus = dict.fromkeys(Gpu(d.name, d.architecture) for d in self.devices if d.architecture)
+        if not gpus:
             return Target(glibc=glibc_version())
-        gpus = dict.fromkeys(Gpu(device.name, device.architecture) for device in self.devices)
         version = self.version or (self.cuda and nvidia().least_driver_with(self.cuda))
         return Target(tuple(gpus), version, glibc_version())
 

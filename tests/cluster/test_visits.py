@@ -44,7 +44,9 @@ def test_the_report_comes_from_the_gpu_node(cluster, user):
 def test_every_kind_of_gpu_gets_a_row_and_is_remembered(slurm, user):
     account = slurm.login(user)
     before = account.json("matrix", "check", "tf-2.22-gpu", "--gpu", "v100")
-    rows = account.envkit(*QUICK, "--submit", "--all-gpu-types", status=1).stdout.splitlines()[-4:]
+    shown = account.envkit(*QUICK, "--submit", "--all-gpu-types", status=1).stdout
+    assert "unknown:\nfail  The node has no NVIDIA driver" in shown
+    rows = shown.splitlines()[-4:]
     cells = {row.split()[0]: re.split(r"  +", row)[2:] for row in rows}
     assert cells == {
         "v100": ["volta1", "Simulated V100", "535.54.03", "no", "pass"],

@@ -1,7 +1,8 @@
 /* A stand-in for libcuda.so.1 and libnvidia-ml.so.1. It lists GPUs and can run nothing.
  *
  * SIMULATED_GPU_NAME, _ARCHITECTURE, _COUNT, _DRIVER, _CUDA and _INIT_ERROR say what it reports.
- * Built with CONTEXTS it also has the calls for a context, and _CONTEXT_ERROR and _FREE_MIB.
+ * Built with CONTEXTS it also has the calls for a context, and _CONTEXT_ERROR, _MEMORY_ERROR and
+ * _FREE_MIB. With _LOST, the GPU of that number does not tell even its capability.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,7 +35,10 @@ int cuDriverGetVersion(int *version) {
     return 0;
 }
 int cuDeviceGetCount(int *devices) { *devices = count(); return 0; }
-int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
+int cuDeviceGet(int *device, int ordinal) {
+    *device = ordinal;
+    return ordinal == atoi(text("SIMULATED_GPU_LOST", "-1")) ? 999 : 0;
+}
 int cuDeviceGetName(char *name, int size, int device) {
     snprintf(name, size, "%s", text("SIMULATED_GPU_NAME", "Simulated V100"));
     return 0;
@@ -63,14 +67,15 @@ int cuCtxCreate_v2(void **context, unsigned flags, int device) {
 
 int cuMemGetInfo_v2(size_t *free, size_t *total) {
     *free = (size_t)atoi(text("SIMULATED_GPU_FREE_MIB", "16000")) << 20;
-    return 0;
+    return atoi(text("SIMULATED_GPU_MEMORY_ERROR", "0"));
 }
 
 int cuCtxDestroy_v2(void *context) { return 0; }
 #endif
 
 int cuGetErrorName(int error, const char **name) {
-    *name = error == 100 ? "CUDA_ERROR_NO_DEVICE" : "CUDA_ERROR_SIMULATED";
+    *name = error == 100 ? "CUDA_ERROR_NO_DEVICE"
+          : error == 214 ? "CUDA_ERROR_ECC_UNCORRECTABLE" : "CUDA_ERROR_SIMULATED";
     return 0;
 }
 int cuGetErrorString(int error, const char **message) {

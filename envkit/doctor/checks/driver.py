@@ -12,9 +12,17 @@ from envkit.sites.allocation import gpu_grant, is_in_job, visible_devices
 from envkit.sites.node import Device, is_in_container, kernel_driver, read_driver
 from envkit.system.own_python import probe_here
 
-# The driver's own numbers for its errors.
-OUT_OF_MEMORY, STUB, UNAVAILABLE, INVALID_DEVICE = 2, 34, 46, 101
+# The driver's own numbers for its errors, from cuda.h.
+OUT_OF_MEMORY, STUB = 2, 34
 MISMATCH, NOT_COMPATIBLE = 803, 804
+CAUSE_OF_ERROR = {
+    **dict.fromkeys((46, 101), "gpu-exclusive-busy"),
+    **dict.fromkeys((214, 220), "gpu-hardware-fault"),
+    **dict.fromkeys((102, 801), "gpu-mode-unsupported"),
+    802: "gpu-system-not-ready",
+    **dict.fromkeys((MISMATCH, NOT_COMPATIBLE), "driver-kernel-dso-mismatch"),
+    **dict.fromkeys(range(805, 811), "mps-unavailable"),
+}
 LEAST_FREE_BYTES = 500_000_000
 
 
@@ -29,7 +37,7 @@ def check(case: Case) -> Iterator[Finding]:
             "Set CUDA_VISIBLE_DEVICES to the job's GPUs, as your site's guide says.",
         )
     for index, device in enumerate(case.driver.devices):
-        yield _gpu(index, device)
+        yield gpu_finding(index, device)
     if not case.driver.devices:
         yield _no_gpu(case)
 
@@ -53,11 +61,19 @@ def _driver(case: Case) -> Finding:
         evidence = f"{told}\n{versions}" if driver.fault else versions
         return because("driver", bad, "driver-kernel-dso-mismatch", evidence)
     if driver.fault:
-        fix = causes()["driver-broken"].fix
+        fix = causes()[CAUSE_OF_ERROR.get(driver.code or 0, "driver-broken")].fix
         return Finding("driver", bad, "The NVIDIA driver does not start", told, fix)
-    if driver.path is None and matters and kernel is not None and is_in_container():
+    if driver.path is None:
+        return _no_library(case, matters=bool(matters), has_module=kernel is not None)
+    version = driver.version or "of unknown version"
+    supports = f", for CUDA up to {driver.cuda}" if driver.cuda else ""
+    return Finding("driver", "pass", f"NVIDIA driver {version}{supports}", driver.path)
+
+
+def _no_library(case: Case, *, matters: bool, has_module: bool) -> Finding:
+    if matters and has_module and is_in_container():
         return because("driver", "fail", "container-without-driver-libs", "no libcuda.so.1")
-    if driver.path is None and matters and kernel is not None:
+    if matters and has_module:
         return Finding(
             "driver",
             "fail",
@@ -65,22 +81,34 @@ def _driver(case: Case) -> Finding:
             "libcuda.so.1 is not on the loader's path",
             "Load the site's driver module, or ask the administrators where the library is.",
         )
-    if driver.path is None:
-        return Finding("driver", "skip", "No NVIDIA driver on this node", "no libcuda.so.1")
-    version = driver.version or "of unknown version"
-    supports = f", for CUDA up to {driver.cuda}" if driver.cuda else ""
-    return Finding("driver", "pass", f"NVIDIA driver {version}{supports}", driver.path)
+    # A site that lists no grant still shows, with --require-gpu in a job, that a GPU was meant.
+    is_meant = is_in_job() and case.gpu_needed_because and not _shows_no_gpu(case)
+    if gpu_grant(case.grant) or is_meant:
+        evidence = f"There is no libcuda.so.1 and no kernel module, and {case.gpu_needed_because}."
+        return because("driver", "fail", "driver-missing", evidence)
+    return Finding("driver", "skip", "No NVIDIA driver on this node", "no libcuda.so.1")
 
 
-def _gpu(index: int, device: Device) -> Finding:
-    identity, capability = f"gpu.{index}", capability_text(device.architecture)
-    about = f"GPU {index}: {device.name}, capability {capability}, {device.memory / 2**30:.0f} GiB"
-    if device.refusal in (UNAVAILABLE, INVALID_DEVICE):
-        return because(identity, "fail", "gpu-exclusive-busy", f"{about}; error {device.refusal}")
-    if device.refusal == OUT_OF_MEMORY or (device.free or LEAST_FREE_BYTES) < LEAST_FREE_BYTES:
+def _shows_no_gpu(case: Case) -> bool:
+    """Tell whether the scheduler gave this job no GPU. Slurm would have named any."""
+    return not gpu_grant(case.grant) and (case.grant is not None or "SLURM_JOB_ID" in os.environ)
+
+
+def gpu_finding(index: int, device: Device) -> Finding:
+    identity, about = f"gpu.{index}", f"GPU {index}: {device.name}"
+    if device.architecture:
+        about += f", capability {capability_text(device.architecture)}"
+    if device.memory:
+        about += f", {device.memory / 2**30:.0f} GiB"
+    is_full = device.free is not None and device.free < LEAST_FREE_BYTES
+    if device.refusal == OUT_OF_MEMORY or is_full:
         summary = f"Another process holds nearly all the memory of GPU {index}"
-        free = f"{about}; {(device.free or 0) / 2**20:.0f} MiB free"
-        return Finding(identity, "fail", summary, free, "nvidia-smi   # shows which; end it")
+        seen = device.error or f"{(device.free or 0) / 2**20:.0f} MiB free"
+        fix = "nvidia-smi   # shows which; end it"
+        return Finding(identity, "fail", summary, f"{about}; {seen}", fix)
+    if device.refusal:
+        cause = CAUSE_OF_ERROR.get(device.refusal, "driver-broken")
+        return because(identity, "fail", cause, f"{about}; {device.error}")
     return Finding(identity, "pass", about)
 
 
@@ -94,6 +122,10 @@ def _no_gpu(case: Case) -> Finding:
         if case.gpu_needed_because or (case.build and case.build.is_gpu):
             return because("gpu", matters, "no-gpu-allocated", case.grant.text)
         return Finding("gpu", "skip", "This job was given no GPU", case.grant.text)
+    if case.grant and case.grant.limits:
+        # The doctor set CUDA_VISIBLE_DEVICES itself, so the user is not to blame for it.
+        summary = "The driver does not list the GPU that this job was given"
+        return Finding("gpu", "fail", summary, case.grant.text, causes()["driver-broken"].fix)
     # Hiding every GPU on a login node is deliberate, and the scheduler does it to a CPU job.
     is_suspect = visible is not None and (case.gpu_needed_because or visible_devices())
     if is_suspect and case.driver.path and (gpu_grant(case.grant) or not is_in_job()):
