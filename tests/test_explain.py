@@ -21,6 +21,7 @@ SAMPLES = json.loads((LOGS / "expected.json").read_text())
 MATRIX = load_matrix()
 ON_GPU = "Created device /job:localhost/replica:0/task:0/device:GPU:0 with 14000 MB memory"
 STOPPED = "envkit: stopping this job on node1:"
+OLD_PTXAS = "ptxas too old. Falling back to the driver to compile."
 CUDNN_ABORT = (
     "Could not load library libcudnn_cnn_infer.so.8. Error: {}: cannot open shared object file"
 )
@@ -88,6 +89,26 @@ def test_each_sample_however_it_was_saved(sample):
             "OSError: libcuda.so: cannot open shared object file",
             ["node-without-gpu", "container-without-driver-libs"],
         ),
+        (
+            "E0000 gpu_compiler.cc:2793] LLVM Fatal Error while compiling target binary for module:"
+            " m Reason: PTX version 8.5 does not support target 'sm_100a'. Minimum required PTX",
+            ["gpu-newer-than-build"],
+        ),
+        (
+            "'cuModuleLoadData(&module, data)' failed with 'CUDA_ERROR_INVALID_PTX'",
+            ["gpu-newer-than-build"],
+        ),
+        (
+            "InternalError: 'cuLaunchKernel(function, gridX)' failed with "
+            "'CUDA_ERROR_INVALID_HANDLE' [Op:Mul]",
+            ["gpu-newer-than-build"],
+        ),
+        (
+            f"{STOPPED} TensorFlow 2.18.1 does not run on capability 12.0: the PTX of its",
+            ["gpu-newer-than-build"],
+        ),
+        (f"UnimplementedError: {OLD_PTXAS} [Op:__inference_f_73]", ["ptxas-too-old"]),
+        (f"W asm_compiler.cc:235] {OLD_PTXAS}", []),
         ("Epoch 1/5: the killed cells were counted; no error", []),
     ],
 )

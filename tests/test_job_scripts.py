@@ -213,6 +213,16 @@ def test_jobs_that_would_not_use_a_gpu_are_refused(account):
     )
 
 
+def test_a_job_is_kept_off_blackwell_and_arm_nodes(account):
+    kinds = (f'{{ model = "{m}", constraint = "{m}" }}' for m in ("rtx5090", "gh200", "h100"))
+    profile = account.folder / "site.toml"
+    profile.write_text(
+        'version = 1\nscheduler = "slurm"\njobs.gpu_partition = "gpu"\n'
+        f"partition.gpu.gpus = [{', '.join(kinds)}]\n"
+    )
+    assert "--constraint=h100" in directives(script(account, profile, entry="tf-2.18-gpu"))
+
+
 def test_minutes_that_may_be_meant_as_hours_get_a_warning(account):
     assert "is 10 min" in account.envkit("job", "tf-2.4-gpu", "--time", "10:00", *TRAIN).stderr
 

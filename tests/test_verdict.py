@@ -5,12 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from envkit.compat.choosing import alternatives, gpu_counterpart
+from envkit.compat.choosing import advice, alternatives, gpu_counterpart
 from envkit.compat.gpus import parse_gpu
 from envkit.compat.matrix import load_matrix
 from envkit.compat.nvidia import nvidia
 from envkit.compat.verdict import Level, Target, judge
 from envkit.compat.versions import numbers
+from envkit.envs.guard import failing_architectures
 
 MATRIX = load_matrix()
 
@@ -37,8 +38,23 @@ def verdict(entry, gpus, driver=None, glibc=None):
         ("tf-2.22-gpu", "p100", "535.54", "caveat", "minor-version"),
         ("tf-2.22-gpu", "v100", "590", "fails", "last branch is 580"),
         ("tf-2.22-gpu", "a100", "520.61.05", "fails", "525.60.13"),
-        ("tf-2.22-gpu", "b200", "580", "caveat", "PTX"),
-        ("tf-2.19-gpu", "rtx5090", "580", "caveat", "ptxas 12.5"),
+        ("tf-2.15-gpu", "rtx5090", "580", "caveat", "ptxas 12.2"),
+        ("tf-2.16-gpu", "rtx5090", "580", "fails", "sm_90a"),
+        ("tf-2.18-gpu", "rtx5090", "580", "fails", "sm_90a"),
+        ("tf-2.20-gpu", "b200", "580", "fails", "sm_90a"),
+        ("tf-2.20-gpu", "h200", "580", "works", "has code for H200"),
+        ("tf-2.21-gpu", "b200", "580", "caveat", "PTX"),
+        ("tf-2.21-gpu", "b300", "580", "fails", "ptxas does not know"),
+        ("tf-2.22-gpu", "b200", "580", "fails", "XLA aborts"),
+        ("tf-2.22-gpu", "rtx5090", "580", "caveat", "PTX"),
+        ("torch-2.10-gpu", "rtx5090", "580", "works", "native code"),
+        ("torch-2.10-gpu", "gh200", "580", "fails", "Arm"),
+        ("torch-2.10-gpu", "grace_hopper", "580", "fails", "Arm"),
+        ("torch-2.10-gpu", "nvidia_gb200", "580", "fails", "Arm"),
+        ("torch-2.10-gpu", "gb300", "580", "fails", "Arm"),
+        ("torch-2.10-gpu", "12.1", "580", "fails", "Arm"),
+        ("torch-2.10-gpu", "9.0", "580", "works", "native code"),
+        ("tf-2.22-cpu", "gh200", None, "fails", "Arm"),
         ("tf-2.17-gpu", "m40", "550", "fails", "no code"),
         ("tf-2.4-gpu", "v100", "418", "fails", "too old"),
         ("tf-2.4-gpu", "", "418.87.01", "fails", "too old"),
@@ -76,6 +92,24 @@ def test_the_locked_cudnn_decides_as_much_as_the_wheel():
     assert judge(later, Target((parse_gpu("v100"),))).deciding == [
         "cuDNN 9.29.0 has no code for V100 (7.0): it starts at 7.5."
     ]
+
+
+def test_a_known_fault_spares_a_build_with_native_code_or_a_newer_ptxas():
+    [old], [new] = MATRIX.candidates("tf-2.18-gpu"), MATRIX.candidates("tf-2.21-gpu")
+    rebuilt = replace(old, code=replace(old.code, native=(90, 100)))
+    newer_ptxas = replace(new, stack=replace(new.stack, ptxas="12.9"))
+    for build in (rebuilt, newer_ptxas):
+        assert judge(build, Target((parse_gpu("b300"),), "580")).level == Level.CAVEAT
+
+
+def test_the_advice_and_the_guard_follow_a_known_fault():
+    [build] = MATRIX.candidates("tf-2.18-gpu")
+    told = advice(MATRIX, build, Target((parse_gpu("rtx5090"),), "575.57"))
+    assert "work: tf-2.21-gpu (with a caveat), tf-2.15-gpu (with a caveat)." in told
+    assert told.endswith("no caveat there: torch-2.10-gpu, jax-0.12-gpu.")
+    failing = failing_architectures(build)
+    assert {100, 103, 120} <= set(failing)
+    assert 90 not in failing
 
 
 @pytest.mark.parametrize(

@@ -49,13 +49,32 @@ def gpu_counterpart(matrix: Matrix, build: Build, target: Target) -> Build | Non
 
 
 def advice(matrix: Matrix, build: Build, target: Target) -> str:
-    if others := alternatives(matrix, build, target):
+    others = alternatives(matrix, build, target)
+    if others:
         names = [
             other.name + ("" if judge(other, target).level == Level.WORKS else " (with a caveat)")
             for other in others
         ]
-        return f"The nearest entries that work: {', '.join(names)}."
-    return f"No {build.family} entry works there."
+        text = f"The nearest entries that work: {', '.join(names)}."
+    else:
+        text = f"No {build.family} entry works there."
+    if target.gpus and all(judge(other, target).level != Level.WORKS for other in others):
+        plain = _newest_of_other_frameworks(matrix, build, target)
+        if plain:
+            text += f" Of other frameworks, these have no caveat there: {', '.join(plain)}."
+    return text
+
+
+def _newest_of_other_frameworks(matrix: Matrix, build: Build, target: Target) -> list[str]:
+    """Name each other framework's newest GPU entry that plainly works."""
+    newest: dict[str, Build] = {}
+    for other in fitting(matrix.builds, target):
+        short = other.framework.short
+        if short == build.framework.short or judge(other, target).level != Level.WORKS:
+            continue
+        if short not in newest or numbers(other.version) > numbers(newest[short].version):
+            newest[short] = other
+    return [other.name for other in newest.values()]
 
 
 def require_known_gpus(target: Target) -> None:

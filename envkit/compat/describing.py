@@ -1,7 +1,7 @@
 """An entry's facts in a few characters, for tables."""
 
 from envkit.compat.build import Build
-from envkit.compat.gpus import architecture_of, capability_text
+from envkit.compat.gpus import Gpu, architecture_of, capability_text
 from envkit.compat.nvidia import nvidia
 from envkit.compat.verdict import best_native
 
@@ -14,10 +14,11 @@ def oldest_driver(build: Build) -> str | None:
 
 
 def native_capabilities(build: Build) -> list[str]:
-    """Those of real GPUs for which both the wheel and its cuDNN have native code."""
+    """List those of x86_64 nodes' GPUs for which both the wheel and its cuDNN have native code."""
     if not build.code or not build.stack:
         return []
-    real = sorted(map(architecture_of, nvidia().capability))
+    gpus = (Gpu(capability, architecture_of(capability)) for capability in nvidia().capability)
+    real = sorted(gpu.architecture for gpu in gpus if gpu.architecture and not gpu.has_arm_host)
     both = (build.code.native, build.stack.cudnn_native)
     return [capability_text(each) for each in real if all(best_native(n, each) for n in both)]
 

@@ -28,6 +28,16 @@ class Gpu:
     def facts(self) -> Capability | None:
         return nvidia().capability.get(self.capability or "")
 
+    @property
+    def has_arm_host(self) -> bool:
+        """Whether it comes only with an Arm processor. The name may be the driver's long one."""
+        if self.facts is None:
+            return False
+        arm = set(nvidia().arm_hosted)
+        if arm.isdisjoint(self.facts.models):
+            return False
+        return arm.issuperset(self.facts.models) or parse_gpu(self.name).name in arm
+
     def __str__(self) -> str:
         if self.capability is None or self.capability in self.name:
             return self.name

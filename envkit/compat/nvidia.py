@@ -19,6 +19,7 @@ class Capability(Table, frozen=True, kw_only=True):
 
 class Nvidia(Table, frozen=True, kw_only=True):
     version: int
+    arm_hosted: tuple[str, ...]
     first_driver: dict[str, Dotted]
     minor_compatibility: dict[str, Dotted]
     capability: dict[str, Capability]

@@ -48,6 +48,16 @@ class Breakage(Table, frozen=True, kw_only=True):
     """From each release on, those that break it. `{series}` is filled in."""
 
 
+class GpuFault(Table, frozen=True, kw_only=True):
+    """Releases that fail on GPUs for which they have PTX and no native code."""
+
+    releases: tuple[Dotted, Dotted]
+    """The first and the last."""
+    capabilities: tuple[Dotted, ...]
+    only_with_old_ptxas: bool = False
+    reason: str
+
+
 class Ecosystem(Table, frozen=True, kw_only=True):
     aliases: tuple[str, ...] = ()
     """Patterns for the framework's builds for other systems, and its nightlies."""
@@ -64,6 +74,7 @@ class Ecosystem(Table, frozen=True, kw_only=True):
     """Patterns for other frameworks, which would share its CUDA libraries."""
     companion: dict[str, Companion] = {}
     breakage: tuple[Breakage, ...] = ()
+    gpu_fault: tuple[GpuFault, ...] = ()
     module: str | None = None
     """What a program imports, if that is not the title."""
     xla_from: Dotted | None = None
@@ -156,6 +167,16 @@ def breakage(build: Build, name: str, version: str) -> str | None:
         if known.package == name and bad and SpecifierSet(bad, prereleases=True).contains(version):
             return known.cause
     return None
+
+
+def gpu_faults(build: Build) -> list[GpuFault]:
+    """List the known faults of the build's release."""
+    release = numbers(series(build.version))
+    return [
+        each
+        for each in ecosystem_of(build).gpu_fault
+        if numbers(each.releases[0]) <= release <= numbers(each.releases[1])
+    ]
 
 
 def companion_versions(build: Build) -> dict[str, str | None]:

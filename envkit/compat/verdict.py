@@ -7,6 +7,7 @@ from enum import IntEnum
 from envkit.compat.build import Build, GpuCode, Stack
 from envkit.compat.gpus import Gpu, capability_text, unknown_gpu_advice
 from envkit.compat.nvidia import nvidia
+from envkit.compat.packages import gpu_faults
 from envkit.compat.versions import is_older, numbers, series
 
 
@@ -83,14 +84,21 @@ def fitting(builds: Iterable[Build], target: Target) -> list[Build]:
     return [b for b in builds if b.is_installable and judge(b, target).level != Level.FAILS]
 
 
-def _reasons(build: Build, target: Target) -> Iterator[Reason]:
+def _host(build: Build, target: Target) -> Iterator[Reason]:
     if target.glibc and is_older(target.glibc, build.glibc):
         yield Level.FAILS, f"It needs glibc {build.glibc}, and the system has {target.glibc}."
     elif target.glibc:
         yield Level.WORKS, f"glibc {target.glibc} meets the floor of {build.glibc}."
+    for gpu in target.gpus:
+        if gpu.has_arm_host:
+            yield Level.FAILS, f"{gpu} comes with an Arm processor, and every entry is for x86_64."
+
+
+def _reasons(build: Build, target: Target) -> Iterator[Reason]:
+    yield from _host(build, target)
     if not build.code or not build.stack:
         level = Level.CAVEAT if target.gpus else Level.WORKS
-        yield level, f"{build.name} is a CPU build: it runs anywhere, and never uses a GPU."
+        yield level, f"{build.name} is a CPU build: it needs no driver, and never uses a GPU."
         return
     if not target.has_gpu_or_driver:
         yield Level.UNKNOWN, "Neither a GPU nor a driver is known. Name them: --gpu, --driver."
@@ -98,7 +106,7 @@ def _reasons(build: Build, target: Target) -> Iterator[Reason]:
         if gpu.architecture is None:
             yield Level.UNKNOWN, f"The GPU {gpu.name!r} is not known. {unknown_gpu_advice(gpu)}"
             continue
-        yield from _wheel_code(build.title, build.code, gpu, gpu.architecture)
+        yield from _wheel_code(build, build.code, gpu, gpu.architecture)
         yield from _library_code(build.stack, gpu, gpu.architecture)
         yield from _gpu_driver(build.stack, gpu, target.driver)
     if not target.gpus:
@@ -127,8 +135,8 @@ def best_native(native: Sequence[int], architecture: int) -> int | None:
     return max(usable, default=None)
 
 
-def _wheel_code(title: str, code: GpuCode, gpu: Gpu, architecture: int) -> Iterator[Reason]:
-    native = best_native(code.native, architecture)
+def _wheel_code(build: Build, code: GpuCode, gpu: Gpu, architecture: int) -> Iterator[Reason]:
+    title, native = build.title, best_native(code.native, architecture)
     if native in code.mostly_ptx:
         yield (
             Level.WORKS,
@@ -136,6 +144,8 @@ def _wheel_code(title: str, code: GpuCode, gpu: Gpu, architecture: int) -> Itera
         )
     elif native:
         yield Level.WORKS, f"{title} has native code for {gpu}."
+    elif reason := _known_fault(build, gpu):
+        yield Level.FAILS, f"{title} does not run on {gpu}: {reason}."
     elif any(ptx <= architecture for ptx in code.ptx):
         yield (
             Level.CAVEAT,
@@ -145,6 +155,20 @@ def _wheel_code(title: str, code: GpuCode, gpu: Gpu, architecture: int) -> Itera
     else:
         built_for = ", ".join(map(capability_text, code.native))
         yield Level.FAILS, f"{title} has no code for {gpu}: it was built for {built_for}."
+
+
+def _known_fault(build: Build, gpu: Gpu) -> str | None:
+    has_old_ptxas = build.stack is not None and _has_old_ptxas(build.stack, gpu)
+    for fault in gpu_faults(build):
+        if gpu.capability in fault.capabilities and (
+            has_old_ptxas or not fault.only_with_old_ptxas
+        ):
+            return fault.reason
+    return None
+
+
+def _has_old_ptxas(stack: Stack, gpu: Gpu) -> bool:
+    return bool(stack.ptxas and gpu.facts and is_older(stack.ptxas, gpu.facts.first_cuda))
 
 
 def _library_code(stack: Stack, gpu: Gpu, architecture: int) -> Iterator[Reason]:
@@ -164,7 +188,7 @@ def _library_code(stack: Stack, gpu: Gpu, architecture: int) -> Iterator[Reason]
         yield Level.CAVEAT, f"{cudnn} has no native code for {gpu}, and relies on PTX."
     if gpu.facts is None:
         yield Level.UNKNOWN, f"envkit's table of GPUs does not have {gpu}."
-    elif stack.ptxas and is_older(stack.ptxas, gpu.facts.first_cuda):
+    elif _has_old_ptxas(stack, gpu):
         yield Level.CAVEAT, f"ptxas {stack.ptxas} cannot compile for {gpu}, so XLA may fail."
 
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from envkit.compat.choosing import alternatives, gpu_counterpart, newest_fitting
-from envkit.compat.verdict import Level, judge
+from envkit.compat.verdict import Level, Verdict, judge
 from envkit.doctor.case import Case
 from envkit.doctor.finding import Finding, Status
 from envkit.envs.record import EnvRecord
@@ -38,12 +38,19 @@ def check(case: Case) -> Iterator[Finding]:
         better = gpu_counterpart(case.matrix, build, target)
     else:
         others = alternatives(case.matrix, build, target) if status != "pass" else []
-        better = next((each for each in others if judge(each, target).level < verdict.level), None)
+        verdicts = {each.name: judge(each, target) for each in others}
+        others = [each for each in others if verdicts[each.name].level < verdict.level]
+        # The nearest, unless it has more caveats than another.
+        better = min(others, key=lambda each: _caveats(verdicts[each.name]), default=None)
     fix = shlex.join(["envkit", "create", better.name, *_options(record)]) if better else ""
     fix = case.remedy if case.foreign and status != "pass" else fix
     if status == "fail" and not fix:
         fix = "Ask for another kind of GPU; `envkit matrix --gpu MODEL` shows what runs on each."
     yield Finding("verdict", status, summary, "\n".join(verdict.deciding), fix)
+
+
+def _caveats(verdict: Verdict) -> int:
+    return sum(level != Level.WORKS for level, _ in verdict.reasons)
 
 
 def _options(record: EnvRecord | None) -> list[str]:
