@@ -52,7 +52,7 @@ def repair_record(
         output.note(f"{record.name} is purged.")
     else:
         output.note(f"{record.name} has {damage or 'every file, each with its recorded sum'}.")
-        for file in [*damage.altered, *damage.missing][:MOST_SHOWN]:
+        for file in [*damage.altered, *damage.missing, *damage.outdated][:MOST_SHOWN]:
             output.note(f"  {file}")
     saved, is_needed = None, bool(damage) or is_moving
     if is_needed and not dry_run:

@@ -72,7 +72,7 @@ def assemble(
 
     if record.entry.is_gpu and not record.base:
         metadata = [conda / f"conda-meta/{p.name}-{p.version}-{p.build}.json" for p in cuda]
-        gather_cuda(build, site_packages, metadata, module_cuda)
+        gather_cuda(record.entry, build, site_packages, metadata, module_cuda)
     if not record.base:
         write_new(build / CONSTRAINTS, constraints_text(record.entry, lock, site_packages))
     write_scripts(record, build)

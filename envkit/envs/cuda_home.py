@@ -1,18 +1,24 @@
 """Gather an environment's CUDA files, as links, in the layout of a CUDA toolkit.
 
-Only this folder goes on LD_LIBRARY_PATH. Conda's `lib` there would put its own OpenSSL, ncurses
-and libstdc++ under ssh, git, vim and the scheduler's commands.
+Only this folder goes on LD_LIBRARY_PATH, and it holds only CUDA. Conda's OpenSSL, ncurses or
+libstdc++ there would be loaded by ssh, git, vim and the scheduler's commands.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from envkit.compat.build import Build
+from envkit.envs.forwarder import forwarder_to
 from envkit.envs.layout import PRIVATE
-from envkit.system.files import link_relatively, point_link
+from envkit.system.files import link_relatively, point_link, write_atomically
 
 PTXAS = "bin/ptxas"
 LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
+UNVERSIONED_DRIVER = "lib64/libcuda.so"
+# How the names of NVIDIA's other conda packages start, for a stack that names a metapackage.
+_NVIDIA_PACKAGES = ("cuda", "libnv", "nccl")
 
 
 def cuda_home(root: Path) -> Path:
@@ -20,15 +26,14 @@ def cuda_home(root: Path) -> Path:
 
 
 def gather_cuda(
-    root: Path, site_packages: Path, conda_records: Sequence[Path], from_modules: Mapping[str, Path]
+    entry: Build,
+    root: Path,
+    site_packages: Path,
+    conda_records: Sequence[Path],
+    from_modules: Mapping[str, Path],
 ) -> None:
-    """`conda_records` are the conda-meta files of the packages that supply CUDA."""
-    from_conda = [
-        record.parent.parent / file
-        for record in conda_records
-        for file in json.loads(record.read_bytes())["files"]
-        if Path(file).parent == Path("lib")
-    ]
+    """Make the links. `conda_records` are the conda-meta files of CUDA and its dependencies."""
+    from_conda = [file for record in conda_records for file in _cuda_files(record, entry)]
     wheels = site_packages / "nvidia"
     # cuSPARSELt's first wheels have a folder of their own.
     from_wheels = [*site_packages.glob("cusparselt/lib/*")]
@@ -42,6 +47,46 @@ def gather_cuda(
     if PTXAS in links | dict(from_modules):
         # Some of TensorFlow's callers ignore XLA_FLAGS and search PATH.
         link_relatively(root / PTXAS, cuda_home(root) / PTXAS)
+    if _has_old_cudnn(root):
+        _add_unversioned_names(root)
+
+
+def outdated_files(root: Path) -> list[str]:
+    """List what an earlier envkit left out of this folder, or should not have put there."""
+    home = cuda_home(root)
+    files = sorted(home.glob("lib64/libstdc++.so*"))
+    if _has_old_cudnn(root) and not os.path.lexists(home / UNVERSIONED_DRIVER):
+        files.insert(0, home / UNVERSIONED_DRIVER)
+    return [str(file.relative_to(root)) for file in files]
+
+
+def _cuda_files(record: Path, entry: Build) -> Iterator[Path]:
+    """List a conda package's libraries, unless it is only a dependency of CUDA, like libstdc++."""
+    package = json.loads(record.read_bytes())
+    files = [Path(file) for file in package["files"] if Path(file).parent == Path("lib")]
+    named = [spec.split()[0] for spec in entry.stack.conda] if entry.stack else []
+    if (
+        package["name"] in named
+        or package["name"].startswith(_NVIDIA_PACKAGES)
+        or any(file.name in entry.libraries for file in files)
+    ):
+        yield from (record.parent.parent / file for file in files)
+
+
+def _has_old_cudnn(root: Path) -> bool:
+    return any(cuda_home(root).glob("lib64/libcudnn.so.[5-8]"))
+
+
+def _add_unversioned_names(root: Path) -> None:
+    """Supply libcuda.so and libnvrtc.so, which cuDNN before 9 opens by those names.
+
+    Many nodes have only libcuda.so.1, and there cuDNN 8.5 and 8.6 abort at the first convolution.
+    """
+    write_atomically(cuda_home(root) / UNVERSIONED_DRIVER, forwarder_to("libcuda.so.1"))
+    nvrtc = cuda_home(root) / "lib64/libnvrtc.so"
+    versioned = sorted(nvrtc.parent.glob("libnvrtc.so.*"))
+    if versioned and not os.path.lexists(nvrtc):
+        link_relatively(nvrtc, versioned[0])
 
 
 def _place_of(file: Path) -> str | None:

@@ -18,6 +18,8 @@ from envkit.system.probe import ProbeRunner
 
 # Gigabytes of libraries, on a file system that may be cold and shared.
 LOAD_SECONDS = 600
+# cuDNN 8 passes on the loader's own message before it aborts.
+_CUDNN_ABORT = re.compile(r"Could not load library libcudnn\S+ Error: (.+)")
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,10 @@ def _load(sonames: list[str], probe: ProbeRunner, folders: Sequence[str]) -> Ite
             return
         # A cut-off file kills the process that maps it. Blame that one, and go on with the rest.
         culprits = 1 if report.first("loading") and not report.outcome.timed_out else len(sonames)
+        if aborted := _CUDNN_ABORT.search(report.outcome.output):
+            yield Library(sonames[0], error=aborted[1])
+            sonames = sonames[1:]
+            continue
         ending = f"the process that loaded it {report.outcome.ending}. {report.outcome.tail(2)}"
         yield from (Library(soname, error=ending.strip()) for soname in sonames[:culprits])
         sonames = sonames[culprits:]

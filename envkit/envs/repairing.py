@@ -15,6 +15,7 @@ from msgspec import structs
 from envkit.envs.adopting import layer_on, shared_at
 from envkit.envs.building import Recipe, build
 from envkit.envs.carrying import own_files, save_edits
+from envkit.envs.cuda_home import outdated_files
 from envkit.envs.interpreters import find_interpreter
 from envkit.envs.layout import PRIVATE, mark_of, require_short
 from envkit.envs.record import RECORD, EnvRecord, lock_of_record, read_record, remember_or_warn
@@ -43,6 +44,7 @@ class Repaired:
 
 def damage_of(record: EnvRecord) -> Damage:
     damage = find_damage(record, lock_of_record(record), thorough=True)
+    damage.outdated = [f for f in outdated_files(record.path) if f not in damage.missing]
     if os.path.exists(record.path / OWN_NAME):
         damage.altered.append(OWN_NAME)
     try:

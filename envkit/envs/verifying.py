@@ -43,12 +43,15 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 class Damage:
     missing: list[str] = field(default_factory=list)
     altered: list[str] = field(default_factory=list)
+    outdated: list[str] = field(default_factory=list)
+    """Where an earlier envkit's build differs from a sound one."""
 
     def __bool__(self) -> bool:
-        return bool(self.missing or self.altered)
+        return bool(self.missing or self.altered or self.outdated)
 
     def __str__(self) -> str:
         counts = {"missing": len(self.missing), "altered": len(self.altered)}
+        counts["outdated"] = len(self.outdated)
         return " and ".join(f"{n:,} file{'s' * (n > 1)} {what}" for what, n in counts.items() if n)
 
 

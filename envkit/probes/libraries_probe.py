@@ -4,7 +4,7 @@ import ctypes
 import json
 import os
 import sys
-from typing import Optional
+from typing import List, Optional
 
 RTLD_DI_LINKMAP = 2
 # Each of these takes a property number (major, minor, patch) and needs no driver.
@@ -60,13 +60,37 @@ def asked_version(stem: str, library: ctypes.CDLL) -> Optional[str]:
     return None
 
 
+def load(soname: str, folders: List[str]) -> ctypes.CDLL:
+    paths = (os.path.join(folder, soname) for folder in folders)
+    return ctypes.CDLL(next(filter(os.path.exists, paths), soname))
+
+
+def load_through_cudnn(soname: str, folders: List[str]) -> None:
+    """Have cuDNN 8 load one of its parts, as it does in a training. It aborts if it cannot.
+
+    A part may open further libraries as it loads, and only cuDNN's own loader minds if one is
+    missing. One of them is the driver, so on a node without a driver this shows nothing.
+    """
+    try:
+        ctypes.CDLL("libcuda.so.1")
+        cudnn = load("libcudnn.so.8", folders)
+    except OSError:
+        return
+    # libcudnn_cnn_infer has cudnnCnnInferVersionCheck.
+    words = soname.partition(".")[0].split("_")[1:]
+    check = "cudnn{}VersionCheck".format("".join(word.title() for word in words))
+    if hasattr(cudnn, check) and getattr(cudnn, check)():
+        raise OSError(f"{check} failed: it is of another version than the rest of cuDNN")
+
+
 def main() -> None:
     request = json.loads(sys.argv[1])
     for soname in request["sonames"]:
         report("loading", soname=soname)
-        paths = (os.path.join(folder, soname) for folder in request["folders"])
         try:
-            library = ctypes.CDLL(next(filter(os.path.exists, paths), soname))
+            if soname.startswith("libcudnn_") and soname.endswith(".so.8"):
+                load_through_cudnn(soname, request["folders"])
+            library = load(soname, request["folders"])
         except OSError as error:
             report("library", soname=soname, error=str(error))
         else:

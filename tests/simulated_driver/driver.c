@@ -66,12 +66,18 @@ int cuCtxCreate_v2(void **context, unsigned flags, int device) {
 }
 
 int cuMemGetInfo_v2(size_t *free, size_t *total) {
+    cuDeviceTotalMem_v2(total, 0);
     *free = (size_t)atoi(text("SIMULATED_GPU_FREE_MIB", "16000")) << 20;
     return atoi(text("SIMULATED_GPU_MEMORY_ERROR", "0"));
 }
 
 int cuCtxDestroy_v2(void *context) { return 0; }
 #endif
+
+/* cuDNN 8.5 and 8.6 abort while loading if the driver lacks one of these. They are never called. */
+int cuLinkAddFile_v2(void) { return 801; }
+int cuModuleGetGlobal_v2(void) { return 801; }
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(void) { return 801; }
 
 int cuGetErrorName(int error, const char **name) {
     *name = error == 100 ? "CUDA_ERROR_NO_DEVICE"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from envkit.doctor.case import Case
 from envkit.doctor.finding import Finding
 from envkit.envs import catalog
+from envkit.envs.cuda_home import outdated_files
 from envkit.envs.verifying import Damage, quick_damage
 
 MOST_SHOWN = 4
@@ -32,5 +33,12 @@ def check(case: Case) -> Iterator[Finding]:
         yield Finding(
             "files", "fail" if missing else "warn", summary, "\n".join(lines), case.remedy
         )
+    elif outdated := outdated_files(record.path):
+        summary = (
+            f"{record.name} was made by an earlier envkit: cuDNN may abort on some nodes, or "
+            "other programs get conda's libstdc++"
+        )
+        lines = [f"outdated: {file}" for file in outdated]
+        yield Finding("files", "warn", summary, "\n".join(lines), case.remedy)
     elif not case.quick and not damage:
         yield Finding("files", "pass", "No file is missing or has been written to")

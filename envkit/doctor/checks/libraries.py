@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from envkit.compat.build import Build
@@ -15,6 +16,8 @@ from envkit.envs.installed import InstalledPython
 from envkit.envs.libraries import Library
 from envkit.envs.record import EnvRecord
 from envkit.sites.modules import loaded_owner
+
+UNVERSIONED = ("libcuda.so: cannot open", "libnvrtc.so: cannot open")
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -33,6 +36,13 @@ def check(case: Case) -> Iterator[Finding]:
         elif library.error and "libz.so" in library.error:
             summary = f"{library.name} does not load, as zlib is missing"
             yield Finding(identity, "fail", summary, library.error, fix_for("cudnn-zlib-missing"))
+        elif library.error and library.error.startswith(UNVERSIONED):
+            # Each part that depends on this one fails with the same words.
+            first = next(each for each in case.libraries if each.error == library.error)
+            if first is library:
+                yield _unversioned(library, case)
+            else:
+                yield Finding(identity, "skip", f"{library.name} needs {first.name}")
         elif case.record:
             yield _own(library, case.record, case.remedy)
         else:
@@ -49,6 +59,12 @@ def _needed(library: Library, broken: list[str]) -> str | None:
     if library.name.startswith("libcudnn_") and main:
         return main
     return cause if cause != library.name and cause in broken else None
+
+
+def _unversioned(library: Library, case: Case) -> Finding:
+    identity, cause = f"library.{library.name}", "cudnn-needs-unversioned-library"
+    finding = because(identity, "fail", cause, library.error or "")
+    return replace(finding, fix=case.remedy) if case.record else finding
 
 
 def _own(library: Library, record: EnvRecord, fix: str) -> Finding:
