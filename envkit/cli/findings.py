@@ -70,6 +70,8 @@ def conclusion(findings: "Sequence[Finding]") -> str:
     lead = f"No check failed; {warned} warning{'s' * (warned > 1)}." if warned else "No faults."
     if gpus:
         return f"{lead} The model trained on {gpus} GPU{'s' * (gpus > 1)}."
+    if any(each.id.startswith("training.gpu.") and each.status == "warn" for each in findings):
+        return f"{lead} The model trained on a GPU, but for one step."
     if any(identity.startswith("library.") for identity in passed):
         return f"{lead} The CUDA libraries load; nothing was run on a GPU."
     return lead

@@ -134,14 +134,15 @@ def _print_table(record: EnvRecord, results: Sequence[Result], verbose: bool) ->
                 print_finding(finding, record, verbose)
             output.say("")
         node = result.report.node if result.report else None
-        trained = any(f.id.startswith("training.gpu.") and f.status == "pass" for f in findings)
+        trainings = {f.status for f in findings if f.id.startswith("training.gpu.")}
+        trained = "partly" if "warn" in trainings else "no"
         cells = (
             result.errand.label,
             result.errand.id,
             node and node.host,
             node and ", ".join(dict.fromkeys(gpu.name for gpu in node.gpus)),
             node and node.driver,
-            "yes" if trained else "no",
+            "yes" if "pass" in trainings else trained,
             ("pass" if result.is_ok else "fail") if node else result.state,
         )
         rows.append([str(cell or "-") for cell in cells])

@@ -26,6 +26,14 @@ _HARMLESS = re.compile(
     r"|cublasGetSmCountTarget"
 )
 _NO_DRIVER = re.compile(r"libcuda\.so|cuInit|Could not find cuda drivers")
+# An error of the driver, the runtime or a CUDA library, which no mistake in Python gives.
+_FROM_CUDA = re.compile(
+    r"CUDA_ERROR_|CUDA error|cudaError|CU(DNN|BLAS)_STATUS_|out of memory|ResourceExhausted", re.I
+)
+# TensorFlow puts the stack that defined the op around its message.
+_STACK_LINE = re.compile(
+    r"\s+File \"|Detected at node|Node: |\s+\[\[|\d+ (successful|derived|root)"
+)
 _MORE_TIME = (
     "envkit doctor --timeout 3600   # a GPU newer than the release compiles kernels on first use"
 )
@@ -43,13 +51,18 @@ class Smoke:
     fix: str | None = None
     """None where rebuilding the environment is the likeliest cure."""
     cause: str | None = None
+    failed: dict[str, str] = field(default_factory=dict)
+    """Each step that did not pass, with its kind of failure: `numbers`, `placement`, `api`,
+    `exception` or `crash`."""
+    is_unexplained: bool = False
+    """Nothing in the failures points to the node or the environment."""
 
 
 def read_smoke(report: Report, device: str, asked: Iterable[str] = STEPS) -> Smoke:
     smoke = Smoke()
     steps = {event["name"]: event for event in report.all("step")}
     for name, event in steps.items():
-        _read_step(smoke, STEPS[name], event, device)
+        _read_step(smoke, name, event, device)
     listed = report.first("listed")
     unfinished = next((STEPS[name] for name in asked if name not in steps), None)
     if not report.first("imported"):
@@ -61,6 +74,9 @@ def read_smoke(report: Report, device: str, asked: Iterable[str] = STEPS) -> Smo
     if smoke.fault:
         smoke.evidence += _telling_lines(report, device)
         smoke.fix = _fix(report, device)
+        is_from_cuda = any(map(_FROM_CUDA.search, smoke.evidence))
+        is_wrong = not {"numbers", "placement"}.isdisjoint(smoke.failed.values())
+        smoke.is_unexplained = not (unfinished or is_from_cuda or is_wrong) and bool(smoke.failed)
     return smoke
 
 
@@ -78,20 +94,24 @@ def name_cause(smoke: Smoke, report: Report, device: str, matrix: Matrix) -> Non
         or (not imported and "Error" in each.evidence)
     ]
     if found and not report.outcome.timed_out:
+        smoke.is_unexplained = False
         smoke.cause, smoke.fault = found[0].id, f"{smoke.fault}. {found[0].summary}"
         smoke.fix = None if found[0].id in ("scratch-purged", "two-tensorflows") else found[0].fix
 
 
-def _read_step(smoke: Smoke, title: str, event: Event, device: str) -> None:
-    error = event.get("error")
+def _read_step(smoke: Smoke, name: str, event: Event, device: str) -> None:
+    title, error, kind = STEPS[name], event.get("error"), event.get("kind", "exception")
     if event.get("device") and f"device:{device}:" not in event["device"]:
-        error = f"it ran on {event['device']}"
+        error, kind = f"it ran on {event['device']}", "placement"
     if error and "could not find registered compiler for platform" in error:
         # As in some of conda-forge's builds.
         error, event = None, {"lacks": "it was built without XLA"}
     if error:
+        smoke.failed[name] = kind
+        if not smoke.fault and kind == "crash":
+            smoke.fault = f"at the {title} step, {error}"
         smoke.fault = smoke.fault or f"the {title} step did not pass"
-        line = f"{title}: {' '.join(error.split())[:300]}"
+        line = f"{title}: {_message_of(error)}"
         # One cause usually breaks every step with the same words.
         if not any(each.endswith(line.partition(": ")[2]) for each in smoke.evidence):
             smoke.evidence.append(line)
@@ -104,6 +124,11 @@ def _read_step(smoke: Smoke, title: str, event: Event, device: str) -> None:
         facts += [f"within {event['difference']:.0e} of the CPU"] if "difference" in event else []
         facts += ["loss {:.3g} to {:.3g}".format(*event["loss"])]
         smoke.evidence.append(f"{title}: {', '.join(facts)}")
+
+
+def _message_of(error: str) -> str:
+    lines = re.split("Original stack trace|Caused by op", error)[0].splitlines()
+    return " ".join(" ".join(line for line in lines if not _STACK_LINE.match(line)).split())[:300]
 
 
 def _telling_lines(report: Report, device: str) -> list[str]:

@@ -4,10 +4,12 @@ import json
 import os
 import sys
 import time
+import traceback
 from typing import Any, Callable, Dict, List, Sequence, Tuple
 
 import numpy as np
 
+HERE = os.path.dirname(os.path.abspath(__file__))
 CPU = "/device:CPU:0"
 BATCH, STEPS, FEATURES, UNITS = 32, 6, 8, 16
 UPDATES = 20
@@ -28,8 +30,12 @@ class NotInReleaseError(Exception):
     """This release cannot do the step at all."""
 
 
-class SmokeError(Exception):
-    """The step ran, and its result is wrong."""
+class PlacementError(Exception):
+    """The step did not use the device under test."""
+
+
+class WrongNumbersError(Exception):
+    """The step ran to its end, and its numbers are wrong."""
 
 
 def report(event: str, **fields: object) -> None:
@@ -42,23 +48,23 @@ def device_name(kind: str, index: int) -> str:
 
 def require_placed(placements: Sequence[Tuple[str, str]], device: str) -> None:
     if not placements:
-        raise SmokeError("the op under test is not in the graph that ran")
+        raise PlacementError("the op under test is not in the graph that ran")
     for op, where in placements:
         if not where.endswith(device):
-            raise SmokeError(f"{op} ran on {where}, not on {device}")
+            raise PlacementError(f"{op} ran on {where}, not on {device}")
 
 
 def require_close(actual: Any, expected: Any, what: str) -> float:
     difference = float(np.abs(actual - expected).max() / np.abs(expected).max())
     if not difference <= TOLERANCE:
-        raise SmokeError(f"{what} differ by {difference:.1%}")
+        raise WrongNumbersError(f"{what} differ by {difference:.1%}")
     return difference
 
 
 def require_falling(losses: Sequence[float]) -> List[float]:
     first, last = float(losses[0]), float(losses[-1])
     if not last < 0.9 * first:
-        raise SmokeError(f"the loss did not fall: {first:.4g}, then {last:.4g}")
+        raise WrongNumbersError(f"the loss did not fall: {first:.4g}, then {last:.4g}")
     return [first, last]
 
 
@@ -73,19 +79,20 @@ def train(
     inputs = random.normal(size=shapes[0]).astype("float32")
     weights, teacher = random.normal(scale=0.1, size=[2, *shapes[1]]).astype("float32")
     targets = on_cpu(inputs, teacher, None)[0]
-    outputs, loss, gradient = tested(inputs, weights, targets)
-    result: Dict[str, object] = {}
-    if is_other:
-        expected_outputs, _, expected_gradient = on_cpu(inputs, weights, targets)
-        result["difference"] = max(
-            require_close(outputs, expected_outputs, "its results and the CPU's"),
-            require_close(gradient, expected_gradient, "its gradients and the CPU's"),
-        )
-    losses = [loss]
+    expected_outputs, _, expected_gradient = on_cpu(inputs, weights, targets)
+    outputs, loss, first_gradient = tested(inputs, weights, targets)
+    losses, gradient = [loss], first_gradient
     for _ in range(UPDATES):
         weights = weights - 0.02 * gradient / np.abs(gradient).max()
         _, loss, gradient = tested(inputs, weights, targets)
         losses.append(loss)
+    # Numbers are judged last, so that a rehearsal, where all are wrong, runs all that is above.
+    result: Dict[str, object] = {}
+    if is_other:
+        result["difference"] = max(
+            require_close(outputs, expected_outputs, "its results and the CPU's"),
+            require_close(first_gradient, expected_gradient, "its gradients and the CPU's"),
+        )
     return dict(result, loss=require_falling(losses))
 
 
@@ -151,14 +158,29 @@ def keras_on(backend: str) -> Any:
     return keras
 
 
+def kind_of(error: Exception) -> str:
+    """Say what a step's error shows, for the doctor to tell whose fault it may be."""
+    if isinstance(error, WrongNumbersError):
+        return "numbers"
+    if isinstance(error, PlacementError):
+        return "placement"
+    raised_in = traceback.extract_tb(error.__traceback__)[-1].filename
+    is_in_a_probe = os.path.dirname(os.path.abspath(raised_in)) == HERE
+    # As when a new release has dropped or changed a function that the probe calls.
+    if is_in_a_probe and isinstance(error, (AttributeError, ImportError, NameError, TypeError)):
+        return "api"
+    return "exception"
+
+
 def run_step(name: str, device: str, step: Callable[[str, str], Dict[str, object]]) -> None:
+    report("starting", name=name)
     started = time.time()
     try:
         result = step(name, device)
     except NotInReleaseError as reason:
         report("step", name=name, lacks=str(reason))
     except Exception as error:
-        report("step", name=name, error=f"{type(error).__name__}: {error}")
+        report("step", name=name, error=f"{type(error).__name__}: {error}", kind=kind_of(error))
     else:
         report("step", name=name, seconds=time.time() - started, **result)
 

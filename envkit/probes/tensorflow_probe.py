@@ -30,13 +30,22 @@ def convolution(inputs: Any, weights: Any, on_gpu: bool) -> Any:
     return tf.tanh(tf.nn.conv2d(inputs, weights, [1, 1, 1, 1], "SAME"))
 
 
+def cudnn_lstm(inputs: Any, weights: Any) -> Any:
+    """Run cuDNN's LSTM."""
+    from tensorflow.python.ops import gen_cudnn_rnn_ops as ops
+
+    start = tf.zeros([1, BATCH, UNITS])
+    if release() < (2, 15):
+        return ops.cudnn_rnn(inputs, start, start, weights, rnn_mode="lstm")[0]
+    # Builds for cuDNN 9 refuse an RNN without sequence lengths, and only this op has them.
+    lengths = [smoke.STEPS] * BATCH
+    return ops.cudnn_rnnv3(inputs, start, start, weights, lengths, rnn_mode="lstm")[0]
+
+
 def lstm(inputs: Any, weights: Any, on_gpu: bool) -> Any:
     """cuDNN's LSTM on a GPU. On the CPU, the same sums written out over cuDNN's flat weights."""
     if on_gpu:
-        from tensorflow.python.ops import gen_cudnn_rnn_ops
-
-        start = tf.zeros([1, BATCH, UNITS])
-        return gen_cudnn_rnn_ops.cudnn_rnn(inputs, start, start, weights, rnn_mode="lstm")[0]
+        return cudnn_lstm(inputs, weights)
     kernel, recurrent, biases = tf.split(weights, [4 * UNITS * n for n in (FEATURES, UNITS, 2)])
     kernel = tf.reshape(kernel, [4 * UNITS, FEATURES])
     recurrent = tf.reshape(recurrent, [4 * UNITS, UNITS])

@@ -47,7 +47,7 @@ def evaluate(model: Model, device: str, inputs: Any, weights: Any, targets: Any)
     outputs = model(torch.tensor(inputs, device=place), weights)
     smoke.require_placed([(model.__name__, place_of(outputs))], device)
     if place != "cpu" and not torch.backends.cudnn.is_acceptable(outputs):
-        raise smoke.SmokeError("PyTorch does not use cuDNN")
+        raise smoke.PlacementError("PyTorch does not use cuDNN")
     loss = ((outputs - torch.tensor(0 if targets is None else targets, device=place)) ** 2).mean()
     loss.backward()
     return [each.detach().cpu().numpy() for each in (outputs, loss, weights.grad)]

@@ -16,7 +16,7 @@ def error_of(model):
     probe.MODELS["matmul"] = (model, probe.dense)
     try:
         probe.run_step("matmul", rules.CPU)
-    except rules.SmokeError as error:
+    except (rules.WrongNumbersError, rules.PlacementError) as error:
         return str(error)
     return "passed"
 

@@ -20,7 +20,7 @@ OTHER = "/device:CPU:1"
 def error_of(model, device=OTHER, ops=("MatMul",)):
     try:
         smoke.run_strict(smoke.Step(model, smoke.dense, ops, rules.SHAPES["matmul"]), device)
-    except (rules.SmokeError, tf.errors.OpError) as error:
+    except (rules.WrongNumbersError, rules.PlacementError, tf.errors.OpError) as error:
         return str(error)
     return "passed"
 

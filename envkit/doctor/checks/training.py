@@ -6,15 +6,21 @@ from dataclasses import replace
 from envkit.compat.build import Build
 from envkit.compat.choosing import gpu_counterpart
 from envkit.compat.gpus import Gpu
-from envkit.compat.packages import ecosystem_of
 from envkit.compat.verdict import Level, judge, why_no_xla
 from envkit.doctor.case import Case
 from envkit.doctor.checks.driver import on_a_gpu_node
 from envkit.doctor.finding import Finding
 from envkit.doctor.smoke import STEPS, Smoke, name_cause, read_smoke
+from envkit.doctor.smoke_run import run_smoke, steps_of
 from envkit.envs.entering import Inside
-from envkit.envs.proof import probe_framework
 from envkit.sites.allocation import visible_devices
+
+OWN_FAULT = (
+    "Nothing points to the node or the environment, so the doctor's own check may be at fault"
+)
+REPORT_IT = (
+    "Try your own program. If it works, tell envkit's maintainers: envkit doctor --report FILE"
+)
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -48,7 +54,7 @@ def _without_gpu(case: Case, entry: Build, inside: Inside) -> Iterator[Finding]:
     if case.foreign and case.failed("leak", "verdict"):
         yield _not_run("a fault above would stop it")
         return
-    smoke = _train(case, entry, inside, "CPU", "")
+    smoke = _train(case, entry, inside, None)
     if case.foreign and smoke.cause == "node-without-gpu":
         yield _not_run("this build imports only on a node with the driver", on_a_gpu_node(case))
     elif smoke.cause in ("cuda-library-missing", "cudnn-part-missing") and case.failed("library"):
@@ -65,28 +71,35 @@ def _not_run(reason: str, fix: str = "") -> Finding:
     return Finding("training.gpu", "skip", f"GPU training was not run: {reason}", fix=fix)
 
 
-def _train(case: Case, entry: Build, inside: Inside, device: str, visible: str) -> Smoke:
-    variables = {
-        "CUDA_VISIBLE_DEVICES": visible,
-        # The card may be shared, and TensorFlow would take all its memory.
-        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
-        "TF_CPP_MIN_LOG_LEVEL": "0",
-        "KERAS_BACKEND": "tensorflow",
-        "HDF5_USE_FILE_LOCKING": "FALSE",
-    }
-    ecosystem, packages = ecosystem_of(entry), case.python.packages if case.python else {}
-    has_keras = ecosystem.has_own_keras or packages.get("keras", "").startswith("3.")
-    no_xla = _obstacle_to_xla(case, entry) if ecosystem.xla_from and device == "GPU" else None
-    left_out = {"xla": no_xla or not ecosystem.xla_from, "keras": not has_keras}
-    steps = [name for name in STEPS if not left_out.get(name)]
-    request = {"device": device, "steps": steps}
-    inside = replace(inside, variables={**inside.variables, **variables})
-    report = probe_framework(entry, inside, request, case.training_seconds)
+def _train(case: Case, entry: Build, inside: Inside, gpu: str | None) -> Smoke:
+    device = "CPU" if gpu is None else "GPU"
+    steps = steps_of(entry, case.python.packages if case.python else {})
+    no_xla = _obstacle_to_xla(case, entry) if "xla" in steps and device == "GPU" else None
+    if no_xla:
+        steps.remove("xla")
+    report = run_smoke(entry, inside, gpu, steps, case.training_seconds)
     smoke = read_smoke(report, device, steps)
     if smoke.fault:
         name_cause(smoke, report, device, case.matrix)
-    smoke.evidence += [f"XLA: not run, as {no_xla}"] if no_xla else []
+    if no_xla:
+        smoke.evidence.append(f"XLA: not run, as {no_xla}")
     return smoke
+
+
+def _is_likely_the_checks_fault(case: Case, entry: Build, smoke: Smoke, *, on_gpu: bool) -> bool:
+    """Tell whether one step failed, unexplained, where the node and the environment look sound.
+
+    A bad node rarely spares all the other steps, and a bad environment fails on the CPU too.
+    """
+    if not smoke.is_unexplained or not smoke.passed or len(smoke.failed) > 1:
+        return False
+    [(step, kind)] = smoke.failed.items()
+    if kind == "api":
+        return True
+    if kind == "crash" or not on_gpu or not case.inside:
+        return False
+    report = run_smoke(entry, case.inside, None, [step], case.training_seconds)
+    return read_smoke(report, "CPU", [step]).fault is None
 
 
 def _obstacle_to_xla(case: Case, entry: Build) -> str | None:
@@ -104,16 +117,25 @@ def _on_gpu(case: Case, entry: Build, inside: Inside, index: int) -> Finding:
         summary = f"Training on {place} was not run: the matrix says that it fails there"
         return Finding(identity, "skip", summary)
     if any(each.id == f"gpu.{index}" and each.status == "fail" for each in case.findings):
-        return Finding(identity, "skip", f"Training on {place} was not run: it is taken")
+        return Finding(identity, "skip", f"Training on {place} was not run: see its fault above")
     visible = visible_devices()
-    smoke = _train(case, entry, inside, "GPU", visible[index] if visible else str(index))
+    smoke = _train(case, entry, inside, visible[index] if visible else str(index))
     return _finding(identity, place, smoke, case, entry)
 
 
 def _finding(identity: str, place: str, smoke: Smoke, case: Case, entry: Build) -> Finding:
     evidence = "\n".join(smoke.evidence)
+    if _is_likely_the_checks_fault(case, entry, smoke, on_gpu=identity != "training.cpu"):
+        [step] = smoke.failed
+        summary = (
+            f"Trained on {place}: {', '.join(smoke.passed)}. The {STEPS[step]} step did not run "
+            f"to its end. {OWN_FAULT}"
+        )
+        return Finding(identity, "warn", summary, evidence, REPORT_IT)
     if smoke.fault:
         summary = f"Training on {place} failed: {smoke.fault}"
+        if smoke.is_unexplained:
+            summary += f". {OWN_FAULT}"
         return Finding(identity, "fail", summary, evidence, smoke.fix or case.remedy)
     summary = f"Trained on {place}: {', '.join(smoke.passed)}"
     lacks = f" ({entry.title} lacks {', '.join(smoke.lacking)})" if smoke.lacking else ""

@@ -1,0 +1,59 @@
+"""Run the smoke training's steps in a framework's probe, going on past one that crashes it."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from envkit.compat.build import Build
+from envkit.compat.packages import ecosystem_of
+from envkit.doctor.smoke import STEPS
+from envkit.envs.entering import Inside
+from envkit.envs.proof import ending_of, probe_framework
+from envkit.system.probe import Event, Report
+
+
+def steps_of(entry: Build, packages: Mapping[str, str]) -> list[str]:
+    """List the steps that a framework can take, given the packages that are installed with it."""
+    ecosystem = ecosystem_of(entry)
+    steps = list(STEPS)
+    if not ecosystem.xla_from:
+        steps.remove("xla")
+    if not ecosystem.has_own_keras and not packages.get("keras", "").startswith("3."):
+        steps.remove("keras")
+    return steps
+
+
+def run_smoke(
+    entry: Build, inside: Inside, gpu: str | None, steps: Sequence[str], seconds: float
+) -> Report:
+    """Run the steps on one GPU, named as in CUDA_VISIBLE_DEVICES, or with None on the CPU."""
+    variables = {
+        "CUDA_VISIBLE_DEVICES": gpu or "",
+        # The card may be shared, and TensorFlow would take all its memory.
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        "TF_CPP_MIN_LOG_LEVEL": "0",
+        "KERAS_BACKEND": "tensorflow",
+        "HDF5_USE_FILE_LOCKING": "FALSE",
+    }
+    inside = replace(inside, variables={**inside.variables, **variables})
+    deadline = time.monotonic() + seconds
+    events: list[Event] = []
+    output = ""
+    pending = list(steps)
+    while True:
+        request = {"device": "CPU" if gpu is None else "GPU", "steps": pending}
+        report = probe_framework(entry, inside, request, deadline - time.monotonic())
+        events += report.events
+        output += report.outcome.output
+        pending = pending[len(report.all("step")) :]
+        if not pending or not _died_in_a_step(report):
+            break
+        crash = f"the process {ending_of(report.outcome)}"
+        events.append({"event": "step", "name": pending.pop(0), "error": crash, "kind": "crash"})
+        if not pending:
+            break
+    return Report(events, replace(report.outcome, output=output))
+
+
+def _died_in_a_step(report: Report) -> bool:
+    return not report.outcome.timed_out and len(report.all("starting")) > len(report.all("step"))
