@@ -1,4 +1,4 @@
-"""python -m maintenance verify | page | packages"""
+"""python -m maintenance verify | rehearse | page | packages"""
 
 import argparse
 import sys
@@ -12,18 +12,26 @@ from maintenance import package_facts, page, verify
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m maintenance")
     commands = parser.add_subparsers(dest="command", required=True)
-    verifying = commands.add_parser("verify", help="build entries, and record what they show")
-    verifying.add_argument("entries", nargs="*", help="default: all without a current pass")
-    verifying.add_argument("--work", type=Path, required=True, help="a folder with 10 GB free")
+    for name, task, default in (
+        ("verify", "build entries, and record what they show", "all without a current pass"),
+        ("rehearse", "run verified entries' GPU code on the stand-in again", "all GPU entries"),
+    ):
+        building = commands.add_parser(name, help=task)
+        building.add_argument("entries", nargs="*", help=f"default: {default}")
+        building.add_argument("--work", type=Path, required=True, help="a folder with 15 GB free")
     commands.add_parser("page", help="write docs/matrix.md")
     commands.add_parser("packages", help="write the tables of requirements and conda's names")
     arguments = parser.parse_args()
     if shipped("matrices").resolve().parent != page.PAGE.parent.parent:
         parser.error("envkit must be this checkout's: pip install -e .")
+    passed = True
     try:
         if arguments.command == "packages":
             package_facts.write_tables()
-        passed = arguments.command != "verify" or verify.verify(arguments.entries, arguments.work)
+        elif arguments.command == "verify":
+            passed = verify.verify(arguments.entries, arguments.work)
+        elif arguments.command == "rehearse":
+            passed = verify.rehearse_again(arguments.entries, arguments.work)
     except EnvkitError as error:
         print(error.message, error.hint, file=sys.stderr)
         return error.exit_status

@@ -25,10 +25,14 @@ INTRODUCTION = """\
 
 - the framework imported, and every CUDA library loaded;
 - the doctor's smoke training passed on the CPU;
-- TensorFlow listed the GPU of a *simulated* driver, which it does only when its libraries load;
+- its GPU code was *rehearsed*;
 - TensorBoard served a TensorFlow training's loss, and Keras 3 trained on PyTorch and JAX;
-- with PyTorch and JAX, the doctor named a hidden cuDNN, and claimed no training on a simulated GPU;
+- with PyTorch and JAX, the doctor named a hidden cuDNN;
 - the binaries agreed with the entry's architectures, sonames and glibc floor.
+
+A **rehearsal** runs each step of the smoke training, and the jobs' GPU guard, on a
+[stand-in](gpu-testing.md) whose kernels do nothing. It shows that the framework accepts and
+dispatches the work. It checks no number, and is not a training.
 
 {gpu_training}
 
@@ -53,7 +57,10 @@ def render() -> str:
         [
             INTRODUCTION.format(gpu_training=gpu_training),
             "## GPU entries\n",
-            _table((*COLUMNS, *measured), [table_row(b) + _measured(b) for b in on_gpu]),
+            _table(
+                (*COLUMNS, *measured, "Rehearsed as"),
+                [[*table_row(b), *_measured(b), _rehearsed(b)] for b in on_gpu],
+            ),
             "## CPU entries\n",
             _table((*COLUMNS[:3], *measured), [table_row(b)[:3] + _measured(b) for b in on_cpu]),
             "## Entries that need a site's CUDA modules\n",
@@ -79,13 +86,20 @@ def _measured(build: Build) -> list[str]:
     return [*sizes, str(result.date) + f", on {result.gpu_training}" * bool(result.gpu_training)]
 
 
+def _rehearsed(build: Build) -> str:
+    result = current_verification(build)
+    return ", ".join(result.rehearsal.gpus) if result and result.rehearsal else "no"
+
+
 def _exceptions(build: Build) -> Iterable[str]:
     result = current_verification(build)
     shown = result.shown if result else {}
     if " lacks " in shown.get("doctor", ""):
         yield f"The release lacks {shown['doctor'].partition(' lacks ')[2].rstrip(').')}."
     if build.stack and build.stack.driver_stub and shown:
-        yield shown.get("simulated_gpu", "")
+        yield "It links to the driver, so without a GPU it was imported with NVIDIA's stub."
+    if result and result.rehearsal and "keras" not in result.rehearsal.steps:
+        yield "Keras 3 does not run on it, so the rehearsal has no Keras step."
 
 
 def _pins(build: Build) -> Iterable[str]:

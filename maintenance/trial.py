@@ -9,18 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envkit.compat.build import Build
-from envkit.compat.packages import companion_versions
+from envkit.compat.packages import companion_versions, ecosystem_of
+from envkit.compat.verification import Rehearsal
+from envkit.doctor.smoke import STEPS
 from envkit.envs.catalog import find
 from envkit.envs.cuda_home import cuda_home
 from envkit.system.files import walk
-from envkit.system.probe import PROBES
 from maintenance.comparison import disagreements
-from tests.simulated_driver import build_simulated_driver
+from maintenance.rehearsal import RehearsalError, gpus_for, rehearse
 
 TEST_PROBES = Path(__file__).resolve().parent.parent / "tests/probes"
-LIST_GPUS = (
-    "import tensorflow as tf; print(len(tf.config.experimental.list_physical_devices('GPU')))"
-)
 USE_KERAS_2 = """
 import tensorflow as tf
 model = tf.keras.Sequential([tf.keras.layers.Dense(1)])
@@ -40,7 +38,12 @@ class Trial:
     folder: Path
     disk_bytes: int = 0
     inodes: int = 0
+    rehearsal: Rehearsal | None = None
     gpu_training: str | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.folder / "envkit/envs" / self.build.name
 
     def envkit(self, *arguments: str | Path, status: int = 0, **variables: str) -> str:
         home = self.folder / "home"
@@ -94,27 +97,20 @@ def doctor(trial: Trial) -> str:
     return ". ".join(sentences) + "."
 
 
-def simulated_gpu(trial: Trial) -> str | None:
-    stack = trial.build.stack
-    if not stack:
-        return None
-    if stack.driver_stub:
-        return (
-            "It cannot list a GPU without starting it, so the simulated driver shows nothing. "
-            "It links to its CUDA libraries, and imported with them and NVIDIA's driver stub."
-        )
-    driver = build_simulated_driver(trial.folder / "driver")
-    listed = trial.python("-c", LIST_GPUS, LD_LIBRARY_PATH=str(driver))
-    if listed != "1":
-        raise TrialError(f"{listed} GPUs were listed")
-    return "TensorFlow listed the GPU of a simulated driver."
-
-
-def gpu_kernels(trial: Trial) -> str | None:
+def rehearsal(trial: Trial) -> str | None:
     if not trial.build.is_gpu:
         return None
-    ops = trial.python("-B", TEST_PROBES / "gpu_graph.py", PROBES, **_with_stub(trial))
-    return f"Each of the {ops} ops in the smoke training's GPU graphs has a GPU kernel."
+    _add_keras_3(trial)
+    gpus = gpus_for(trial.build)
+    try:
+        steps = rehearse(find(str(trial.path)), gpus, trial.folder)
+    except RehearsalError as error:
+        raise TrialError(error) from error
+    trial.rehearsal = Rehearsal(gpus=tuple(gpu.name for gpu in gpus), steps=tuple(steps))
+    return (
+        f"Rehearsed on a stand-in for the {' and '.join(trial.rehearsal.gpus)}, with no number "
+        f"checked: {', '.join(STEPS[step] for step in steps)}, and the jobs' GPU guard."
+    )
 
 
 def tensorboard(trial: Trial) -> str:
@@ -123,7 +119,7 @@ def tensorboard(trial: Trial) -> str:
 
 
 def binaries(trial: Trial) -> str:
-    record = find(str(trial.folder / "envkit/envs" / trial.build.name))
+    record = find(str(trial.path))
     if faults := disagreements(record):
         raise TrialError("; ".join(faults))
     facts = "architectures, CUDA, sonames and glibc" if trial.build.is_gpu else "glibc floor"
@@ -140,10 +136,18 @@ def keras_2(trial: Trial) -> str | None:
     return "With `--with tf-keras`, tf.keras is Keras 2 and trains."
 
 
+def _add_keras_3(trial: Trial) -> bool:
+    """Add Keras to a framework that does not come with it. Return whether Keras 3 runs on it."""
+    if ecosystem_of(trial.build).has_own_keras or not companion_versions(trial.build).get("keras"):
+        return False
+    if "keras" not in find(str(trial.path)).requested:
+        trial.envkit("add", trial.build.name, "keras")
+    return True
+
+
 def keras_3(trial: Trial) -> str | None:
-    if companion_versions(trial.build).get("keras") is None:
+    if not _add_keras_3(trial):
         return None
-    trial.envkit("add", trial.build.name, "keras")
     if "Keras fit" not in doctor(trial):
         raise TrialError("the doctor did not run Keras")
     return "With `keras` added, Keras 3 trains on it."
@@ -152,26 +156,18 @@ def keras_3(trial: Trial) -> str | None:
 def faults(trial: Trial) -> str | None:
     if not trial.build.code:
         return None
-    driver = str(build_simulated_driver(trial.folder / "driver"))
-    gpu = {"SIMULATED_GPU_ARCHITECTURE": "80", "SIMULATED_GPU_DRIVER": "580.95.05"}
-    failed = _failed(trial, LD_LIBRARY_PATH=driver, **gpu)
-    # The simulated driver lacks the calls that this part of cuDNN 9.28 links to.
-    if failed not in (["training.gpu.0"], ["library.libcudnn_engines_runtime_compiled.so.9"]):
-        raise TrialError(f"on a simulated GPU, these failed: {failed}")
     soname = next(each for each in trial.build.code.sonames if "cudnn" in each)
-    library = (
-        cuda_home(trial.folder / "envkit/envs" / trial.build.name) / "lib64" / soname
-    ).resolve()
+    library = (cuda_home(trial.path) / "lib64" / soname).resolve()
     hidden = library.rename(library.with_name("hidden"))
     failed = _failed(trial)
     hidden.rename(library)
     if failed != [f"library.{soname}"]:
         raise TrialError(f"with {soname} hidden, these failed: {failed}")
-    return f"The doctor named a hidden {soname}, and claimed no training on a simulated GPU."
+    return f"The doctor named a hidden {soname}."
 
 
-def _failed(trial: Trial, **variables: str) -> list[str]:
-    report = json.loads(trial.envkit("doctor", trial.build.name, "--json", status=1, **variables))
+def _failed(trial: Trial) -> list[str]:
+    report = json.loads(trial.envkit("doctor", trial.build.name, "--json", status=1))
     return [each["id"] for each in report["findings"] if each["status"] == "fail"]
 
 
@@ -179,14 +175,15 @@ def _with_stub(trial: Trial) -> dict[str, str]:
     stack = trial.build.stack
     if not stack or not stack.driver_stub:
         return {}
-    return {"LD_PRELOAD": str(trial.folder / "envkit/envs" / trial.build.name / stack.driver_stub)}
+    return {"LD_PRELOAD": str(trial.path / stack.driver_stub)}
 
 
 Step = Callable[[Trial], str | None]
 OWN_STEPS: dict[str, list[Step]] = {
-    "tf": [simulated_gpu, gpu_kernels, tensorboard, binaries, keras_2],
+    "tf": [tensorboard, binaries, keras_2],
 }
 
 
 def steps_for(build: Build) -> list[Step]:
-    return [create, doctor, *OWN_STEPS.get(build.framework.short, [binaries, faults, keras_3])]
+    own = OWN_STEPS.get(build.framework.short, [binaries, faults, keras_3])
+    return [create, doctor, *own, rehearsal]

@@ -1,10 +1,14 @@
 """Verify entries one after another. Each result is saved at once, so a rerun resumes."""
 
 import datetime
+import itertools
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+
+from msgspec import structs
 
 from envkit.compat.build import Build
 from envkit.compat.matrix import load_matrix
@@ -19,24 +23,49 @@ from envkit.locks.evidence import current_verification, facts_digest
 from envkit.locks.lock import current_lock
 from envkit.system.documents import as_toml
 from envkit.system.files import write_atomically
-from maintenance.trial import Trial, TrialError, steps_for
+from maintenance.trial import Step, Trial, TrialError, create, doctor, rehearsal, steps_for
+
+FAILED = "Failed."
 
 
 def verify(entries: Sequence[str], work: Path) -> bool:
-    matrix = load_matrix()
-    builds = [matrix.candidates(entry)[-1] for entry in entries] or [
+    builds = _named(entries) or [
         build
-        for build in matrix.builds
+        for build in load_matrix().builds
         if build.is_installable and not ((done := current_verification(build)) and done.passed)
     ]
+    return _record_each(builds, partial(_verify_one, work=work))
+
+
+def rehearse_again(entries: Sequence[str], work: Path) -> bool:
+    """Renew the rehearsals of verified entries, as after a change to a probe or to the stand-in."""
+    builds = _named(entries) or [b for b in load_matrix().builds if b.is_gpu and b.is_installable]
+    all_passed = True
+    # Entries on one CUDA share a package cache, which saves most of the time that they take.
+    for _, sharing in itertools.groupby(builds, lambda build: build.stack):
+        with _temporary(work) as folder:
+            all_passed &= _record_each(list(sharing), partial(_rehearse_one, folder=Path(folder)))
+    return all_passed
+
+
+def _named(entries: Sequence[str]) -> list[Build]:
+    return [load_matrix().candidates(entry)[-1] for entry in entries]
+
+
+def _temporary(work: Path) -> tempfile.TemporaryDirectory[str]:
     work.mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(prefix="verify-", dir=work.absolute())
+
+
+def _record_each(builds: Sequence[Build], result_of: Callable[[Build], Verification]) -> bool:
+    names = [build.name for build in load_matrix().builds]
     all_passed = True
     for build in builds:
         started = time.monotonic()
-        result = _verify_one(build, work)
+        result = result_of(build)
         verifications.cache_clear()
         results = verifications().entry | {build.name: result}
-        ordered = {each.name: results[each.name] for each in matrix.builds if each.name in results}
+        ordered = {name: results[name] for name in names if name in results}
         write_atomically(verifications_path(), as_toml(Verifications(entry=ordered)))
         outcome = "passed" if result.passed else "FAILED"
         print(f"{build.name} {outcome} in {time.monotonic() - started:.0f} s", flush=True)
@@ -49,30 +78,48 @@ def _verify_one(build: Build, work: Path) -> Verification:
     lock = current_lock(build)
     if lock is None:
         raise EnvkitError(f"{build.name} has no current lock.", f"Run: envkit lock {build.name}")
-    shown = {}
-    passed = True
-    with tempfile.TemporaryDirectory(prefix="verify-", dir=work.absolute()) as folder:
+    with _temporary(work) as folder:
         trial = Trial(build, Path(folder))
-        for step in steps_for(build):
-            name = step.__name__
-            try:
-                if text := step(trial):
-                    shown[name] = text
-            except TrialError as error:
-                # The reason holds this machine's paths, so it is printed and not recorded.
-                print(f"{build.name}, {name}: {error}", flush=True)
-                shown[name] = "Failed."
-                passed = False
-                if name == "create":
-                    break
+        shown = _take(trial, steps_for(build))
     return Verification(
         date=datetime.date.today(),
         lock=lock.digest,
         facts=facts_digest(build),
-        passed=passed,
+        passed=FAILED not in shown.values(),
         download_bytes=lock.download_bytes,
         disk_bytes=trial.disk_bytes,
         inodes=trial.inodes,
         shown=shown,
+        rehearsal=trial.rehearsal,
         gpu_training=trial.gpu_training,
     )
+
+
+def _rehearse_one(build: Build, folder: Path) -> Verification:
+    earlier = current_verification(build)
+    if earlier is None:
+        hint = f"Run: python -m maintenance verify {build.name}"
+        raise EnvkitError(f"{build.name} has not been verified as it now is.", hint)
+    trial = Trial(build, folder)
+    shown = earlier.shown | _take(trial, [create, doctor, rehearsal])
+    if trial.path.exists():
+        trial.envkit("remove", build.name, "--yes")
+    passed = FAILED not in shown.values()
+    return structs.replace(earlier, passed=passed, shown=shown, rehearsal=trial.rehearsal)
+
+
+def _take(trial: Trial, steps: Sequence[Step]) -> dict[str, str]:
+    """Take the steps in turn, and return what each showed."""
+    shown = {}
+    for step in steps:
+        name = step.__name__
+        try:
+            if text := step(trial):
+                shown[name] = text
+        except TrialError as error:
+            # The reason holds this machine's paths, so it is printed and not recorded.
+            print(f"{trial.build.name}, {name}: {error}", flush=True)
+            shown[name] = FAILED
+            if step is create:
+                break
+    return shown

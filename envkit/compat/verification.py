@@ -13,6 +13,15 @@ from envkit.system.documents import read_document
 FORMAT_VERSION = 1
 
 
+class Rehearsal(msgspec.Struct, frozen=True, kw_only=True):
+    """A run of the GPU code on a stand-in whose kernels do nothing. It is never a training."""
+
+    gpus: tuple[str, ...]
+    """The models that the stand-in played."""
+    steps: tuple[str, ...]
+    """Those of the smoke training that ran to their end, with their numbers unchecked."""
+
+
 class Verification(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     date: datetime.date
     lock: str
@@ -26,6 +35,7 @@ class Verification(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     inodes: int
     shown: dict[str, str]
     """For each step, what it showed."""
+    rehearsal: Rehearsal | None = None
     gpu_training: str | None = None
     """The real GPU and driver on which the smoke training passed."""
 

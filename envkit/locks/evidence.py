@@ -32,4 +32,7 @@ def standing(build: Build) -> str:
     if not build.is_gpu:
         return f"CPU training verified on {result.date}"
     gpu = f"verified on {result.gpu_training}" if result.gpu_training else "not verified"
-    return f"libraries and CPU training verified on {result.date}; GPU training {gpu}"
+    shown = [f"libraries and CPU training verified on {result.date}"]
+    if result.rehearsal:
+        shown.append("GPU code rehearsed on a stand-in, which computes nothing")
+    return "; ".join([*shown, f"GPU training {gpu}"])

@@ -39,6 +39,7 @@ def show(
             "inodes": result and result.inodes,
             "standing": standing(build),
             "verified": result and {"date": result.date, "passed": result.passed, **result.shown},
+            "rehearsal": result and result.rehearsal,
             "gpu_training": result and result.gpu_training,
         }
         output.print_json(summary_of(build) | details)

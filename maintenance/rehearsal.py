@@ -1,0 +1,105 @@
+"""Rehearse an environment's GPU code on the stand-in: all of it runs, and no number is checked."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from envkit.compat.build import Build
+from envkit.compat.gpus import Gpu, parse_gpu
+from envkit.compat.verdict import Level, Target, judge
+from envkit.doctor.smoke import STEPS, read_smoke
+from envkit.doctor.smoke_run import run_smoke, steps_of
+from envkit.envs.entering import Inside
+from envkit.envs.guard import GUARD
+from envkit.envs.installed import describe_python
+from envkit.envs.libraries import load_libraries
+from envkit.envs.record import EnvRecord
+from tests.gpu_stand_in import StandIn, build_stand_in
+
+# Frameworks pick other kernels and another code generator from Ampere on, so take one of each.
+GPUS = ("V100", "A100")
+DRIVER = {"SIMULATED_GPU_DRIVER": "580.95.05", "SIMULATED_GPU_CUDA": "13000"}
+SECONDS = 900
+# A step's work must reach one of these. JAX's LSTM is a loop of its own kernels.
+REACHED = {
+    "a kernel": {"cuLaunchKernel", "cuLaunchKernelEx", "cudaLaunchKernel", "__cudaLaunchKernel"},
+    "cuDNN's convolution": {"cudnnConvolutionBackwardFilter", "cudnnBackendExecute"},
+    "cuDNN's LSTM": {
+        "cudnnRNNBackwardWeights",
+        "cudnnRNNBackwardWeightsEx",
+        "cudnnRNNBackwardWeights_v8",
+    },
+}
+
+
+class RehearsalError(Exception):
+    pass
+
+
+def gpus_for(entry: Build) -> list[Gpu]:
+    """List the GPUs to rehearse on: those of `GPUS` on which the entry does not fail."""
+    gpus = map(parse_gpu, GPUS)
+    return [gpu for gpu in gpus if judge(entry, Target((gpu,))).level != Level.FAILS]
+
+
+def rehearse(record: EnvRecord, gpus: list[Gpu], work: Path) -> list[str]:
+    """Run the smoke training and the jobs' guard on each GPU. Return the steps that ran."""
+    with tempfile.TemporaryDirectory(prefix="rehearsal-", dir=work) as temporary:
+        folder = Path(temporary)
+        private = {"HOME": temporary, "PYTHONDONTWRITEBYTECODE": "1"}
+        inside = Inside(record.path, record.path / "activate", folder, private)
+        python = describe_python(inside.python, inside.all_variables)
+        if python is None:
+            raise RehearsalError("its Python does not start")
+        steps = steps_of(record.entry, python.packages)
+        stand_in = build_stand_in(folder, record.path, load_libraries(record.entry, inside))
+        for gpu in gpus:
+            node = private | DRIVER | {"SIMULATED_GPU_ARCHITECTURE": str(gpu.architecture)}
+            with_driver = replace(inside, variables=node | stand_in.driver_variables)
+            on_stand_in = replace(inside, variables=node | stand_in.variables)
+            faults = [
+                *_library_faults(record, with_driver),
+                *_guard_faults(record, with_driver),
+                *_training_faults(record.entry, on_stand_in, steps, stand_in),
+            ]
+            if faults:
+                raise RehearsalError("\n".join([f"on {gpu}:", *faults]))
+    return steps
+
+
+def _library_faults(record: EnvRecord, inside: Inside) -> Iterator[str]:
+    """Load the real libraries beside a driver that has no unversioned libcuda.so."""
+    for library in load_libraries(record.entry, inside):
+        if library.error or library.needs_driver:
+            yield f"{library.name} does not load: {library.error}"
+
+
+def _guard_faults(record: EnvRecord, inside: Inside) -> Iterator[str]:
+    for visible, status in (("0", 0), ("", 1)):
+        job = replace(inside, variables={**inside.variables, "CUDA_VISIBLE_DEVICES": visible})
+        outcome = job.run([job.program, record.path / GUARD, "1"], SECONDS)
+        if outcome.status != status or "Traceback" in outcome.output:
+            yield f"with CUDA_VISIBLE_DEVICES={visible!r} the guard {outcome.ending}"
+            yield outcome.output
+
+
+def _training_faults(
+    entry: Build, inside: Inside, steps: list[str], stand_in: StandIn
+) -> Iterator[str]:
+    stand_in.take_calls()
+    report = run_smoke(entry, inside, "0", steps, SECONDS)
+    smoke = read_smoke(report, "GPU", steps)
+    if smoke.fault is None:
+        yield "the doctor would pass a training on the stand-in"
+    # A step judges its numbers last. Leftovers in memory may even pass for Keras's falling loss.
+    ended = [s for s in steps if smoke.failed.get(s) == "numbers" or STEPS[s] in smoke.passed]
+    if ended != steps:
+        yield f"these steps did not run to their end: {[s for s in steps if s not in ended]}"
+        yield from smoke.evidence
+        yield report.outcome.tail(15)
+    called = stand_in.take_calls()
+    for what, functions in REACHED.items():
+        is_expected = what != "cuDNN's LSTM" or entry.framework.short != "jax"
+        if is_expected and not functions & called:
+            yield f"the training never reached {what}"

@@ -1,0 +1,116 @@
+"""Build a stand-in for the GPU, on which a real framework runs the host side of its GPU code.
+
+It replaces the driver, the CUDA runtime, cuBLAS, cuSOLVER and cuDNN. Its kernels do nothing, so
+every number from it is wrong: a run on it is a rehearsal, and never a training.
+"""
+
+import re
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from envkit.compat.versions import numbers
+from envkit.envs.libraries import Library
+from tests.simulated_driver import build_simulated_driver
+
+SOURCES = Path(__file__).parent
+SIMULATED_DRIVER = SOURCES.parent / "simulated_driver/driver.c"
+REPLACED = ("cudart", "cublas", "cublasLt", "cudnn", "cusolver")
+# A call that is not written in C succeeds, unless it owes its caller an answer.
+OWES_AN_ANSWER = re.compile(r"Get|Create|Alloc|Malloc|Find|Load|Occupancy|Instantiate|Capture")
+NOT_SUPPORTED = 801
+STATIC_FUNCTION = re.compile(
+    r"^(\w+) [tW] (_*cuda[A-Z]\w+|_ZN10tensorflow\w+19DynamicStitchKernelIiE\w+)$", re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class StandIn:
+    driver: Path
+    """The directory of libcuda.so.1, NVML and nvidia-smi."""
+    preloaded: tuple[Path, ...]
+    static_runtime: Path
+    trace: Path
+
+    @property
+    def driver_variables(self) -> dict[str, str]:
+        """The driver alone, under an environment's real libraries. It can start nothing."""
+        return {"LD_LIBRARY_PATH": str(self.driver)}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Preloading is what beats an environment's own library path and its wheels' RPATHs."""
+        return self.driver_variables | {
+            "LD_PRELOAD": ":".join(map(str, self.preloaded)),
+            "STAND_IN_STATIC_RUNTIME": str(self.static_runtime),
+            "STAND_IN_TRACE": str(self.trace),
+        }
+
+    def take_calls(self) -> set[str]:
+        """Return the functions that were called since the last time."""
+        called = set(self.trace.read_text().split())
+        self.trace.write_text("")
+        return called
+
+
+def build_stand_in(folder: Path, environment: Path, libraries: Sequence[Library]) -> StandIn:
+    """Build a stand-in with the sonames, versions and functions of an environment's libraries."""
+    driver = build_simulated_driver(folder / "driver")
+    libcuda = driver / "libcuda.so.1"
+    # Where both define a function, the first one counts.
+    sources = [SOURCES / "cuda.c", SIMULATED_DRIVER]
+    options = ["-DCONTEXTS", "-Wl,--allow-multiple-definition"]
+    files = [file for file in environment.resolve().rglob("*.so*") if not file.is_symlink()]
+    imported = [name for name in _symbols("--undefined-only", files) if re.match("cu[A-Z]", name)]
+    _compile(libcuda, sources, "0", imported, options)
+    preloaded = [folder / "libnode.so"]
+    _compile(preloaded[0], [SOURCES / "node.c", SOURCES / "shapes.c"], "0", [], [])
+    for library in libraries:
+        name = library.name.removeprefix("lib").partition(".so")[0]
+        if name in REPLACED and library.path and library.version:
+            exported = _symbols("--defined-only", [Path(library.path)])
+            # It exports what the real one does, with the soname as their symbol version.
+            script = folder / f"{name}.version"
+            script.write_text(f"{library.name} {{ global: {'; '.join(exported)}; local: *; }};")
+            options = [f"-Wl,--version-script={script}", str(libcuda), f"-Wl,-rpath,{driver}"]
+            preloaded.append(folder / library.name)
+            _compile(preloaded[-1], [SOURCES / f"{name}.c"], library.version, exported, options)
+    trace = folder / "trace"
+    trace.write_text("")
+    # The rehearsal may run as another user.
+    trace.chmod(0o666)
+    static_runtime = folder / "static-runtime"
+    static_runtime.write_text("".join(_static_runtime(files)))
+    return StandIn(driver, tuple(preloaded), static_runtime, trace)
+
+
+def _compile(
+    library: Path, sources: list[Path], version: str, functions: Iterable[str], options: list[str]
+) -> None:
+    """Compile the sources, with a weak default for each function that they may not define."""
+    defaults = library.with_name(f"{library.name}.c")
+    with defaults.open("w") as file:
+        for name in sorted(functions):
+            status = NOT_SUPPORTED if OWES_AN_ANSWER.search(name) else 0
+            print(f"__attribute__((weak)) int {name}(void) {{ return {status}; }}", file=file)
+    parts = zip(("MAJOR", "MINOR", "PATCH"), (*numbers(version), 0, 0), strict=False)
+    command = ["cc", "-shared", "-fPIC", "-finstrument-functions", f"-Wl,-soname,{library.name}"]
+    command += [f"-DVERSION_{part}={number}" for part, number in parts]
+    command += ["-o", str(library), *map(str, [*sources, defaults, SOURCES / "trace.c"])]
+    subprocess.run([*command, *options, "-ldl"], check=True)
+
+
+def _static_runtime(files: Iterable[Path]) -> Iterator[str]:
+    """List the CUDA runtime's functions that are linked into TensorFlow, as node.c reads them."""
+    for file in files:
+        if file.name == "_pywrap_tensorflow_internal.so":
+            listed = subprocess.run(["nm", "--no-sort", file], capture_output=True, text=True)
+            for offset, name in STATIC_FUNCTION.findall(listed.stdout):
+                yield f"{file.name} {offset} {name}\n"
+
+
+def _symbols(which: str, files: Sequence[Path]) -> set[str]:
+    # nm fails on a file that is not ELF, and still lists the others.
+    listed = subprocess.run(["nm", "--dynamic", which, *files], capture_output=True, text=True)
+    return set(re.findall(r"(?m) [TUW] (_*cu\w+)(?:@|$)", listed.stdout))
