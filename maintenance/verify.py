@@ -42,7 +42,7 @@ def rehearse_again(entries: Sequence[str], work: Path) -> bool:
     builds = _named(entries) or [b for b in load_matrix().builds if b.is_gpu and b.is_installable]
     all_passed = True
     # Entries on one CUDA share a package cache, which saves most of the time that they take.
-    for _, sharing in itertools.groupby(builds, lambda build: build.stack):
+    for _, sharing in itertools.groupby(builds, lambda b: b.stack and b.stack.cuda):
         with _temporary(work) as folder:
             all_passed &= _record_each(list(sharing), partial(_rehearse_one, folder=Path(folder)))
     return all_passed

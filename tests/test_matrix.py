@@ -9,7 +9,9 @@ from packaging.utils import parse_wheel_filename
 from support import CHECKOUT
 
 from envkit.compat.matrix import load_matrix
+from envkit.compat.packages import companion_versions
 from envkit.compat.versions import agree, series
+from envkit.doctor.smoke_run import steps_of
 from envkit.locks.evidence import current_verification
 from envkit.locks.lock import current_lock
 from maintenance import page
@@ -162,7 +164,17 @@ def test_show_does_not_claim_a_gpu_training(account):
     assert shown["disk_bytes"] > shown["download_bytes"] > 10**9
     text = account.envkit("matrix", "show", "tf-2.4-gpu").stdout
     assert ("GPU training not verified" in text) == (shown["gpu_training"] is None)
+    assert "GPU code rehearsed on a stand-in, which computes nothing" in text
+    assert shown["rehearsal"]["gpus"] == ["V100", "A100"]
     assert "protobuf<3.21: " in text
+
+
+def test_every_gpu_entry_was_rehearsed_to_the_end_of_each_step():
+    for build in load_matrix().builds:
+        if build.is_gpu and build.is_installable:
+            has_keras = companion_versions(build).get("keras") is not None
+            steps = steps_of(build, {"keras": "3.0"} if has_keras else {})
+            assert current_verification(build).rehearsal.steps == tuple(steps), build.name
 
 
 @pytest.mark.parametrize(

@@ -238,6 +238,9 @@ int cuGraphGetNodes(void *graph, void **nodes, size_t *count) {
 }
 ALIAS(cuGraphGetRootNodes, cuGraphGetNodes)
 
+/* The private tables that NVIDIA's own libraries use. NVRTC does without, if it is told so. */
+int cuGetExportTable(void) { return NOT_SUPPORTED; }
+
 /* The driver's newest version of a function, which callers ask for by its unversioned name. */
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *found) {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);

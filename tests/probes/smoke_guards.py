@@ -45,6 +45,19 @@ assert "gradients and the CPU's differ" in error_of(wrong_gradient)
 rules.UPDATES = 0
 assert "did not fall" in error_of(smoke.dense)
 
+
+def kind_of(step):
+    try:
+        step()
+    except Exception as error:
+        return rules.kind_of(error)
+
+
+assert kind_of(lambda: rules.require_falling([1, 1])) == "numbers"
+assert kind_of(lambda: rules.require_placed([], OTHER)) == "placement"
+assert kind_of(lambda: smoke.dense(np.ones([1, 2]), np.ones([3, 4]), False)) == "exception"
+assert kind_of(lambda: smoke.place_of(None)) == "api"
+
 # Keras packs its weights for the CudnnRNN op like this, so the two must agree.
 inputs = np.random.normal(size=[rules.STEPS, smoke.BATCH, smoke.FEATURES]).astype("float32")
 layer = tf.keras.layers.LSTM(smoke.UNITS, return_sequences=True, time_major=True)

@@ -2,6 +2,11 @@
 
 import pytest
 
+from envkit.envs.catalog import find
+from envkit.envs.entering import Inside
+from envkit.envs.libraries import load_libraries
+from tests.gpu_stand_in import build_stand_in
+
 
 @pytest.fixture(scope="session")
 def researcher(newcomer):
@@ -9,3 +14,22 @@ def researcher(newcomer):
     account = newcomer("researcher")
     account.created = account.envkit("create", "tf-2.4-gpu", "--prefix", account.scratch)
     return account
+
+
+@pytest.fixture(scope="session")
+def on_cuda_12(newcomer):
+    """An account for the entries on CUDA 12.8, which share most of what they download."""
+    return newcomer("others")
+
+
+@pytest.fixture(scope="session")
+def stand_in_for(public):
+    """Builds the GPU stand-in for an account's environment, where that account can load it."""
+
+    def stand_in_for(account, name):
+        record, folder = find(str(account.environment(name))), public / f"stand-in-{name}"
+        folder.mkdir()
+        inside = Inside(record.path, record.path / "activate", folder, {"HOME": str(folder)})
+        return build_stand_in(folder, record.path, load_libraries(record.entry, inside))
+
+    return stand_in_for

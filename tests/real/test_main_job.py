@@ -14,10 +14,12 @@ from support import CHECKOUT, need
 from envkit.compat.matrix import load_matrix
 from envkit.envs.catalog import find
 from maintenance.comparison import disagreements
-from maintenance.trial import LIST_GPUS
 
 pytestmark = pytest.mark.real
 NAME = "tf-2.4-gpu"
+LIST_GPUS = (
+    "import tensorflow as tf; print(len(tf.config.experimental.list_physical_devices('GPU')))"
+)
 TRAINED = "Trained on the CPU: matrix product, convolution, LSTM, XLA, Keras fit and HDF5"
 
 
@@ -62,15 +64,11 @@ def test_the_environment_is_dated_compiled_and_has_its_own_pip(researcher):
     assert str(path.resolve()) in researcher.envkit("run", NAME, "--", "pip", "--version").stdout
 
 
-def test_tensorflow_lists_a_simulated_gpu_and_the_doctor_claims_no_training(
-    researcher, simulated_driver
-):
-    assert list_gpus(researcher, NAME, simulated_driver).stdout == "1\n"
-    findings = researcher.findings(NAME, status=1, **with_gpu(simulated_driver))
-    assert findings["gpu.0"]["status"] == findings["verdict"]["status"] == "pass"
-    assert {n: f["status"] for n, f in findings.items() if "training" in n} == {
-        "training.gpu.0": "fail"
-    }
+def test_other_programs_get_only_cuda_from_the_environment(researcher):
+    # It is written in C++.
+    loaded = researcher.envkit("run", NAME, "--", "ldd", need("patchelf")).stdout
+    assert "libstdc++.so.6 => /" in loaded
+    assert str(researcher.scratch) not in loaded
 
 
 def test_a_hidden_cusolver_is_named_and_tensorflow_agrees(researcher, simulated_driver):
@@ -167,8 +165,7 @@ def test_the_launcher_keeps_itself_out_of_home_and_mends_a_purge(newcomer, resea
     assert account.json("list")[0]["name"] == NAME
 
 
-def test_the_smoke_training_would_run_on_a_gpu_and_can_fail(researcher, source):
-    run_probe(researcher, source, "gpu_graph.py")
+def test_the_smoke_training_can_fail(researcher, source):
     assert run_probe(researcher, source, "smoke_guards.py").stdout.split()[-1] == "guarded"
 
 

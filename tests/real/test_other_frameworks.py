@@ -1,19 +1,14 @@
 """Real PyTorch and JAX. `python -m maintenance verify` does the like for every entry."""
 
-import shutil
-
 import pytest
 from support import faults
 
 pytestmark = pytest.mark.real
 
 
-@pytest.fixture(scope="module")
-def account(newcomer):
-    """Both entries have CUDA 12.8, and so share most of what they download."""
-    account = newcomer("others")
-    yield account
-    shutil.rmtree(account.folder)
+@pytest.fixture
+def account(on_cuda_12):
+    return on_cuda_12
 
 
 @pytest.mark.xdist_group("others")
