@@ -14,9 +14,10 @@ import platformdirs
 import yaml
 
 from envkit.errors import UsageError
+from envkit.registries.condarc import CHANNEL as CHANNEL
+from envkit.registries.condarc import channel_of, condarc_files, network_variables, not_yet_set
 from envkit.registries.credentials import without_credentials
 
-CHANNEL = "conda-forge"
 # The rest of uv's variables would change what gets installed, or where.
 _UV_NETWORK = re.compile(
     r"UV_(INDEX.*|DEFAULT_INDEX|EXTRA_INDEX_URL|FIND_LINKS|HTTP_.*|INSECURE_HOST|KEYRING_PROVIDER"
@@ -52,27 +53,14 @@ def uv_variables() -> dict[str, str]:
         "HTTP_PROXY": pip.get("proxy"),
     }
     own = {name: value for name, value in os.environ.items() if _UV_NETWORK.fullmatch(name)}
-    return _not_yet_set(translated) | own
+    return not_yet_set(translated) | own
 
 
 def conda_settings() -> CondaSettings:
     merged: dict[str, Any] = {}
-    for settings in _read_each(_condarc_files(), _parse_condarc):
+    for settings in _read_each(condarc_files(), _parse_condarc):
         merged |= settings
-    condarc = Condarc(**merged)
-    listed = os.environ.get("CONDA_CHANNELS", "").split(",") + condarc.channels
-    addresses = [each.strip().rstrip("/") for each in listed]
-    alias = os.environ.get("CONDA_CHANNEL_ALIAS") or condarc.channel_alias
-    base = condarc.custom_channels.get(CHANNEL) or alias
-    named = f"{base.rstrip('/')}/{CHANNEL}" if base else CHANNEL
-    mirror = next((each for each in addresses if each.endswith(f"/{CHANNEL}")), named)
-    certificates = os.environ.get("CONDA_SSL_VERIFY") or str(condarc.ssl_verify)
-    translated = {
-        "SSL_CERT_FILE": certificates if os.path.isfile(certificates) else None,
-        "HTTPS_PROXY": condarc.proxy_servers.get("https"),
-        "HTTP_PROXY": condarc.proxy_servers.get("http"),
-    }
-    return CondaSettings(os.path.expandvars(mirror), _not_yet_set(translated))
+    return CondaSettings(channel_of(merged), network_variables(merged))
 
 
 def _parse_condarc(text: str) -> dict[str, Any]:
@@ -86,14 +74,6 @@ def _parse_condarc(text: str) -> dict[str, Any]:
 def index_addresses() -> list[str]:
     """Every setting that may hold the login to a package index."""
     return [*uv_variables().values(), *_read_each(_uv_files(), str)]
-
-
-def _not_yet_set(variables: dict[str, Any]) -> dict[str, str]:
-    return {
-        name: str(value)
-        for name, value in variables.items()
-        if value and not (os.environ.get(name) or os.environ.get(name.lower()))
-    }
 
 
 def _pip_settings() -> dict[str, str]:
@@ -133,14 +113,6 @@ def _uv_files() -> list[Path]:
         platformdirs.user_config_path("uv"),
     ]
     return [Path(chosen)] if chosen else [folder / "uv.toml" for folder in usual]
-
-
-def _condarc_files() -> list[Path]:
-    folders = [Path("/etc/conda"), Path("/var/lib/conda"), platformdirs.user_config_path("conda")]
-    folders.append(Path.home() / ".conda")
-    files = [folder / name for folder in folders for name in (".condarc", "condarc")]
-    files += [Path.home() / ".condarc", Path.home() / ".mambarc"]
-    return files + [Path(os.environ[name]) for name in ("CONDARC", "MAMBARC") if name in os.environ]
 
 
 def _read_each(paths: Iterable[Path], parse: Callable[[str], Any]) -> Iterator[Any]:
