@@ -7,12 +7,15 @@ answer the call with success for that program and its children.
 import ctypes
 import errno
 import fcntl
+import os
 import struct
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-_SYS_FLOCK = 73
+# 524 is the kernel's internal ENOTSUPP, which Cray's DVS lets out. Python has no name for it.
+_NO_LOCKING = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524)
+_SYS_FLOCK = 32 if os.uname().machine == "aarch64" else 73
 _NO_NEW_PRIVS, _SET_SECCOMP, _FILTER = 38, 22, 2
 _LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
 _ALLOW, _NO_ERROR = 0x7FFF0000, 0x00050000
@@ -31,7 +34,7 @@ def flock_waiver(folder: Path) -> Callable[[], None] | None:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return None
         except OSError as error:
-            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            if error.errno not in _NO_LOCKING:
                 raise
     prctl, word = ctypes.CDLL(None).prctl, ctypes.c_ulong
     rules = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in _RULES))

@@ -1,5 +1,6 @@
 """Storage that fills up, lacks a feature, or is used by several envkits at once."""
 
+import errno
 import json
 import subprocess
 from dataclasses import replace
@@ -80,10 +81,17 @@ def refuse(public):
     return public / "refuse"
 
 
-@pytest.mark.parametrize("call", ["flock", "link"])
-def test_a_file_system_without_flock_or_hard_links(subject, refuse, call):
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        pytest.param("flock", errno.ENOSYS, id="lustre-without-flock"),
+        pytest.param("flock", 524, id="cray-dvs"),
+        pytest.param("link", errno.EPERM, id="beegfs-across-directories"),
+    ],
+)
+def test_a_file_system_without_flock_or_hard_links(subject, refuse, call, error):
     account = subject.account
-    account.command = [refuse, call, *account.command]
+    account.command = [refuse, call, error, *account.command]
     account.envkit(*subject.create("a"))
     account.envkit("add", "a", subject.extra)
     assert subject.is_whole("a")
