@@ -12,6 +12,7 @@ from envkit.errors import EnvkitError
 from envkit.sites.profile import Modules
 from envkit.sites.recognition import known_site
 from envkit.system import process
+from envkit.system.caps import FEW_HEAPS
 from envkit.system.probe import Report, run_probe
 
 LOST_BASE = "the shared environment under it is gone, or has another Python or framework now"
@@ -101,6 +102,7 @@ class Inside:
         pools = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
         return {
             **os.environ,
+            **FEW_HEAPS,
             **dict.fromkeys(threads + pools, "2"),
             "TMPDIR": str(self.temporary),
             # A probe imports its neighbour.

@@ -143,6 +143,7 @@ async def install(request: dict[str, Any], channel: rattler.Channel) -> None:
         records,
         request["prefix"],
         client=client(),
+        config=rattler.Config.from_toml(f"concurrency.downloads = {request['downloads']}"),
         reporter=reporter,
         execute_link_scripts=False,
         package_cache=rattler.PackageCache.new_layered(

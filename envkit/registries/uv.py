@@ -7,7 +7,7 @@ from uv import find_uv_bin
 
 from envkit.registries.credentials import with_logins
 from envkit.registries.settings import uv_variables
-from envkit.registries.workspace import Workspace, patience
+from envkit.registries.workspace import Workspace, concurrent_downloads, patience
 from envkit.system import process
 from envkit.system.flock import flock_waiver
 
@@ -21,9 +21,16 @@ def run_uv(
     settings = uv_variables()
     if workspace.offline:
         settings = {"UV_OFFLINE": "1", "UV_NO_CONFIG": "1"}
+    # uv would size these by the cores that it sees.
+    defaults = {
+        "UV_HTTP_TIMEOUT": str(patience()),
+        "UV_CONCURRENT_DOWNLOADS": str(concurrent_downloads()),
+        "UV_CONCURRENT_BUILDS": str(process.worker_count()),
+        "UV_CONCURRENT_INSTALLS": str(max(2, process.worker_count())),
+    }
     return process.run(
         [find_uv_bin(), *options, *arguments],
-        env={"UV_HTTP_TIMEOUT": str(patience())} | workspace.variables() | settings,
+        env=defaults | workspace.variables() | settings,
         cwd=workspace.temporary,
         take_line=take_line,
         prepare=flock_waiver(workspace.temporary),

@@ -2,14 +2,23 @@
 
 import os
 import re
+import signal
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from envkit.errors import EnvkitError
 from envkit.registries.credentials import without_credentials
-from envkit.system.process import Outcome, worker_count
+from envkit.system.caps import FEW_HEAPS, caps_advice, thread_cap
+from envkit.system.process import THREADS_PER_WORKER, Outcome, worker_count
 
+# The default of both uv and rattler.
+MOST_DOWNLOADS = 50
+_CAPPED = re.compile(
+    r"memory allocation of \d+ bytes failed|cannot allocate memory|MemoryError|can't spawn worker"
+    r"|failed to (spawn|create) thread|can't start new thread|resource temporarily unavailable",
+    re.I,
+)
 _ADVICE = (
     (
         r"no space left|quota exceeded",
@@ -67,14 +76,18 @@ class Workspace:
         if self.libraries:
             folders = [*self.libraries, *filter(None, [kept.get("LD_LIBRARY_PATH")])]
             kept["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
-        return kept | {
-            "TMPDIR": str(self.temporary),
-            "XDG_CACHE_HOME": str(self.cache),
-            "PYTHONNOUSERSITE": "1",
-            "GIT_TERMINAL_PROMPT": "0",
-            "RAYON_NUM_THREADS": threads,
-            "TOKIO_WORKER_THREADS": threads,
-        }
+        return (
+            kept
+            | FEW_HEAPS
+            | {
+                "TMPDIR": str(self.temporary),
+                "XDG_CACHE_HOME": str(self.cache),
+                "PYTHONNOUSERSITE": "1",
+                "GIT_TERMINAL_PROMPT": "0",
+                "RAYON_NUM_THREADS": threads,
+                "TOKIO_WORKER_THREADS": threads,
+            }
+        )
 
 
 def patience() -> int:
@@ -83,7 +96,17 @@ def patience() -> int:
     return int(told) if re.fullmatch("[1-9][0-9]{0,5}", told) else 120
 
 
+def concurrent_downloads() -> int:
+    """Return how many files to fetch at once. Each takes a thread or two to unpack."""
+    cap = thread_cap()
+    return min(MOST_DOWNLOADS, max(2, 2 * cap // THREADS_PER_WORKER)) if cap else MOST_DOWNLOADS
+
+
 def known_advice(outcome: Outcome) -> str | None:
+    # A cgroup's cap on memory kills without a word.
+    is_killed = outcome.status == -signal.SIGKILL and not outcome.timed_out
+    if is_killed or _CAPPED.search(outcome.output):
+        return caps_advice()
     found = (text for pattern, text in _ADVICE if re.search(pattern, outcome.output, re.I))
     return next(found, None)
 

@@ -16,9 +16,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from envkit.system.caps import thread_cap
+
 KEPT_LINES = 400
 # Login nodes show a hundred cores and cap each user's threads.
 MOST_WORKERS = 8
+# uv and rattler run side by side, and each starts several threads for a worker.
+THREADS_PER_WORKER = 32
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 _cancelled = threading.Event()
@@ -44,7 +48,11 @@ class Outcome:
 
 
 def worker_count() -> int:
-    return min(MOST_WORKERS, len(os.sched_getaffinity(0)))
+    """Return how many things to do at once, given the cores and the cap on threads."""
+    workers = min(MOST_WORKERS, len(os.sched_getaffinity(0)))
+    if cap := thread_cap():
+        workers = min(workers, max(1, cap // THREADS_PER_WORKER))
+    return workers
 
 
 def run(
