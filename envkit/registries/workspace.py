@@ -84,6 +84,8 @@ class Workspace:
                 "XDG_CACHE_HOME": str(self.cache),
                 "PYTHONNOUSERSITE": "1",
                 "GIT_TERMINAL_PROMPT": "0",
+                # For a source archive whose build imports NumPy.
+                "OPENBLAS_NUM_THREADS": threads,
                 "RAYON_NUM_THREADS": threads,
                 "TOKIO_WORKER_THREADS": threads,
             }

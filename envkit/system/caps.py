@@ -1,9 +1,17 @@
 """The caps that a login node puts on a user's memory and threads."""
 
+import ctypes
 import resource
 
 # glibc reserves 64 MB of address space for each thread's heap, up to eight heaps a core.
 FEW_HEAPS = {"MALLOC_ARENA_MAX": "2"}
+_M_ARENA_MAX = -8
+
+
+def keep_few_heaps() -> None:
+    """Do for this process what FEW_HEAPS does for a child. Call it before starting threads."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, int(FEW_HEAPS["MALLOC_ARENA_MAX"]))
 
 
 def thread_cap() -> int | None:

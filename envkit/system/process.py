@@ -10,13 +10,14 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from envkit.system.caps import thread_cap
+from envkit.errors import EnvkitError
+from envkit.system.caps import caps_advice, keep_few_heaps, thread_cap
 
 KEPT_LINES = 400
 # Login nodes show a hundred cores and cap each user's threads.
@@ -55,6 +56,18 @@ def worker_count() -> int:
     return workers
 
 
+@contextlib.contextmanager
+def _naming_caps() -> Iterator[None]:
+    """Turn the kernel's refusal of one more process or thread into an error that says why."""
+    try:
+        yield
+    except (BlockingIOError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "start new thread" not in str(error):
+            raise
+        raise EnvkitError("Cannot start another process or thread.", caps_advice()) from error
+
+
+@_naming_caps()
 def run(
     command: Sequence[str | Path],
     *,
@@ -119,8 +132,10 @@ def detach(command: Sequence[str | Path]) -> int:
     ).pid
 
 
+@_naming_caps()
 def side_by_side(tasks: Sequence[Callable[[], object]]) -> None:
     """Run tasks in threads. The first failure, or Ctrl-C, stops the others' programs."""
+    keep_few_heaps()
     try:
         with ThreadPoolExecutor(len(tasks)) as pool:
             try:
