@@ -139,9 +139,12 @@ def side_by_side(tasks: Sequence[Callable[[], object]]) -> None:
     try:
         with ThreadPoolExecutor(len(tasks)) as pool:
             try:
-                done, _ = wait([pool.submit(task) for task in tasks], return_when=FIRST_EXCEPTION)
-                for future in done:
-                    future.result()
+                pending = {pool.submit(task) for task in tasks}
+                while pending:
+                    # A signal that the kernel gives to another thread does not end this wait.
+                    done, pending = wait(pending, 0.2, FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
             except BaseException:
                 _cancelled.set()
                 raise
