@@ -1,0 +1,73 @@
+"""Pin the Python that the launcher fetches: python -m maintenance.python_pins"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from envkit.errors import EnvkitError
+from envkit.registries.conda import run_conda
+from envkit.registries.workspace import Workspace, failure
+from envkit.system.probe import Event
+
+PINS = Path(__file__).resolve().parent.parent / "envkit/onboarding/bootstrap/python.json"
+FORMAT_VERSION = 1
+PYTHON = "3.12"
+GLIBC = "2.17"
+# It must come as a .tar.bz2, which Python 3.6 can unpack.
+MICROMAMBA = "2.9.0"
+# envkit needs no GUI, line editing, linker or time zones, which are thousands of files.
+LEFT_OUT = {"ld_impl_linux-64", "ncurses", "pip", "readline", "tk", "tzdata"}
+
+
+def solve(spec: str, workspace: Workspace) -> dict[str, Event]:
+    solved: list[Event] = []
+    request = {"action": "solve", "specs": [spec], "glibc": GLIBC}
+    outcome = run_conda(workspace, request, solved.append)
+    if outcome.status:
+        raise failure(f"Cannot solve {spec}.", outcome, "Choose another version.")
+    return {package["name"]: package for package in solved}
+
+
+def needed_by_python(packages: dict[str, Event]) -> list[Event]:
+    names = ["python"]
+    for name in names:
+        depends = {spec.split()[0] for spec in packages[name]["depends"]}
+        names += (depends & packages.keys()) - LEFT_OUT - set(names)
+    return [packages[name] for name in sorted(names)]
+
+
+def pin(package: Event) -> dict[str, object]:
+    path = f"{package['subdir']}/{package['file']}"
+    return {"path": path, "sha256": package["sha256"], "size": package["size"]}
+
+
+def write_pins(work: Path) -> None:
+    workspace = Workspace(work, work)
+    packages = solve(f"python {PYTHON}.* *_cpython", workspace)
+    micromamba = solve(f"micromamba =={MICROMAMBA}", workspace)["micromamba"]
+    if not micromamba["file"].endswith(".tar.bz2"):
+        message = f"Python 3.6 cannot unpack {micromamba['file']}."
+        raise EnvkitError(message, "Set MICROMAMBA to a version that comes as a .tar.bz2.")
+    pins = {
+        "python": packages["python"]["version"],
+        "glibc": GLIBC,
+        "micromamba": pin(micromamba),
+        "packages": [pin(package) for package in needed_by_python(packages)],
+    }
+    document = {"version": FORMAT_VERSION, "machines": {"x86_64": pins}}
+    PINS.write_text(f"{json.dumps(document, indent=2)}\n", encoding="utf-8")
+
+
+def main() -> int:
+    try:
+        with tempfile.TemporaryDirectory() as work:
+            write_pins(Path(work))
+    except EnvkitError as error:
+        print(error.message, error.detail, error.hint, sep="\n", file=sys.stderr)
+        return error.exit_status
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
