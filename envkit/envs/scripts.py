@@ -11,7 +11,7 @@ from envkit.envs.modulefile import MODULEFILE, modulefile_text
 from envkit.envs.record import EnvRecord
 from envkit.envs.shells import CSH, FISH, POSIX
 from envkit.system.files import link_relatively, write_new
-from envkit.system.own_python import library_folders
+from envkit.system.own_python import library_folders, purge_guard
 
 
 def write_scripts(record: EnvRecord, build: Path) -> None:
@@ -22,7 +22,9 @@ def write_scripts(record: EnvRecord, build: Path) -> None:
         link_relatively(build / "bin" / shell.script, build / shell.script)
     write_new(build / "deactivate.csh", CSH.template("undo"))
     libraries = POSIX.quote(":".join(library_folders()))
-    command = POSIX.template("envkit", python=POSIX.quote(sys.executable), libraries=libraries)
+    command = POSIX.template(
+        "envkit", python=POSIX.quote(sys.executable), libraries=libraries, guard=purge_guard()
+    )
     write_new(build / "bin/envkit", command, executable=True)
     if record.modules:
         helper = POSIX.template(

@@ -16,6 +16,15 @@ from envkit.system.documents import read_text
 from envkit.system.text import filled
 
 TEMPLATES = Path(__file__).parent / "templates"
+HELPERS = ("find-python.sh", "places.sh", "install.sh")
+BOOTSTRAP = (
+    "__init__.py",
+    "onboarding/__init__.py",
+    "onboarding/bootstrap/*.py",
+    "onboarding/bootstrap/python.json",
+    "registries/__init__.py",
+    "registries/condarc.py",
+)
 # By custom these are not purged, and $SCRATCH is.
 USUALLY_LASTING = ("$WORK", "$GROUP_HOME/$USER", "$OAK/$USER")
 LAST_RESORT = "$HOME/.local/share"
@@ -32,10 +41,29 @@ def handout_text(planner: Planner, source: str | None) -> str:
         "labfile": shlex.quote(str(lab.path)),
         "places": "\n".join(map(_attempt, places)),
         "named": shlex.quote(", ".join(places)),
-        "helpers": (TEMPLATES / "find-python.sh").read_text(encoding="utf-8").split("\n", 2)[2],
-        "copies": "\n".join(f"    keep {shlex.join(each)}" for each in files.items()),
+        "helpers": "".join(map(_helper, HELPERS)),
+        "copies": _unpacking(files),
+        "bootstrap": _unpacking(_bootstrap_sources()),
     }
     return filled(TEMPLATES / "onboard.sh", fields)
+
+
+def _helper(name: str) -> str:
+    """Return a shell library without its directives, which hold only at the top of a file."""
+    lines = read_text(TEMPLATES / name).splitlines(keepends=True)
+    return "\n" + "".join(line for line in lines if not line.startswith("# shellcheck"))
+
+
+def _bootstrap_sources() -> dict[str, str]:
+    package = Path(__file__).parent.parent
+    paths = sorted(path for pattern in BOOTSTRAP for path in package.glob(pattern))
+    return {str(path.relative_to(package.parent)): read_text(path) for path in paths}
+
+
+def _unpacking(files: dict[str, str]) -> str:
+    """Return the body of a shell function that writes the files under its argument."""
+    calls = (f'keep "$1"/{shlex.join(each)}' for each in files.items())
+    return "    " + " &&\n    ".join(calls)
 
 
 def require_replaceable(path: Path, text: str) -> None:

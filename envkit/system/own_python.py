@@ -5,6 +5,7 @@ import shlex
 import sys
 import sysconfig
 from collections.abc import Mapping
+from pathlib import Path
 
 from envkit.system.probe import ProbeRunner, Report, run_probe
 
@@ -26,6 +27,29 @@ def shell_command() -> str:
     path = f'LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{folders} '
     start = "/usr/bin/env -u PYTHONPATH -u PYTHONHOME -u PYTHONNOUSERSITE "
     return f"{start}{path if library_folders() else ''}{shlex.quote(sys.executable)} -P"
+
+
+def purge_guard() -> str:
+    """Return shell lines to put before starting envkit, for when a purge has damaged it.
+
+    They hand over to the launcher, which reinstalls envkit at the same path, or say what to run.
+    An envkit that neither the launcher nor a lab's script installed needs none.
+    """
+    venv = Path(sys.prefix)
+    if (venv / "launcher").is_file():
+        launcher = shlex.quote(os.fsdecode((venv / "launcher").read_bytes()))
+        restore = [f'if [ -x {launcher} ]; then exec {launcher} "$@"; fi']
+        hint = "Run scripts/envkit from a clone of envkit, which installs it again."
+    elif (venv / "lab-script").is_file():
+        script = os.fsdecode((venv / "lab-script").read_bytes())
+        restore = []
+        hint = f"Run your lab's script again: sh {shlex.quote(script or 'join.sh')}"
+    else:
+        return ""
+    error = f"error: envkit's own files in {venv.parent} are missing or incomplete."
+    lines = [*restore, f"printf '%s\\n' {shlex.join([error, hint])} >&2", "exit 127"]
+    body = "".join(f"    {line}\n" for line in lines)
+    return f"if ! /bin/sh {shlex.quote(str(venv / 'intact'))} 2>/dev/null; then\n{body}fi\n"
 
 
 def probe_here(variables: Mapping[str, str | None] | None = None) -> ProbeRunner:

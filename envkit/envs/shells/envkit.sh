@@ -16,7 +16,7 @@ for folder in $PATH; do
         exec "$folder/envkit" "$@"
     fi
 done
-python=@python@
+@guard@python=@python@
 if [ -x "$python" ]; then
     exec "$python" -P -m envkit "$@"
 fi

@@ -13,7 +13,7 @@ from envkit.onboarding import block
 from envkit.onboarding.journal import Block, journal_path
 from envkit.onboarding.member import Member, Step
 from envkit.onboarding.own_files import claim, file_step
-from envkit.system.own_python import shell_command
+from envkit.system.own_python import purge_guard, shell_command
 
 BACKUP = ".before-envkit"
 NOTICE = "# Added by `envkit onboard`. `envkit onboard --undo` takes it out."
@@ -50,7 +50,7 @@ def start_file(shell: str) -> Path:
 
 def steps(member: Member) -> Iterator[Step]:
     launcher = journal_path().with_name("bin") / "envkit"
-    text = f'#!/bin/sh\nexec {shell_command()} -m envkit "$@"\n'
+    text = f'#!/bin/sh\n{purge_guard()}exec {shell_command()} -m envkit "$@"\n'
     yield from file_step(member, "command", "Write the envkit command", launcher, text)
     yield from _block(member, start_file(member.shell), _lines(member, launcher.parent))
     if member.shell == "bash":

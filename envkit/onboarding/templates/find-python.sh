@@ -1,34 +1,77 @@
 # shellcheck shell=sh
-# Shared by the scripts in a clone and by the script that a lab hands out.
+# Find Pythons, and install with pip. Shared by the scripts in a clone and by a lab's script.
 
-# Print the path of a Python that can run envkit, or say how to get one.
+# suitable_python NAME: print the interpreter behind NAME, if it can run and install envkit.
+suitable_python() {
+    # The base interpreter, because an active environment may be deleted later. So may one of
+    # envkit's own, which keeps a `.envkit` directory in or above its Python.
+    "$1" -E -c '
+import sys
+assert sys.version_info >= (3, 11)
+sys.path.remove("")
+import importlib.util, pathlib, ssl, venv
+assert importlib.util.find_spec("ensurepip") or importlib.util.find_spec("pip")
+base = pathlib.Path(sys.base_prefix)
+assert ".envkit" not in base.parts and not (base / ".envkit").exists()
+print(sys._base_executable)' 2>/dev/null
+}
+
+# Print the path of a Python that can run envkit.
 find_python() {
-    for name in "${ENVKIT_PYTHON:-python3}" python3.14 python3.13 python3.12 python3.11 python; do
-        # The base interpreter, because an active environment may be deleted later.
-        "$name" -I -c 'import sys; assert sys.version_info >= (3, 11); print(sys._base_executable)' \
-            2>/dev/null && return
+    for name in "${ENVKIT_PYTHON:-python3}" python3 python3.14 python3.13 python3.12 python3.11 python; do
+        suitable_python "$name" && return
     done
-    echo "error: envkit needs Python 3.11 or later, and there is none on your PATH." >&2
-    echo "Load one (\`module avail python\` lists them), or set ENVKIT_PYTHON to its path." >&2
     return 1
 }
 
-# install_into VENV PIP-ARGUMENTS...: make the venv if need be, and install into it.
-install_into() (
-    venv=$1
-    shift
-    unset PIP_TARGET PIP_PREFIX PYTHONPATH PYTHONHOME
-    export PIP_USER=0 PIP_DISABLE_PIP_VERSION_CHECK=1
-    python=$(find_python) || exit
-    if [ -x "$venv/bin/pip" ] || "$python" -I -m venv "$venv" >/dev/null 2>&1; then
-        "$venv/bin/python" -I -m pip install --quiet "$@"
-    elif "$python" -E -P -m pip --version >/dev/null 2>&1; then
-        # Debian's Python comes without ensurepip.
-        "$python" -I -m venv --without-pip "$venv" &&
-            "$python" -E -P -m pip --python "$venv/bin/python" install --quiet "$@"
+# Print the name of a Python that can fetch a newer one. Red Hat 8 keeps its own off PATH.
+find_old_python() {
+    for name in "${ENVKIT_PYTHON:-python3}" python3 /usr/libexec/platform-python \
+        python3.10 python3.9 python3.8 python3.7 python3.6 python; do
+        if "$name" -I -S -c 'import bz2, ssl, sys; assert sys.version_info >= (3, 6)' 2>/dev/null; then
+            printf '%s\n' "$name"
+            return
+        fi
+    done
+    return 1
+}
+
+# Run a program so that a signal reaches the caller's trap at once. Its process id is in $child.
+supervised() {
+    if [ -t 0 ]; then
+        # A background command would lose the terminal, on which pip may ask for credentials.
+        { "$@" <&3 3<&- & } 3<&0
     else
-        echo "error: cannot make a venv in $venv: it is not writable, or $python has no pip." >&2
-        echo "Load another Python, or set ENVKIT_PYTHON to one." >&2
-        exit 1
+        "$@" &
     fi
-)
+    child=$! outcome=0
+    wait "$child" || outcome=$?
+    child=
+    return "$outcome"
+}
+
+# Run a program without the settings that would point pip at an active environment.
+# $pip_tmpdir and $pip_bundle, if set, become its TMPDIR and SSL_CERT_FILE.
+isolated() {
+    supervised env -u PIP_TARGET -u PIP_PREFIX -u PIP_CONSTRAINT -u PYTHONPATH -u PYTHONHOME \
+        PIP_USER=0 PIP_DISABLE_PIP_VERSION_CHECK=1 ${pip_tmpdir:+"TMPDIR=$pip_tmpdir"} \
+        ${pip_bundle:+"SSL_CERT_FILE=$pip_bundle"} "$@"
+}
+
+# install_into PYTHON VENV PIP-ARGUMENTS...: make the venv if need be, and install into it.
+install_into() {
+    base=$1 venv=$2
+    shift 2
+    # A dependency's newest release may have no wheel for an old glibc, and users no compiler.
+    set -- install --quiet --prefer-binary "$@"
+    if [ -x "$venv/bin/pip" ] || isolated "$base" -I -m venv "$venv" >/dev/null 2>&1; then
+        isolated "$venv/bin/python" -I -m pip "$@"
+    elif "$base" -E -P -m pip --version >/dev/null 2>&1; then
+        # Debian's Python comes without ensurepip.
+        isolated "$base" -I -m venv --without-pip "$venv" &&
+            isolated "$base" -E -P -m pip --python "$venv/bin/python" "$@"
+    else
+        printf 'Cannot make a venv in %s: it is full or not writable.\n' "$venv" >&2
+        return 1
+    fi
+}

@@ -11,10 +11,6 @@ module=@module@
 labfile=@labfile@
 USER=${USER:-$(id -un)} GROUP=${GROUP:-$(id -gn)}
 
-fail() {
-    printf 'error: %s\n%s\n' "$1" "$2" >&2
-    exit 1
-}
 @helpers@
 # The `module` function does not reach a script, but the program behind it does.
 modules=${LMOD_CMD:-${MODULES_CMD:-$(command -v modulecmd || true)}}
@@ -25,7 +21,9 @@ load() {
     set -eu
 }
 
+# Where this finds none, a Python is fetched.
 load_python() {
+    if [ -d "$root/python" ]; then return; fi
     if [ -z "$module" ] && find_python >/dev/null 2>&1; then return; fi
     if [ -x "$modules" ]; then
         found=$("$modules" sh -t avail 2>&1 | sed 's/[ (<].*//' |
@@ -38,63 +36,52 @@ load_python() {
             fi
         done
     fi
-    find_python >/dev/null
 }
 
-# envkit takes about 200 MB.
 try_place() {
-    place=$1/envkit/tool/$(id -u)
-    [ ! -d "$place/lab" ] || return 0
-    existing=$1
-    while [ ! -d "$existing" ]; do existing=$(dirname "$existing"); done
-    [ -w "$existing" ] && [ "$(df -Pk "$existing" | awk 'NR == 2 { print $4 }')" -gt 400000 ]
+    root=$(readlink -m -- "$1")/envkit/tool/$(id -u)/lab
+    [ -d "$root/venv" ] || can_hold "$root"
 }
 
-choose_place() {
+try_places() {
 @places@
-    named=@named@
-    fail "None of these is yours with 400 MB free: $named." \
-        "Free some space, or ask the lab's maintainer to set install.prefix."
+    return 1
 }
 
-install() {
-    case $source in
-    /*) wanted=$(cksum <"$source") || fail "Cannot read $source." "Ask the lab's maintainer." ;;
-    *) wanted=$source ;;
-    esac
-    if [ "$(cat "$place/lab/source" 2>/dev/null)" = "$wanted" ] &&
-        "$place/lab/venv/bin/python" -I -m envkit --version >/dev/null 2>&1; then
-        return
-    fi
-    echo "Installing envkit into $place" >&2
-    rm -rf "$place/lab/venv" "$place/lab/source"
-    mkdir -p "$place/lab/tmp"
-    TMPDIR=$place/lab/tmp install_into "$place/lab/venv" --no-cache-dir "$source" >&2 ||
-        fail "envkit was not installed." "It needs $source, and PyPI or your site's mirror."
-    rm -rf "$place/lab/tmp"
-    printf '%s\n' "$wanted" >"$place/lab/source"
-}
-
+# keep FILE TEXT
 keep() {
-    mkdir -p "$(dirname "$place/lab/$1")"
-    printf %s "$2" | cmp -s - "$place/lab/$1" || printf %s "$2" >"$place/lab/$1"
+    mkdir -p "$(dirname "$1")" && { printf %s "$2" | cmp -s - "$1" || printf %s "$2" >"$1"; }
 }
 
 main() {
     printf 'Onboarding for %s\n' "$title" >&2
+    named=@named@
+    shared_first try_places || fail "None of these is yours with 400 MB free: $named." \
+        "Free some space, or ask the lab's maintainer to set install.prefix."
     load_python
-    choose_place
-    install
+    case $source in
+    /*) stamp=$(cksum <"$source") || fail "Cannot read $source." "Ask the lab's maintainer." ;;
+    *) stamp=$source ;;
+    esac
+    installer_kind=lab-script installer=''
+    if [ -f "$0" ]; then installer=$(readlink -f -- "$0"); fi
+    elsewhere="The lab's maintainer can choose another place with install.prefix."
+    ensure_installed "$stamp" "$source"
     if [ ! -r "$labfile" ]; then
-        labfile=$place/lab/${labfile##*/}
-        unpack
+        labfile=$root/${labfile##*/}
+        unpack_lab "$root" || cannot_write
     fi
-    exec "$place/lab/venv/bin/python" -I -m envkit onboard "$labfile" "$@"
+    exec "$root/venv/bin/python" -I -m envkit onboard "$labfile" "$@"
 }
 
 # The lab's files as they were when this was written, for those who cannot read the originals.
-unpack() {
+unpack_lab() {
 @copies@
+}
+
+# The part of envkit that fetches a Python for the rest.
+unpack_sources() {
+@bootstrap@
 }
 
 main "$@"
