@@ -34,7 +34,8 @@ def node(public):
     folder = public / "old-node"
     folder.mkdir()
     yield build_old_node(folder)
-    shutil.rmtree(folder)
+    # Several gigabytes, which the other tests need not wait for.
+    subprocess.run(["sh", "-c", 'rm -rf "$1" >/dev/null 2>&1 &', "-", folder], check=True)
 
 
 @pytest.fixture(scope="module")
