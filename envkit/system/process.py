@@ -10,15 +10,20 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from envkit.errors import EnvkitError
+from envkit.system.caps import caps_advice, keep_few_heaps, thread_cap
+
 KEPT_LINES = 400
 # Login nodes show a hundred cores and cap each user's threads.
 MOST_WORKERS = 8
+# uv and rattler run side by side, and each starts several threads for a worker.
+THREADS_PER_WORKER = 32
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 _cancelled = threading.Event()
@@ -44,9 +49,25 @@ class Outcome:
 
 
 def worker_count() -> int:
-    return min(MOST_WORKERS, len(os.sched_getaffinity(0)))
+    """Return how many things to do at once, given the cores and the cap on threads."""
+    workers = min(MOST_WORKERS, len(os.sched_getaffinity(0)))
+    if cap := thread_cap():
+        workers = min(workers, max(1, cap // THREADS_PER_WORKER))
+    return workers
 
 
+@contextlib.contextmanager
+def _naming_caps() -> Iterator[None]:
+    """Turn the kernel's refusal of one more process or thread into an error that says why."""
+    try:
+        yield
+    except (BlockingIOError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "start new thread" not in str(error):
+            raise
+        raise EnvkitError("Cannot start another process or thread.", caps_advice()) from error
+
+
+@_naming_caps()
 def run(
     command: Sequence[str | Path],
     *,
@@ -111,14 +132,19 @@ def detach(command: Sequence[str | Path]) -> int:
     ).pid
 
 
+@_naming_caps()
 def side_by_side(tasks: Sequence[Callable[[], object]]) -> None:
     """Run tasks in threads. The first failure, or Ctrl-C, stops the others' programs."""
+    keep_few_heaps()
     try:
         with ThreadPoolExecutor(len(tasks)) as pool:
             try:
-                done, _ = wait([pool.submit(task) for task in tasks], return_when=FIRST_EXCEPTION)
-                for future in done:
-                    future.result()
+                pending = {pool.submit(task) for task in tasks}
+                while pending:
+                    # A signal that the kernel gives to another thread does not end this wait.
+                    done, pending = wait(pending, 0.2, FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
             except BaseException:
                 _cancelled.set()
                 raise
