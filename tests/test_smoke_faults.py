@@ -1,6 +1,7 @@
 """Whose fault the doctor takes a failed step to be. The tiny probe plays the steps' endings."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -56,3 +57,10 @@ def test_the_evidence_is_the_message_and_not_the_stack_around_it(trainer):
     steps = {"GPU lstm": ["exception", f"{error}Node: 'A'\nFailed to call DoRnnForward"]}
     evidence = trainer.findings(TINY_STEPS=json.dumps(steps))["training.gpu.0"]["evidence"]
     assert "LSTM: InternalError: Graph execution error: Failed to call DoRnnForward\n" in evidence
+
+
+def test_a_training_that_fails_under_a_cap_names_it(trainer):
+    capped = replace(trainer, command=["prlimit", "--as=3000000000", *trainer.command])
+    steps = json.dumps({"GPU xla": ["crash", "terminate called"]})
+    training = capped.findings(status=1, TINY_STEPS=steps)["training.gpu.0"]
+    assert "caps you at 3.0 GB of address space" in training["evidence"]

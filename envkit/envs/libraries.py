@@ -14,12 +14,14 @@ from envkit.compat.packages import uses_xla
 from envkit.compat.versions import DOTTED, numbers
 from envkit.envs.cuda_home import LIBDEVICE, PTXAS, cuda_home
 from envkit.envs.entering import Inside
+from envkit.system.caps import address_space_cap, caps_advice
 from envkit.system.probe import ProbeRunner
 
 # Gigabytes of libraries, on a file system that may be cold and shared.
 LOAD_SECONDS = 600
 # cuDNN 8 passes on the loader's own message before it aborts.
 _CUDNN_ABORT = re.compile(r"Could not load library libcudnn\S+ Error: (.+)")
+_UNMAPPED = "failed to map segment"
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,15 @@ def _load(sonames: list[str], probe: ProbeRunner, folders: Sequence[str]) -> Ite
     while sonames:
         report = probe("libraries_probe.py", {"sonames": sonames, "folders": folders}, LOAD_SECONDS)
         answers = report.all("library")
+        # Under `ulimit -v` they may not all fit in one process, so a new one takes the rest.
+        crowded = [n for n, each in enumerate(answers) if n and _UNMAPPED in each.get("error", "")]
+        if crowded:
+            answers = answers[: crowded[0]]
         for each in answers:
             yield Library(each["soname"], each.get("path"), each.get("version"), each.get("error"))
         sonames = sonames[len(answers) :]
-        if not sonames:
-            return
+        if crowded or not sonames:
+            continue
         # A cut-off file kills the process that maps it. Blame that one, and go on with the rest.
         culprits = 1 if report.first("loading") and not report.outcome.timed_out else len(sonames)
         if aborted := _CUDNN_ABORT.search(report.outcome.output):
@@ -101,6 +107,8 @@ def _judged(library: Library, compiled_cudnn: str) -> Library:
     """TensorFlow takes the same major of cuDNN, at an equal or higher minor."""
     if (library.error or "").startswith("libcuda.so.1: cannot open"):
         return Library(library.name, needs_driver=True)
+    if _UNMAPPED in (library.error or "") and address_space_cap():
+        return Library(library.name, error=f"{library.error}. {caps_advice()}")
     version = library.version or ""
     is_cudnn = library.name.startswith("libcudnn.so") and re.match(DOTTED, version)
     if is_cudnn and numbers(version)[:2] < numbers(compiled_cudnn)[:2]:

@@ -17,6 +17,7 @@ from envkit.envs.libraries import load_libraries
 from envkit.envs.record import EnvRecord
 from envkit.envs.shells import POSIX
 from envkit.errors import EnvkitError
+from envkit.system.caps import caps_advice
 from envkit.system.files import write_new
 from envkit.system.probe import Report
 from envkit.system.process import Outcome
@@ -85,7 +86,7 @@ def prove(record: EnvRecord, build: Path, temporary: Path, packages: Sequence[st
             extras = "It needs the driver: run this on a GPU node, or add the toolkit's --module. "
         raise EnvkitError(
             f"Importing {entry.title} {what}, so the environment was not created.",
-            extras + "If the login node limits memory, run the command in an interactive job.",
+            extras + caps_advice(),
             report.outcome.tail(12),
         )
     stub = " (with a stub for the driver, which it needs to import)" if report.first("stub") else ""

@@ -24,16 +24,21 @@ def address_space_cap() -> int | None:
     return _soft_limit(resource.RLIMIT_AS)
 
 
-def caps_advice() -> str:
-    """Say what to do about a program that ran out of memory or threads, naming the caps."""
+def tight_caps() -> list[str]:
+    """Describe each cap that a framework could run into."""
     caps = []
     if size := address_space_cap():
         caps.append(f"{size / 1e9:.1f} GB of address space (ulimit -v)")
     # Every system has some cap, usually in the tens of thousands.
     if (threads := thread_cap()) and threads <= 4096:
         caps.append(f"{threads} processes and threads (ulimit -u)")
+    return caps
+
+
+def caps_advice() -> str:
+    """Say what to do about a program that ran out of memory or threads, naming the caps."""
     cause = "This node may cap your memory or threads."
-    if caps:
+    if caps := tight_caps():
         cause = f"This node caps you at {' and '.join(caps)}."
     return f"{cause} Close your other programs on it, or run the command in an interactive job."
 

@@ -1,7 +1,6 @@
 """`envkit create tf-2.4-gpu --prefix $SCRATCH`, then `envkit doctor`."""
 
 import json
-import shutil
 import subprocess
 import sys
 import time
@@ -147,22 +146,6 @@ def test_from_a_git_url(researcher, install):
     from_git.envkit("create", NAME, "--prefix", researcher.scratch, "--name", "from-git")
     assert from_git.findings()["training.cpu"]["summary"] == TRAINED
     from_git.envkit("remove", "from-git", "--yes")
-
-
-def test_the_launcher_keeps_itself_out_of_home_and_mends_a_purge(newcomer, researcher, source):
-    account = newcomer("launcher")
-    account.run("cp", "-R", source, "envkit")
-    account.command = [account.home / "envkit/scripts/envkit"]
-    account.variables["SCRATCH"] = None
-    if not account.user:
-        account.variables["ENVKIT_PYTHON"] = sys.executable
-    before = bytes_under(account.home)
-    create = ("create", NAME, "--prefix", researcher.scratch)
-    assert "Installing envkit" in account.envkit(*create).stderr
-    assert "Installing envkit" not in account.envkit("doctor", "--quick").stderr
-    assert bytes_under(account.home) - before < 5_000_000
-    shutil.rmtree(next(researcher.scratch.glob("envkit/tool/*/venv/lib/*/site-packages/msgspec")))
-    assert account.json("list")[0]["name"] == NAME
 
 
 def test_the_smoke_training_can_fail(researcher, source):

@@ -14,6 +14,7 @@ from envkit.doctor.smoke import STEPS, Smoke, name_cause, read_smoke
 from envkit.doctor.smoke_run import run_smoke, steps_of
 from envkit.envs.entering import Inside
 from envkit.sites.allocation import visible_devices
+from envkit.system.caps import caps_advice, tight_caps
 
 OWN_FAULT = (
     "Nothing points to the node or the environment, so the doctor's own check may be at fault"
@@ -81,6 +82,8 @@ def _train(case: Case, entry: Build, inside: Inside, gpu: str | None) -> Smoke:
     smoke = read_smoke(report, device, steps)
     if smoke.fault:
         name_cause(smoke, report, device, case.matrix)
+        if tight_caps() and smoke.cause in (None, "thread-limit", "host-out-of-memory"):
+            smoke.evidence.append(caps_advice())
     if no_xla:
         smoke.evidence.append(f"XLA: not run, as {no_xla}")
     return smoke
