@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from labs import MINIMAL, onboard, write_lab
 from support import CHECKOUT, dates_under, files_under, need, sums_under
 
+from envkit.envs.integrity import digest_of_file
 from envkit.onboarding import block
 from envkit.onboarding.journal import Block
 
@@ -190,3 +191,20 @@ def test_an_environment_becomes_shared(member, lab):
     member.envkit("lab", "build", lab)
     assert member.json("info", "vision")["shared"] is True
     assert "env.vision" not in onboard(member, lab)
+
+
+def test_a_starter_job_for_an_earlier_envkits_environment_gets_a_whole_guard(member, lab):
+    onboard(member, lab)
+    private = member.environment("vision") / ".envkit"
+    manifest = json.loads((private / "manifest.json").read_text())
+    del manifest["files"][".envkit/gpu_grant.py"]
+    (private / "require_gpu.py").write_text("# an earlier guard\n")
+    manifest["files"][".envkit/require_gpu.py"] = digest_of_file(str(private / "require_gpu.py"))
+    (private / "manifest.json").write_text(json.dumps(manifest))
+    (private / "gpu_grant.py").unlink()
+    (member.scratch / "envkit-start/vision.sh").unlink()
+    member.envkit("onboard", lab, "--dry-run")
+    assert not (private / "gpu_grant.py").exists()
+    assert onboard(member, lab) == ["job.vision"]
+    assert (private / "gpu_grant.py").exists()
+    assert member.json("repair", "vision", "--dry-run")["altered"] == []

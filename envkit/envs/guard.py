@@ -11,6 +11,7 @@ from envkit.compat.verdict import Level, Target, judge
 from envkit.compat.versions import numbers
 from envkit.envs.layout import PRIVATE
 from envkit.envs.record import EnvRecord, records_folder
+from envkit.envs.verifying import record_rewritten
 from envkit.system.files import write_new
 from envkit.system.probe import PROBES
 
@@ -40,6 +41,8 @@ def guard_of(record: EnvRecord, *, may_write: bool) -> Path:
         guard = records_folder().with_name("guards") / record.entry.name / guard.name
     if may_write:
         write_guard(record.entry, guard)
+        if guard == record.path / GUARD:
+            record_rewritten(record, _guard_files(record.entry, guard))
     return guard
 
 

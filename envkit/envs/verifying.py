@@ -10,7 +10,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -71,6 +71,15 @@ def write_manifest(record: EnvRecord, lock: Lock, build: Path, omitted: Sequence
         omitted=_shortest(omitted, build),
     )
     write_atomically(build / MANIFEST, as_json(manifest))
+
+
+def record_rewritten(record: EnvRecord, files: Iterable[Path]) -> None:
+    """Give the manifest the sums of files that envkit itself has renewed, so they are no damage."""
+    manifest = _manifest(record, record.path, Damage())
+    if manifest:
+        sums = {str(file.relative_to(record.path)): digest_of_file(str(file)) for file in files}
+        renewed = msgspec.structs.replace(manifest, files=manifest.files | sums)
+        write_atomically(record.path / MANIFEST, as_json(renewed))
 
 
 def _shortest(omitted: Sequence[str], build: Path) -> tuple[str, ...]:

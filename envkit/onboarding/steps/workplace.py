@@ -3,13 +3,16 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import platformdirs
 
+from envkit.envs.catalog import at_path
 from envkit.envs.entering import entering
-from envkit.envs.guard import GUARD
+from envkit.envs.guard import GUARD, guard_of
+from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
 from envkit.exports.examples import starter_of
 from envkit.jobs.request import Wishes
@@ -20,6 +23,7 @@ from envkit.onboarding.lab_file import SiteChoice
 from envkit.onboarding.lab_site import profile_text
 from envkit.onboarding.member import Member, Prospect, Step
 from envkit.onboarding.own_files import file_step, is_untouched
+from envkit.progress import Progress
 from envkit.sites.recognition import saved_profile
 from envkit.sites.survey import surveyed
 from envkit.system.documents import as_json
@@ -61,21 +65,29 @@ def starter_steps(member: Member) -> Iterator[Step]:
         step = Path(name).stem.replace("train", "training").replace("_", ".")
         yield from file_step(member, step, "Write a small training", member.starter / name, text)
     for each in member.prospects:
+        # One that stays as it is may have an earlier envkit's guard.
+        kept = None if each.is_changing else at_path(each.path)
+        guard = guard_of(kept, may_write=False) if kept else each.path / GUARD
         try:
-            text = _job(member, each, member.starter / starter_of(each.entry)[0])
+            text = _job(member, each, guard)
         except EnvkitError as error:
             member.warnings.append(f"No job is written for {each.name}: {error} {error.hint}")
             continue
         # What the doctor then sees of the nodes is no reason to write it again.
         inputs = digest_of([each.entry.name, each.path, member.planner.site])
         path = member.starter / f"{each.name}.sh"
-        yield from file_step(member, f"job.{each.name}", "Write a job", path, text, inputs=inputs)
+        for job in file_step(member, f"job.{each.name}", "Write a job", path, text, inputs=inputs):
+            yield replace(job, run=partial(_with_guard, kept, job)) if kept else job
 
 
-def _job(member: Member, each: Prospect, training: Path) -> str:
+def _with_guard(record: EnvRecord, job: Step, progress: Progress) -> None:
+    guard_of(record, may_write=True)
+    job.run(progress)
+
+
+def _job(member: Member, each: Prospect, guard: Path) -> str:
     site = surveyed(member.planner.site)
     wishes = Wishes(time="15m", log_folder=str(member.starter))
     job = resources_for(wishes, site, each.entry, member.planner.matrix, "train")
-    return job_script(
-        job, site, each.entry, each.path, each.path / GUARD, ["python", str(training)], ()
-    )
+    command = ["python", str(member.starter / starter_of(each.entry)[0])]
+    return job_script(job, site, each.entry, each.path, guard, command, ())
