@@ -20,8 +20,12 @@ REPLACED = ("cudart", "cublas", "cublasLt", "cudnn", "cusolver")
 # A call that is not written in C succeeds, unless it owes its caller an answer.
 OWES_AN_ANSWER = re.compile(r"Get|Create|Alloc|Malloc|Find|Load|Occupancy|Instantiate|Capture")
 NOT_SUPPORTED = 801
+# As nm lists the runtime's functions, and the two kernels of kernels.c.
 STATIC_FUNCTION = re.compile(
-    r"^(\w+) [tW] (_*cuda[A-Z]\w+|_ZN10tensorflow\w+19DynamicStitchKernelIiE\w+)$", re.MULTILINE
+    r"^(\w+) [tW] (_*cuda[A-Z]\w+"
+    r"|_ZN10tensorflow\w+19DynamicStitchKernelIiE\w+"
+    r"|_ZN5Eigen8internal15EigenMetaKernel\w+scalar_boolean_not_op\w+)$",
+    re.MULTILINE,
 )
 
 
@@ -65,7 +69,7 @@ def build_stand_in(folder: Path, environment: Path, libraries: Sequence[Library]
     imported = [name for name in _symbols("--undefined-only", files) if re.match("cu[A-Z]", name)]
     _compile(libcuda, sources, "0", imported, options)
     preloaded = [folder / "libnode.so"]
-    _compile(preloaded[0], [SOURCES / "node.c", SOURCES / "shapes.c"], "0", [], [])
+    _compile(preloaded[0], [SOURCES / "node.c", SOURCES / "kernels.c"], "0", [], [])
     for library in libraries:
         name = library.name.removeprefix("lib").partition(".so")[0]
         if name in REPLACED and library.path and library.version:

@@ -13,20 +13,21 @@ int stat64(const char *path, void *status) {
 /* What programs built for glibc before 2.33 call. */
 int __xstat64(int version, const char *path, void *status) { return stat64(path, status); }
 
-extern void *stitch_kernel;
+extern void *stitch_kernel, *not_kernel;
 
 /* Old TensorFlow has a copy of the CUDA runtime linked into it, which no preloading replaces.
  * $STAND_IN_STATIC_RUNTIME lists its functions, as lines of a file's name, an offset and a function.
- * Each is overwritten, in memory, with a jump to the stand-in's. */
+ * Each is overwritten, in memory, with a jump to the stand-in's. The list has kernels.c's kernels too. */
 static int redirect_object(struct dl_phdr_info *object, size_t size, void *list) {
     const char *slash = strrchr(object->dlpi_name, '/');
-    char file[256], function[256];
+    char file[256], function[1024];
     size_t offset;
     rewind(list);
-    while (slash && fscanf(list, "%255s %zx %255s", file, &offset, function) == 3) {
+    while (slash && fscanf(list, "%255s %zx %1023s", file, &offset, function) == 3) {
         if (strcmp(slash + 1, file)) continue;
         char *code = (char *)object->dlpi_addr + offset;
         if (strstr(function, "DynamicStitchKernel")) stitch_kernel = code;
+        if (strstr(function, "scalar_boolean_not_op")) not_kernel = code;
         void *target = dlsym(RTLD_DEFAULT, function);
         if (!target || target == code) continue;
         uintptr_t page = getpagesize();
