@@ -10,6 +10,7 @@ import argparse
 import importlib.util
 import json
 import os
+import select
 import shutil
 import socket
 import subprocess
@@ -157,7 +158,9 @@ def check_processes(recorder: Recorder) -> List[str]:
         [sys.executable, "-c", HOLD_A_CONTEXT], stdin=pipe, stdout=pipe
     ) as holder:
         assert holder.stdout
-        if holder.stdout.readline().strip() != b"0":
+        has_answered = select.select([holder.stdout], [], [], QUICK_SECONDS)[0]
+        if not has_answered or holder.stdout.readline().strip() != b"0":
+            holder.kill()
             return ["no process could take a GPU"]
         query = f"--query-compute-apps={PROCESS_FIELDS}"
         recorder.run("nvidia-smi", query, "--format=csv,noheader,nounits")

@@ -62,7 +62,11 @@ int cudaGetDriverEntryPoint(const char *name, void **function, uint64_t flags, i
 
 /* Memory */
 
-int cudaMalloc(void **pointer, size_t bytes) { return cuMemAlloc_v2(pointer, bytes); }
+/* As the real one does, it makes the context if nothing has yet. */
+int cudaMalloc(void **pointer, size_t bytes) {
+    cudaSetDevice();
+    return cuMemAlloc_v2(pointer, bytes);
+}
 int cudaMallocHost(void **pointer, size_t bytes) { return cuMemHostAlloc(pointer, bytes); }
 ALIAS(cudaHostAlloc, cudaMallocHost)
 
