@@ -146,7 +146,8 @@ def run_keras(keras: Any, place_of: Callable[[Any], str], device: str) -> Dict[s
         require_placed([("Keras", where)], device)
     model.save("smoke.h5")
     loaded = keras.models.load_model("smoke.h5", compile=False)
-    before, after = (each.predict(inputs, verbose=0) for each in (model, loaded))
+    # One batch: Keras joins several by shapes that it compares on the GPU, which a stand-in cannot.
+    before, after = (each.predict(inputs[:BATCH], verbose=0) for each in (model, loaded))
     require_close(after, before, "the predictions before saving and after loading")
     return {"device": where, "loss": require_falling(losses)}
 
