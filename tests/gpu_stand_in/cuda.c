@@ -134,6 +134,10 @@ ALIAS(cuMemcpyHtoDAsync_v2, cuMemcpy)
 ALIAS(cuMemcpyDtoHAsync_v2, cuMemcpy)
 ALIAS(cuMemcpyDtoDAsync_v2, cuMemcpy)
 
+int cuMemcpyPeerAsync(void *to, void *to_context, const void *from, void *from_context, size_t bytes) {
+    return cuMemcpy(to, from, bytes);
+}
+
 int cuMemsetD8_v2(void *to, unsigned char value, size_t count) {
     memset(to, value, count);
     return SUCCESS;
