@@ -196,7 +196,7 @@ def check_guard(recorder: Recorder) -> List[str]:
 
 
 def check_training(framework: str, recorder: Recorder) -> List[str]:
-    """Run the smoke training on the first GPU, and again without any step that crashes it."""
+    """Run the smoke training on the first GPU, going on in a new process after a failure."""
     pending = list(STEPS[framework])
     if "keras" not in pending and importlib.util.find_spec("keras"):
         pending.append("keras")
@@ -205,13 +205,13 @@ def check_training(framework: str, recorder: Recorder) -> List[str]:
     while pending:
         request = {"device": "GPU", "steps": pending}
         run = recorder.probe(f"{framework}_probe.py", request, seconds=float("inf"), **variables)
-        if not events_of(run, "starting"):
+        started, steps = len(events_of(run, "starting")), events_of(run, "step")
+        if not started:
             return [*faults, f"it does not import, or sees no GPU ({ending_of(run)})"]
-        steps = events_of(run, "step")
         faults += ["{name}: {error:.200}".format(**step) for step in steps if "error" in step]
-        pending = pending[len(steps) :]
-        if pending:
-            faults.append(f"{pending.pop(0)}: {ending_of(run)}")
+        if started > len(steps):
+            faults.append(f"{pending[started - 1]}: {ending_of(run)}")
+        pending = pending[started:]
     return faults
 
 

@@ -52,7 +52,7 @@ def test_the_conclusion_does_not_hide_a_step_in_doubt(trainer):
 
 
 def test_the_evidence_is_the_message_and_not_the_stack_around_it(trainer):
-    stack = '    File "/a/long/path/to/the/probe.py", line 39, in lstm\n' * 12
+    stack = '    File "/a/long/path/to/the/probe.py", line 39, in lstm\n      run(it)\n' * 12
     error = f"InternalError: Graph execution error:\n\nDetected at node 'A' defined at:\n{stack}"
     steps = {"GPU lstm": ["exception", f"{error}Node: 'A'\nFailed to call DoRnnForward"]}
     evidence = trainer.findings(TINY_STEPS=json.dumps(steps))["training.gpu.0"]["evidence"]

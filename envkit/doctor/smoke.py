@@ -32,7 +32,7 @@ _FROM_CUDA = re.compile(
 )
 # TensorFlow puts the stack that defined the op around its message.
 _STACK_LINE = re.compile(
-    r"\s+File \"|Detected at node|Node: |\s+\[\[|\d+ (successful|derived|root)"
+    r"\s+File \"|    |Detected at node|Node: |\s+\[\[|\d+ (successful|derived|root)"
 )
 _MORE_TIME = (
     "envkit doctor --timeout 3600   # a GPU newer than the release compiles kernels on first use"

@@ -1,4 +1,4 @@
-"""Run the smoke training's steps in a framework's probe, going on past one that crashes it."""
+"""Run the smoke training's steps in a framework's probe, in a new process after one fails."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -45,15 +45,10 @@ def run_smoke(
         report = probe_framework(entry, inside, request, deadline - time.monotonic())
         events += report.events
         output += report.outcome.output
-        pending = pending[len(report.all("step")) :]
-        if not pending or not _died_in_a_step(report):
-            break
-        crash = f"the process {ending_of(report.outcome)}"
-        events.append({"event": "step", "name": pending.pop(0), "error": crash, "kind": "crash"})
-        if not pending:
-            break
-    return Report(events, replace(report.outcome, output=output))
-
-
-def _died_in_a_step(report: Report) -> bool:
-    return not report.outcome.timed_out and len(report.all("starting")) > len(report.all("step"))
+        started = len(report.all("starting"))
+        if started > len(report.all("step")) and not report.outcome.timed_out:
+            name, crash = pending[started - 1], f"the process {ending_of(report.outcome)}"
+            events.append({"event": "step", "name": name, "error": crash, "kind": "crash"})
+        pending = pending[started:]
+        if not pending or not started or report.outcome.timed_out:
+            return Report(events, replace(report.outcome, output=output))

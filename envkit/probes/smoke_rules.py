@@ -173,7 +173,8 @@ def kind_of(error: Exception) -> str:
     return "exception"
 
 
-def run_step(name: str, device: str, step: Callable[[str, str], Dict[str, object]]) -> None:
+def run_step(name: str, device: str, step: Callable[[str, str], Dict[str, object]]) -> bool:
+    """Run a step and report it. Return whether this process is still fit for the next."""
     report("starting", name=name)
     started = time.time()
     try:
@@ -182,8 +183,11 @@ def run_step(name: str, device: str, step: Callable[[str, str], Dict[str, object
         report("step", name=name, lacks=str(reason))
     except Exception as error:
         report("step", name=name, error=f"{type(error).__name__}: {error}", kind=kind_of(error))
+        # A stream or a context that has failed once fails all that follows.
+        return kind_of(error) != "exception"
     else:
         report("step", name=name, seconds=time.time() - started, **result)
+    return True
 
 
 def fetch(keras: Any, names: Sequence[str]) -> None:
@@ -216,7 +220,8 @@ def serve(
         report("listed", gpus=listed_gpus())
     if device == "CPU" or (device == "GPU" and listed_gpus()):
         for name in request["steps"]:
-            run_step(name, f"/device:{device}:0", step)
+            if not run_step(name, f"/device:{device}:0", step):
+                break
     # Unloading a framework takes a second, and proves nothing.
     sys.stderr.flush()
     os._exit(0)

@@ -27,3 +27,4 @@ for step in request.get("steps", []) if "TINY_STEPS" in os.environ else []:
         os.abort()
     else:
         report("step", name=step, kind=failure[0], error=failure[1])
+        break
