@@ -20,7 +20,7 @@ from msgspec import structs
 from benchmarks import rivals
 from benchmarks.measuring import Figures, footprint, measure
 from envkit.compat.matrix import load_matrix
-from envkit.envs.layout import PRIVATE
+from envkit.envs.prefix import PRIVATE
 from envkit.envs.record import read_record, write_record
 from envkit.locks.lock import stored_lock
 
@@ -33,30 +33,32 @@ Results = Iterator[tuple[str, Figures]]
 class Account:
     """An empty home and an empty folder to work in, so that every cache starts cold."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        (folder / "home").mkdir(parents=True)
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        (directory / "home").mkdir(parents=True)
         unwanted = ("XDG_", "MAMBA_", "ENVKIT_", "PIP_CACHE", "UV_CACHE", "SCRATCH")
         self.variables = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
-        self.variables |= {"HOME": str(folder / "home"), "PIXI_TLS_ROOT_CERTS": "system"}
+        self.variables |= {"HOME": str(directory / "home"), "PIXI_TLS_ROOT_CERTS": "system"}
 
     def run(self, line: str) -> Figures:
         return measure(
-            ["sh", "-c", f"cd {shlex.quote(str(self.folder))} && {line}"], self.variables
+            ["sh", "-c", f"cd {shlex.quote(str(self.directory))} && {line}"], self.variables
         )
 
     def install(self, line: str) -> Figures:
         """With what it added to the disk, caches included."""
-        before = footprint(self.folder)
+        before = footprint(self.directory)
         os.sync()
         figures = self.run(line)
-        return figures | {key: value - before[key] for key, value in footprint(self.folder).items()}
+        return figures | {
+            key: value - before[key] for key, value in footprint(self.directory).items()
+        }
 
 
 def quick_commands(work: Path, entry: str) -> Results:
     account = Account(work / "account")
     account.run(f"{ENVKIT} create {entry} --prefix .")
-    multiply(account.folder / "envkit/envs" / entry, account.folder / "crowded", 100)
+    multiply(account.directory / "envkit/envs" / entry, account.directory / "crowded", 100)
     os.sync()
     lines = {
         "`import typer, rich.console`": f"{PYTHON} -c 'import typer, rich.console'",
@@ -68,15 +70,15 @@ def quick_commands(work: Path, entry: str) -> Results:
     }
     for _ in range(QUICK_ROUNDS):
         yield from ((title, account.run(line)) for title, line in lines.items())
-    shutil.rmtree(account.folder)
+    shutil.rmtree(account.directory)
 
 
 def multiply(real: Path, home: Path, count: int) -> None:
     """Each has its own record, and links to the real one's folders."""
     for number in range(count):
         record = structs.replace(read_record(real / PRIVATE), name=f"copy-{number}")
-        for folder in (record.path / PRIVATE, home / ".local/state/envkit/envs" / record.name):
-            write_record(folder, record)
+        for directory in (record.path / PRIVATE, home / ".local/state/envkit/envs" / record.name):
+            write_record(directory, record)
         for path in (*real.iterdir(), *(real / PRIVATE).iterdir()):
             if not (link := record.path / path.relative_to(real)).exists():
                 link.symlink_to(path)
@@ -95,7 +97,7 @@ def one_round(work: Path, entry: str) -> Results:
     for title, lines in turns.items():
         account = Account(work / "account")
         yield from zip((title, f"{title}, warm"), map(account.install, lines), strict=False)
-        shutil.rmtree(account.folder)
+        shutil.rmtree(account.directory)
 
 
 def table(results: dict[str, list[Figures]]) -> Iterator[str]:
@@ -125,7 +127,7 @@ def main() -> None:
             lock, locker = stored_lock(load_matrix().candidates(entry)[0]), Account(work / "locker")
             assert lock
             rivals.lock_with_pixi(lock, work / entry, locker.variables)
-            shutil.rmtree(locker.folder)
+            shutil.rmtree(locker.directory)
             results: dict[str, list[Figures]] = defaultdict(list)
             rounds = (one_round(work, entry) for _ in range(told.rounds))
             for title, figures in chain(*rounds, quick_commands(work, entry)):

@@ -11,18 +11,18 @@ from envkit.locks.lock import stored_lock
 from envkit.registries.conda import run_conda
 from envkit.registries.uv import run_uv
 from envkit.registries.workspace import Workspace
-from envkit.system.process import side_by_side
+from envkit.system.process import run_in_parallel
 
 
-def main(entry: str, folder: Path) -> None:
+def main(entry: str, directory: Path) -> None:
     [build] = load_matrix().candidates(entry)
     lock = stored_lock(build)
     assert lock
-    workspace = Workspace(folder / "cache", folder)
+    workspace = Workspace(directory / "cache", directory)
 
     def conda() -> None:
         packages = msgspec.to_builtins(lock.conda)
-        request = {"action": "install", "packages": packages, "prefix": str(folder / "conda")}
+        request = {"action": "install", "packages": packages, "prefix": str(directory / "conda")}
         outcome = run_conda(workspace, request | {"thorough": False}, lambda event: None)
         assert not outcome.status, outcome.output
 
@@ -31,7 +31,7 @@ def main(entry: str, folder: Path) -> None:
         outcome = run_uv(workspace, ["pip", "install", *options, "--target=wheels", *pins])
         assert not outcome.status, outcome.output
 
-    side_by_side([conda, partial(wheels, *(p.pin for p in lock.pypi if not p.is_source))])
+    run_in_parallel([conda, partial(wheels, *(p.pin for p in lock.pypi if not p.is_source))])
 
 
 if __name__ == "__main__":

@@ -45,8 +45,8 @@ def _resident(process: int) -> float:
     return 0
 
 
-def footprint(folder: Path) -> Figures:
+def footprint(directory: Path) -> Figures:
     """A file with several names counts once, as it does for a quota."""
-    statuses = (entry.stat(follow_symlinks=False) for entry in walk(folder))
+    statuses = (entry.stat(follow_symlinks=False) for entry in walk(directory))
     sizes = {status.st_ino: status.st_blocks * 512 for status in statuses}
     return {"bytes": sum(sizes.values()), "inodes": len(sizes)}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from envkit.binaries.facts import BuildFacts
 from envkit.binaries.library import read_library
 from envkit.binaries.readers import read_build
-from envkit.compat.build import GpuCode, Stack
+from envkit.compat.entry import GpuCode, Stack
 from envkit.compat.gpus import capability_text
 from envkit.compat.nvidia import nvidia
 from envkit.compat.verdict import best_native
@@ -50,8 +50,8 @@ def _wheel(code: GpuCode, stack: Stack, wheel: BuildFacts) -> Iterator[str]:
 
 
 def _libraries(record: EnvRecord, code: GpuCode, stack: Stack) -> Iterator[str]:
-    folder = cuda_home(record.path) / "lib64"
-    libraries = {soname: read_library(folder / soname) for soname in record.entry.libraries}
+    directory = cuda_home(record.path) / "lib64"
+    libraries = {soname: read_library(directory / soname) for soname in record.entry.libraries}
     cudnn = [
         set(each.native) for name, each in libraries.items() if "cudnn" in name and each.native
     ]

@@ -14,12 +14,12 @@ import rattler
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from envkit.compat.build import Build
 from envkit.compat.data import shipped
+from envkit.compat.entry import Entry
 from envkit.compat.matrix import load_matrix
 from envkit.compat.packages import BOUNDS_FILE, CONDA_PYTHON_FILE, FORMAT_VERSION
-from envkit.locks.addresses import pypi_addresses
 from envkit.locks.lock import stored_lock
+from envkit.locks.urls import pypi_urls
 from envkit.registries.settings import conda_settings
 from envkit.registries.workspace import Workspace
 from envkit.system.documents import read_tables
@@ -32,9 +32,9 @@ def write_tables() -> None:
         workspace = Workspace(Path(temporary, "cache"), Path(temporary))
         bounds = read_tables(shipped("matrices") / BOUNDS_FILE, newest=FORMAT_VERSION)
         # A release's wheel does not change, so only new ones are fetched.
-        for build in filter(stored_lock, reversed(load_matrix().builds)):
-            known = bounds.setdefault(build.framework.short, {})
-            known[build.version] = known.get(build.version) or _bounds(build, workspace)
+        for entry in filter(stored_lock, reversed(load_matrix().entries)):
+            known = bounds.setdefault(entry.framework.short, {})
+            known[entry.version] = known.get(entry.version) or _bounds(entry, workspace)
         names = asyncio.run(_conda_python_names(Path(temporary)))
     document = msgspec.toml.encode(bounds).decode()
     heading = HEADING.format("what each release's wheel requires")
@@ -43,11 +43,11 @@ def write_tables() -> None:
     (shipped("matrices") / CONDA_PYTHON_FILE).write_text(heading + "\n".join([*names, ""]))
 
 
-def _bounds(build: Build, workspace: Workspace) -> list[str]:
-    lock = stored_lock(build)
+def _bounds(entry: Entry, workspace: Workspace) -> list[str]:
+    lock = stored_lock(entry)
     assert lock
-    own = [package for package in lock.pypi if package.name == build.package]
-    address = next(iter(pypi_addresses(build, lock.python, own, workspace).values()))
+    own = [package for package in lock.pypi if package.name == entry.package]
+    address = next(iter(pypi_urls(entry, lock.python, own, workspace).values()))
     wheel = workspace.temporary / "framework.whl"
     urlretrieve(address, wheel)
     with zipfile.ZipFile(wheel) as archive:

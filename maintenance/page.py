@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from envkit.compat.build import Build
-from envkit.compat.describing import COLUMNS, table_row
+from envkit.compat.entry import Entry
 from envkit.compat.matrix import load_matrix
+from envkit.compat.table import COLUMNS, table_row
 from envkit.compat.versions import series
-from envkit.locks.evidence import current_verification
+from envkit.locks.verification_status import current_verification
 from envkit.progress import size_text
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/matrix.md"
@@ -43,16 +43,16 @@ the environment shares; they were counted on ext4.
 
 
 def render() -> str:
-    builds = load_matrix().builds
-    trained = [b.name for b in builds if (r := current_verification(b)) and r.gpu_training]
+    entries = load_matrix().entries
+    trained = [b.name for b in entries if (r := current_verification(b)) and r.gpu_training]
     gpu_training = (
         f"**GPU training is verified only for** {', '.join(trained)}."
         if trained
         else "**GPU training is not verified for any entry**: none has been run on a real GPU."
     )
     measured = ("Download", "Disk", "Inodes", "Verified")
-    on_gpu = [b for b in builds if b.is_gpu and b.is_installable]
-    on_cpu = [b for b in builds if not b.is_gpu]
+    on_gpu = [b for b in entries if b.is_gpu and b.is_installable]
+    on_cpu = [b for b in entries if not b.is_gpu]
     return "\n".join(
         [
             INTRODUCTION.format(gpu_training=gpu_training),
@@ -67,52 +67,52 @@ def render() -> str:
             "No registry serves their CUDA, so they have verdicts and no lock. The wheels' facts "
             "were read\nfrom the binaries. Their cuDNN's architectures were not: they are taken "
             "to be their CUDA's.\n",
-            _table(COLUMNS, [table_row(b) for b in builds if not b.is_installable]),
+            _table(COLUMNS, [table_row(b) for b in entries if not b.is_installable]),
             "## Where verification differed\n",
-            _grouped(builds, _exceptions),
+            _grouped(entries, _exceptions),
             "## Pins\n",
-            _grouped(builds, _pins),
+            _grouped(entries, _pins),
             "## Notes\n",
-            _grouped(builds, lambda build: build.notes),
+            _grouped(entries, lambda entry: entry.notes),
         ]
     )
 
 
-def _measured(build: Build) -> list[str]:
-    result = current_verification(build)
+def _measured(entry: Entry) -> list[str]:
+    result = current_verification(entry)
     if not result or not result.passed:
         return ["", "", "", "failed" if result else "no"]
     sizes = [size_text(result.download_bytes), size_text(result.disk_bytes), f"{result.inodes:,}"]
     return [*sizes, str(result.date) + f", on {result.gpu_training}" * bool(result.gpu_training)]
 
 
-def _rehearsed(build: Build) -> str:
-    result = current_verification(build)
+def _rehearsed(entry: Entry) -> str:
+    result = current_verification(entry)
     return ", ".join(result.rehearsal.gpus) if result and result.rehearsal else "no"
 
 
-def _exceptions(build: Build) -> Iterable[str]:
-    result = current_verification(build)
+def _exceptions(entry: Entry) -> Iterable[str]:
+    result = current_verification(entry)
     shown = result.shown if result else {}
     if " lacks " in shown.get("doctor", ""):
         yield f"The release lacks {shown['doctor'].partition(' lacks ')[2].rstrip(').')}."
-    if build.stack and build.stack.driver_stub and shown:
+    if entry.stack and entry.stack.driver_stub and shown:
         yield "It links to the driver, so without a GPU it was imported with NVIDIA's stub."
     if result and result.rehearsal and "keras" not in result.rehearsal.steps:
         yield "Keras 3 does not run on it, so the rehearsal has no Keras step."
 
 
-def _pins(build: Build) -> Iterable[str]:
-    for pin in build.pins:
-        yield f"`{pin.requirement.replace(f'=={series(build.version)}.*', '')}`: {pin.reason}"
+def _pins(entry: Entry) -> Iterable[str]:
+    for pin in entry.pins:
+        yield f"`{pin.requirement.replace(f'=={series(entry.version)}.*', '')}`: {pin.reason}"
 
 
-def _grouped(builds: Sequence[Build], texts_of: Callable[[Build], Iterable[str]]) -> str:
-    order = list(dict.fromkeys(map(_release, builds)))
+def _grouped(entries: Sequence[Entry], texts_of: Callable[[Entry], Iterable[str]]) -> str:
+    order = list(dict.fromkeys(map(_release, entries)))
     places: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
-    for build in builds:
-        for text in texts_of(build):
-            places[build.framework.short, text].add(order.index(_release(build)))
+    for entry in entries:
+        for text in texts_of(entry):
+            places[entry.framework.short, text].add(order.index(_release(entry)))
     rows = []
     for (_, text), members in places.items():
         starts = sorted(place for place in members if place - 1 not in members)
@@ -122,8 +122,8 @@ def _grouped(builds: Sequence[Build], texts_of: Callable[[Build], Iterable[str]]
     return _table(("Releases", ""), rows)
 
 
-def _release(build: Build) -> str:
-    return f"{build.framework.short}-{series(build.version)}"
+def _release(entry: Entry) -> str:
+    return f"{entry.framework.short}-{series(entry.version)}"
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

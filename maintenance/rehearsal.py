@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from envkit.compat.build import Build
+from envkit.activation.gpu_guard import GUARD
+from envkit.activation.runner import EnvRunner
+from envkit.compat.entry import Entry
 from envkit.compat.gpus import Gpu, parse_gpu
 from envkit.compat.verdict import Level, Target, judge
 from envkit.doctor.smoke import STEPS, read_smoke
 from envkit.doctor.smoke_run import run_smoke, steps_of
-from envkit.envs.entering import Inside
-from envkit.envs.guard import GUARD
-from envkit.envs.installed import describe_python
-from envkit.envs.libraries import load_libraries
 from envkit.envs.record import EnvRecord
+from envkit.inspection.cuda_libraries import load_libraries
+from envkit.inspection.python import describe_python
 from tests.gpu_stand_in import StandIn, build_stand_in
 
 # Frameworks pick other kernels and another code generator from Ampere on, so take one of each.
@@ -37,7 +37,7 @@ class RehearsalError(Exception):
     pass
 
 
-def gpus_for(entry: Build) -> list[Gpu]:
+def gpus_for(entry: Entry) -> list[Gpu]:
     """List the GPUs to rehearse on: those of `GPUS` on which the entry does not fail."""
     gpus = map(parse_gpu, GPUS)
     return [gpu for gpu in gpus if judge(entry, Target((gpu,))).level != Level.FAILS]
@@ -46,18 +46,18 @@ def gpus_for(entry: Build) -> list[Gpu]:
 def rehearse(record: EnvRecord, gpus: list[Gpu], work: Path) -> list[str]:
     """Run the smoke training and the jobs' guard on each GPU. Return the steps that ran."""
     with tempfile.TemporaryDirectory(prefix="rehearsal-", dir=work) as temporary:
-        folder = Path(temporary)
+        directory = Path(temporary)
         private = {"HOME": temporary, "PYTHONDONTWRITEBYTECODE": "1"}
-        inside = Inside(record.path, record.path / "activate", folder, private)
-        python = describe_python(inside.python, inside.all_variables)
+        runner = EnvRunner(record.path, record.path / "activate", directory, private)
+        python = describe_python(runner.python, runner.all_variables)
         if python is None:
             raise RehearsalError("its Python does not start")
         steps = steps_of(record.entry, python.packages)
-        stand_in = build_stand_in(folder, record.path, load_libraries(record.entry, inside))
+        stand_in = build_stand_in(directory, record.path, load_libraries(record.entry, runner))
         for gpu in gpus:
             node = private | DRIVER | {"SIMULATED_GPU_ARCHITECTURE": str(gpu.architecture)}
-            with_driver = replace(inside, variables=node | stand_in.driver_variables)
-            on_stand_in = replace(inside, variables=node | stand_in.variables)
+            with_driver = replace(runner, variables=node | stand_in.driver_variables)
+            on_stand_in = replace(runner, variables=node | stand_in.variables)
             faults = [
                 *_library_faults(record, with_driver),
                 *_guard_faults(record, with_driver),
@@ -68,16 +68,16 @@ def rehearse(record: EnvRecord, gpus: list[Gpu], work: Path) -> list[str]:
     return steps
 
 
-def _library_faults(record: EnvRecord, inside: Inside) -> Iterator[str]:
+def _library_faults(record: EnvRecord, runner: EnvRunner) -> Iterator[str]:
     """Load the real libraries beside a driver that has no unversioned libcuda.so."""
-    for library in load_libraries(record.entry, inside):
+    for library in load_libraries(record.entry, runner):
         if library.error or library.needs_driver:
             yield f"{library.name} does not load: {library.error}"
 
 
-def _guard_faults(record: EnvRecord, inside: Inside) -> Iterator[str]:
+def _guard_faults(record: EnvRecord, runner: EnvRunner) -> Iterator[str]:
     for visible, status in (("0", 0), ("", 1)):
-        job = replace(inside, variables={**inside.variables, "CUDA_VISIBLE_DEVICES": visible})
+        job = replace(runner, variables={**runner.variables, "CUDA_VISIBLE_DEVICES": visible})
         outcome = job.run([job.program, record.path / GUARD, "1"], SECONDS)
         if outcome.status != status or "Traceback" in outcome.output:
             yield f"with CUDA_VISIBLE_DEVICES={visible!r} the guard {outcome.ending}"
@@ -85,10 +85,10 @@ def _guard_faults(record: EnvRecord, inside: Inside) -> Iterator[str]:
 
 
 def _training_faults(
-    entry: Build, inside: Inside, steps: list[str], stand_in: StandIn
+    entry: Entry, runner: EnvRunner, steps: list[str], stand_in: StandIn
 ) -> Iterator[str]:
     stand_in.take_calls()
-    report = run_smoke(entry, inside, "0", steps, SECONDS)
+    report = run_smoke(entry, runner, "0", steps, SECONDS)
     smoke = read_smoke(report, "GPU", steps)
     if smoke.fault is None:
         yield "the doctor would pass a training on the stand-in"

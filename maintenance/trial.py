@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.compat.packages import companion_versions, ecosystem_of
 from envkit.compat.verification import Rehearsal
 from envkit.doctor.smoke import STEPS
@@ -34,8 +34,8 @@ class TrialError(Exception):
 
 @dataclass
 class Trial:
-    build: Build
-    folder: Path
+    entry: Entry
+    directory: Path
     disk_bytes: int = 0
     inodes: int = 0
     rehearsal: Rehearsal | None = None
@@ -43,17 +43,17 @@ class Trial:
 
     @property
     def path(self) -> Path:
-        return self.folder / "envkit/envs" / self.build.name
+        return self.directory / "envkit/envs" / self.entry.name
 
     def envkit(self, *arguments: str | Path, status: int = 0, **variables: str) -> str:
-        home = self.folder / "home"
+        home = self.directory / "home"
         home.mkdir(exist_ok=True)
         # Package settings stay the maintainer's own; records and ~/.keras do not.
         settings = {"XDG_CONFIG_HOME": str(Path.home() / ".config")}
         private = {
             "HOME": str(home),
             "XDG_STATE_HOME": str(home),
-            "ENVKIT_PREFIX": str(self.folder),
+            "ENVKIT_PREFIX": str(self.directory),
         }
         done = subprocess.run(
             [sys.executable, "-P", "-m", "envkit", *map(str, arguments)],
@@ -68,42 +68,42 @@ class Trial:
 
     def python(self, *arguments: str | Path, **variables: str) -> str:
         output = self.envkit(
-            "run", self.build.name, "--", "python", *arguments, status=0, **variables
+            "run", self.entry.name, "--", "python", *arguments, status=0, **variables
         )
         return output.strip().rpartition("\n")[2]
 
 
 def create(trial: Trial) -> str:
-    made = json.loads(trial.envkit("create", trial.build.name, "--json"))
-    statuses = (entry.stat(follow_symlinks=False) for entry in walk(trial.folder / "envkit"))
+    made = json.loads(trial.envkit("create", trial.entry.name, "--json"))
+    statuses = (entry.stat(follow_symlinks=False) for entry in walk(trial.directory / "envkit"))
     sizes = {status.st_ino: status.st_blocks * 512 for status in statuses}
     trial.disk_bytes, trial.inodes = sum(sizes.values()), len(sizes)
     return f"Created from the lock ({made['kind']}, Python {made['python']}) and imported."
 
 
 def doctor(trial: Trial) -> str:
-    findings = json.loads(trial.envkit("doctor", trial.build.name, "--json"))["findings"]
+    findings = json.loads(trial.envkit("doctor", trial.entry.name, "--json"))["findings"]
     passed = {each["id"]: each["summary"] for each in findings if each["status"] == "pass"}
     trainings = [summary for name, summary in passed.items() if name.startswith("training.")]
-    unloaded = [soname for soname in trial.build.libraries if f"library.{soname}" not in passed]
+    unloaded = [soname for soname in trial.entry.libraries if f"library.{soname}" not in passed]
     waiting = [each["summary"] for each in findings if each["summary"].endswith("needs the driver")]
     unloaded = [soname for soname in unloaded if f"{soname} needs the driver" not in waiting]
     if unloaded or not trainings:
         raise TrialError(f"not loaded: {unloaded}; trainings: {trainings}")
     if "training.gpu.0" in passed:
         trial.gpu_training = f"{passed['gpu.0'].partition(': ')[2]}; {passed['driver']}"
-    count = len(trial.build.libraries) - len(waiting)
+    count = len(trial.entry.libraries) - len(waiting)
     sentences = [f"{count} CUDA libraries loaded"] * (count > 0) + waiting + trainings[:1]
     return ". ".join(sentences) + "."
 
 
 def rehearsal(trial: Trial) -> str | None:
-    if not trial.build.is_gpu:
+    if not trial.entry.is_gpu:
         return None
     _add_keras_3(trial)
-    gpus = gpus_for(trial.build)
+    gpus = gpus_for(trial.entry)
     try:
-        steps = rehearse(find(str(trial.path)), gpus, trial.folder)
+        steps = rehearse(find(str(trial.path)), gpus, trial.directory)
     except RehearsalError as error:
         raise TrialError(error) from error
     trial.rehearsal = Rehearsal(gpus=tuple(gpu.name for gpu in gpus), steps=tuple(steps))
@@ -122,14 +122,14 @@ def binaries(trial: Trial) -> str:
     record = find(str(trial.path))
     if faults := disagreements(record):
         raise TrialError("; ".join(faults))
-    facts = "architectures, CUDA, sonames and glibc" if trial.build.is_gpu else "glibc floor"
+    facts = "architectures, CUDA, sonames and glibc" if trial.entry.is_gpu else "glibc floor"
     return f"The binaries agree with the entry's {facts}."
 
 
 def keras_2(trial: Trial) -> str | None:
-    if not any(pin.requirement.startswith("tf-keras") for pin in trial.build.pins):
+    if not any(pin.requirement.startswith("tf-keras") for pin in trial.entry.pins):
         return None
-    trial.envkit("create", trial.build.name, "--name", "keras2", "--with", "tf-keras")
+    trial.envkit("create", trial.entry.name, "--name", "keras2", "--with", "tf-keras")
     used = trial.envkit("run", "keras2", "--", "python", "-c", USE_KERAS_2).strip()
     if used != "tf_keras":
         raise TrialError(f"tf.keras is {used}")
@@ -138,10 +138,10 @@ def keras_2(trial: Trial) -> str | None:
 
 def _add_keras_3(trial: Trial) -> bool:
     """Add Keras to a framework that does not come with it. Return whether Keras 3 runs on it."""
-    if ecosystem_of(trial.build).has_own_keras or not companion_versions(trial.build).get("keras"):
+    if ecosystem_of(trial.entry).has_own_keras or not companion_versions(trial.entry).get("keras"):
         return False
     if "keras" not in find(str(trial.path)).requested:
-        trial.envkit("add", trial.build.name, "keras")
+        trial.envkit("add", trial.entry.name, "keras")
     return True
 
 
@@ -154,9 +154,9 @@ def keras_3(trial: Trial) -> str | None:
 
 
 def faults(trial: Trial) -> str | None:
-    if not trial.build.code:
+    if not trial.entry.code:
         return None
-    soname = next(each for each in trial.build.code.sonames if "cudnn" in each)
+    soname = next(each for each in trial.entry.code.sonames if "cudnn" in each)
     library = (cuda_home(trial.path) / "lib64" / soname).resolve()
     hidden = library.rename(library.with_name("hidden"))
     failed = _failed(trial)
@@ -167,12 +167,12 @@ def faults(trial: Trial) -> str | None:
 
 
 def _failed(trial: Trial) -> list[str]:
-    report = json.loads(trial.envkit("doctor", trial.build.name, "--json", status=1))
+    report = json.loads(trial.envkit("doctor", trial.entry.name, "--json", status=1))
     return [each["id"] for each in report["findings"] if each["status"] == "fail"]
 
 
 def _with_stub(trial: Trial) -> dict[str, str]:
-    stack = trial.build.stack
+    stack = trial.entry.stack
     if not stack or not stack.driver_stub:
         return {}
     return {"LD_PRELOAD": str(trial.path / stack.driver_stub)}
@@ -184,6 +184,6 @@ OWN_STEPS: dict[str, list[Step]] = {
 }
 
 
-def steps_for(build: Build) -> list[Step]:
-    own = OWN_STEPS.get(build.framework.short, [binaries, faults, keras_3])
+def steps_for(entry: Entry) -> list[Step]:
+    own = OWN_STEPS.get(entry.framework.short, [binaries, faults, keras_3])
     return [create, doctor, *own, rehearsal]

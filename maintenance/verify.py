@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.compat.matrix import load_matrix
 from envkit.compat.verification import (
     Verification,
@@ -19,8 +19,8 @@ from envkit.compat.verification import (
     verifications_path,
 )
 from envkit.errors import EnvkitError
-from envkit.locks.evidence import current_verification, facts_digest
 from envkit.locks.lock import current_lock
+from envkit.locks.verification_status import current_verification, facts_digest
 from envkit.system.documents import as_toml
 from envkit.system.files import write_atomically
 from maintenance.trial import Step, Trial, TrialError, create, doctor, rehearsal, steps_for
@@ -30,25 +30,27 @@ FAILED = "Failed."
 
 def verify(entries: Sequence[str], work: Path) -> bool:
     builds = _named(entries) or [
-        build
-        for build in load_matrix().builds
-        if build.is_installable and not ((done := current_verification(build)) and done.passed)
+        entry
+        for entry in load_matrix().entries
+        if entry.is_installable and not ((done := current_verification(entry)) and done.passed)
     ]
     return _record_each(builds, partial(_verify_one, work=work))
 
 
 def rehearse_again(entries: Sequence[str], work: Path) -> bool:
     """Renew the rehearsals of verified entries, as after a change to a probe or to the stand-in."""
-    builds = _named(entries) or [b for b in load_matrix().builds if b.is_gpu and b.is_installable]
+    builds = _named(entries) or [b for b in load_matrix().entries if b.is_gpu and b.is_installable]
     all_passed = True
     # Entries on one CUDA share a package cache, which saves most of the time that they take.
     for _, sharing in itertools.groupby(builds, lambda b: b.stack and b.stack.cuda):
-        with _temporary(work) as folder:
-            all_passed &= _record_each(list(sharing), partial(_rehearse_one, folder=Path(folder)))
+        with _temporary(work) as directory:
+            all_passed &= _record_each(
+                list(sharing), partial(_rehearse_one, directory=Path(directory))
+            )
     return all_passed
 
 
-def _named(entries: Sequence[str]) -> list[Build]:
+def _named(entries: Sequence[str]) -> list[Entry]:
     return [load_matrix().candidates(entry)[-1] for entry in entries]
 
 
@@ -57,34 +59,34 @@ def _temporary(work: Path) -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="verify-", dir=work.absolute())
 
 
-def _record_each(builds: Sequence[Build], result_of: Callable[[Build], Verification]) -> bool:
-    names = [build.name for build in load_matrix().builds]
+def _record_each(entries: Sequence[Entry], result_of: Callable[[Entry], Verification]) -> bool:
+    names = [entry.name for entry in load_matrix().entries]
     all_passed = True
-    for build in builds:
+    for entry in entries:
         started = time.monotonic()
-        result = result_of(build)
+        result = result_of(entry)
         verifications.cache_clear()
-        results = verifications().entry | {build.name: result}
+        results = verifications().entry | {entry.name: result}
         ordered = {name: results[name] for name in names if name in results}
         write_atomically(verifications_path(), as_toml(Verifications(entry=ordered)))
         outcome = "passed" if result.passed else "FAILED"
-        print(f"{build.name} {outcome} in {time.monotonic() - started:.0f} s", flush=True)
+        print(f"{entry.name} {outcome} in {time.monotonic() - started:.0f} s", flush=True)
         all_passed &= result.passed
     verifications.cache_clear()
     return all_passed
 
 
-def _verify_one(build: Build, work: Path) -> Verification:
-    lock = current_lock(build)
+def _verify_one(entry: Entry, work: Path) -> Verification:
+    lock = current_lock(entry)
     if lock is None:
-        raise EnvkitError(f"{build.name} has no current lock.", f"Run: envkit lock {build.name}")
-    with _temporary(work) as folder:
-        trial = Trial(build, Path(folder))
-        shown = _take(trial, steps_for(build))
+        raise EnvkitError(f"{entry.name} has no current lock.", f"Run: envkit lock {entry.name}")
+    with _temporary(work) as directory:
+        trial = Trial(entry, Path(directory))
+        shown = _take(trial, steps_for(entry))
     return Verification(
         date=datetime.date.today(),
         lock=lock.digest,
-        facts=facts_digest(build),
+        facts=facts_digest(entry),
         passed=FAILED not in shown.values(),
         download_bytes=lock.download_bytes,
         disk_bytes=trial.disk_bytes,
@@ -95,15 +97,15 @@ def _verify_one(build: Build, work: Path) -> Verification:
     )
 
 
-def _rehearse_one(build: Build, folder: Path) -> Verification:
-    earlier = current_verification(build)
+def _rehearse_one(entry: Entry, directory: Path) -> Verification:
+    earlier = current_verification(entry)
     if earlier is None:
-        hint = f"Run: python -m maintenance verify {build.name}"
-        raise EnvkitError(f"{build.name} has not been verified as it now is.", hint)
-    trial = Trial(build, folder)
+        hint = f"Run: python -m maintenance verify {entry.name}"
+        raise EnvkitError(f"{entry.name} has not been verified as it now is.", hint)
+    trial = Trial(entry, directory)
     shown = earlier.shown | _take(trial, [create, doctor, rehearsal])
     if trial.path.exists():
-        trial.envkit("remove", build.name, "--yes")
+        trial.envkit("remove", entry.name, "--yes")
     passed = FAILED not in shown.values()
     return structs.replace(earlier, passed=passed, shown=shown, rehearsal=trial.rehearsal)
 
@@ -118,7 +120,7 @@ def _take(trial: Trial, steps: Sequence[Step]) -> dict[str, str]:
                 shown[name] = text
         except TrialError as error:
             # The reason holds this machine's paths, so it is printed and not recorded.
-            print(f"{trial.build.name}, {name}: {error}", flush=True)
+            print(f"{trial.entry.name}, {name}: {error}", flush=True)
             shown[name] = FAILED
             if step is create:
                 break

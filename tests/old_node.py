@@ -14,8 +14,8 @@ from pathlib import Path
 from support import NETWORK_VARIABLES, Account, need
 
 CORES = 128
-MOST_PROCESSES = 100
-MOST_BYTES = 2 * 10**9
+MAX_PROCESSES = 100
+MAX_BYTES = 2 * 10**9
 PROGRAMS = ["bash", "coreutils", "diffutils", "findutils", "gawk", "grep", "sed"]
 # In a process of its own, as in envkit: rattler may crash at the interpreter's exit.
 INSTALL = """
@@ -134,5 +134,5 @@ class OldNodeAccount(Account):
             node += ["--bind", folder, f"/{folder.name}/me"]
         node += [*self.mounts, "--remount-ro", "/", "--chdir", "/home/me"]
         # Set inside the user namespace, the cap counts only the threads on this node.
-        caps = f'ulimit -u {MOST_PROCESSES} -v {MOST_BYTES // 1024} && exec "$@"'
+        caps = f'ulimit -u {MAX_PROCESSES} -v {MAX_BYTES // 1024} && exec "$@"'
         return list(map(str, [*node, "/bin/bash", "-c", caps, "-", *command]))

@@ -33,11 +33,11 @@ class Cluster:
 
     def root(self, *command):
         """Daemons are started this way, so it must not wait for their output to end."""
-        entering = ["nsenter", f"--target={self.init}", "--net", "--pid", "--mount"]
+        activated_command = ["nsenter", f"--target={self.init}", "--net", "--pid", "--mount"]
         log = self.folder / "answer"
         with log.open("w") as file:
             done = subprocess.run(
-                [*entering, f"--wd={self.folder}", *map(str, command)],
+                [*activated_command, f"--wd={self.folder}", *map(str, command)],
                 env=self.variables | {"PATH": PATH},
                 stdin=subprocess.DEVNULL,
                 stdout=file,

@@ -20,7 +20,7 @@ from support import CHECKOUT, need
 from envkit.onboarding.bootstrap import FetchError, download
 from envkit.onboarding.bootstrap.download import Channel
 from envkit.onboarding.bootstrap.settings import TYPES, parse_condarc, read_condarc
-from envkit.onboarding.handout import BOOTSTRAP
+from envkit.onboarding.join_script import BOOTSTRAP
 from envkit.registries.condarc import channel_of, network_variables
 from envkit.registries.settings import Condarc, conda_settings
 

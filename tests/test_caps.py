@@ -12,7 +12,7 @@ import pytest
 from envkit.errors import EnvkitError
 from envkit.registries.workspace import concurrent_downloads, known_advice
 from envkit.system.own_python import purge_guard
-from envkit.system.process import Outcome, run, side_by_side, worker_count
+from envkit.system.process import Outcome, run, run_in_parallel, worker_count
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_an_installer_that_hits_a_cap_gets_it_named(limits, outcome):
     assert "2.0 GB of address space (ulimit -v) and 100 processes" in known_advice(outcome)
 
 
-@pytest.mark.parametrize("start", [lambda: run(["true"]), lambda: side_by_side([int])])
+@pytest.mark.parametrize("start", [lambda: run(["true"]), lambda: run_in_parallel([int])])
 def test_a_thread_that_is_refused_is_no_traceback(limits, start):
     limits[resource.RLIMIT_NPROC] = 6
     refusal = RuntimeError("can't start new thread")

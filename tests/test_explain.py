@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from support import CHECKOUT
 
 from envkit.compat.matrix import load_matrix
-from envkit.doctor.logs import scan
-from envkit.doctor.logs.explain import explain, new_scanner
-from envkit.doctor.logs.rules import causes, literal_of, rules
+from envkit.diagnosis import scan
+from envkit.diagnosis.explain import explain, new_scanner
+from envkit.diagnosis.rules import causes, literal_of, rules
 
 LOGS = CHECKOUT / "tests/samples/logs"
 SAMPLES = json.loads((LOGS / "expected.json").read_text())

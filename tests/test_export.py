@@ -112,6 +112,6 @@ def test_a_file_is_replaced_only_when_told(made):
 
 def test_stored_files_still_open():
     lock = read_lock(CHECKOUT / "tests/stored/v2/lock.toml")
-    assert (lock.version, lock.origin.kind, lock.origin.build.name) == (2, "target", NAME)
+    assert (lock.version, lock.origin.kind, lock.origin.decoded_entry.name) == (2, "target", NAME)
     assert [each.source for each in lock.pypi if each.source] == ["mine @ file:///lab/source"]
     assert lock_in(CHECKOUT / "tests/stored/v1/bundle.tar").entry == "tiny-1.0-cpu"

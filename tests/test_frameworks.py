@@ -7,10 +7,10 @@ import pytest
 from test_activation import SNAPSHOT, every_shell, snapshots
 from test_explain import explained
 
+from envkit.activation.shells import SHELLS
+from envkit.activation.variables import Activation
 from envkit.compat.matrix import load_matrix
-from envkit.envs.activation import Activation
-from envkit.envs.installed import describe_python, frameworks_of
-from envkit.envs.shells import SHELLS
+from envkit.inspection.python import describe_python, frameworks_of
 from envkit.locks.lock import stored_lock
 
 
@@ -110,8 +110,8 @@ def test_a_cache_is_moved_unless_the_user_has_moved_it(account, shell):
     activation = Activation("x", {}, {}, {}, (), str(account.scratch))
     activation = replace(activation, defaults={"HF_HOME": "/ours", "TORCH_HOME": "/o urs"})
     lines = (SNAPSHOT, SHELLS[shell].enter(activation), SNAPSHOT, SHELLS[shell].template("undo"))
-    before, inside, after = snapshots(account, shell, *lines, SNAPSHOT, HF_HOME="/mine")
-    assert (inside["HF_HOME"], inside["TORCH_HOME"], after) == ("/mine", "/o urs", before)
+    before, runner, after = snapshots(account, shell, *lines, SNAPSHOT, HF_HOME="/mine")
+    assert (runner["HF_HOME"], runner["TORCH_HOME"], after) == ("/mine", "/o urs", before)
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,12 @@ from envkit.compat.matrix import load_matrix
 from envkit.compat.packages import companion_versions
 from envkit.compat.versions import agree, series
 from envkit.doctor.smoke_run import steps_of
-from envkit.locks.evidence import current_verification
 from envkit.locks.lock import current_lock
+from envkit.locks.verification_status import current_verification
 from maintenance import page
 
 MATRIX = load_matrix()
-LOCKED = [build for build in MATRIX.builds if build.is_installable]
+LOCKED = [build for build in MATRIX.entries if build.is_installable]
 LAB_FILE = """\
 version = 1
 
@@ -52,7 +52,7 @@ def test_every_minor_release_is_covered():
         "tf-1.10-cpu",
         "tf-1.12-cpu",
     }
-    others = [build.name for build in MATRIX.builds if not build.is_installable]
+    others = [build.name for build in MATRIX.entries if not build.is_installable]
     assert others == [f"tf-1.{minor}-gpu" for minor in range(2, 13)]
 
 
@@ -123,7 +123,7 @@ def test_a_mistyped_entry_gets_the_nearest_names(account, typed, hint):
 @pytest.mark.parametrize("options", [[], ["--gpu", "v100", "--driver", "535", "--all"]])
 def test_the_table_fits_80_columns(account, options):
     lines = account.envkit("matrix", *options).stdout.splitlines()
-    assert len(lines) > len(MATRIX.builds)
+    assert len(lines) > len(MATRIX.entries)
     assert max(map(len, lines)) <= 80
 
 
@@ -170,7 +170,7 @@ def test_show_does_not_claim_a_gpu_training(account):
 
 
 def test_every_gpu_entry_was_rehearsed_to_the_end_of_each_step():
-    for build in load_matrix().builds:
+    for build in load_matrix().entries:
         if build.is_gpu and build.is_installable:
             has_keras = companion_versions(build).get("keras") is not None
             steps = steps_of(build, {"keras": "3.0"} if has_keras else {})

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from labs import MINIMAL, onboard, write_lab
 from support import CHECKOUT, dates_under, files_under, need, sums_under
 
-from envkit.envs.integrity import digest_of_file
-from envkit.onboarding import block
+from envkit.envs.wheel_records import digest_of_file
+from envkit.onboarding import rc_block as block
 from envkit.onboarding.journal import Block
 
 EVERYTHING = ["env.vision", "keras", "command", "shell", "login", "kernel.vision"]

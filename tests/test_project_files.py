@@ -9,8 +9,8 @@ from support import CHECKOUT
 
 from envkit.compat.matrix import load_matrix
 from envkit.compat.verdict import Target
-from envkit.envs.plan import Request, make_plan
 from envkit.errors import EnvkitError
+from envkit.planning.plan import Request, make_plan
 from envkit.sites.loading import load_site
 from envkit.sites.targets import Nodes
 
@@ -38,7 +38,7 @@ def actions(plan):
 
 
 def summary(plan):
-    return plan.build.name, plan.python, plan.packages, actions(plan)
+    return plan.entry.name, plan.python, plan.packages, actions(plan)
 
 
 def refusal(plan, *arguments, **options):
@@ -174,7 +174,7 @@ OTHER_FORMS = {
 def test_other_forms_under_any_name(plan, name):
     text, packages = OTHER_FORMS[name]
     for made in (plan(text, name=name), plan(text, name="deps")):
-        assert (made.build.name, made.python, list(made.packages)) == (
+        assert (made.entry.name, made.python, list(made.packages)) == (
             "tf-2.4-gpu",
             "3.7",
             packages,
@@ -210,7 +210,7 @@ def test_includes_constraints_markers_and_hashes(plan, tmp_path):
         'dataclasses==0.8 ; python_version < "3.7"\nclick ; sys_platform == "linux"\n'
     )
     assert (made.packages, actions(made)) == (("pandas==1.2.4", "click"), [("numpy", "loosen")])
-    assert [(w.requirement, w.hashes, w.is_constraint) for w in made.project.wants[:2]] == [
+    assert [(w.requirement, w.hashes, w.is_constraint) for w in made.project.dependencies[:2]] == [
         ("scipy<1.7", (), True),
         ("pandas==1.2.4", ("ab", "cd"), False),
     ]
@@ -230,7 +230,7 @@ def test_includes_constraints_markers_and_hashes(plan, tmp_path):
     ],
 )
 def test_the_entry_is_inferred(plan, text, entry, expected):
-    assert plan(text, entry).build.name == expected
+    assert plan(text, entry).entry.name == expected
 
 
 @pytest.mark.parametrize(

@@ -82,11 +82,11 @@ def test_each_shell_enters_a_layer_with_the_members_own_folders(adopted, shell):
     layer = member.environment("vision")
     enter = source(shell, layer)
     steps = (SNAPSHOT, enter, enter, SNAPSHOT, "deactivate", SNAPSHOT)
-    before, inside, after = snapshots(member, shell, *steps, **STRAY)
-    assert inside["PATH"] == f"{layer}/bin:{build}/bin:{before['PATH']}"
-    assert inside["LD_LIBRARY_PATH"].startswith(f"{build}/.envkit/cuda/lib64:")
+    before, runner, after = snapshots(member, shell, *steps, **STRAY)
+    assert runner["PATH"] == f"{layer}/bin:{build}/bin:{before['PATH']}"
+    assert runner["LD_LIBRARY_PATH"].startswith(f"{build}/.envkit/cuda/lib64:")
     for name in ("KERAS_HOME", "PIP_CACHE_DIR", "CUDA_CACHE_PATH", "PIP_TARGET"):
-        assert inside[name].startswith(str(member.scratch))
+        assert runner[name].startswith(str(member.scratch))
     assert after == before
 
 

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from envkit.compat.choosing import advice, alternatives, gpu_counterpart
+from envkit.activation.gpu_guard import failing_architectures
 from envkit.compat.gpus import parse_gpu
 from envkit.compat.matrix import load_matrix
 from envkit.compat.nvidia import nvidia
+from envkit.compat.selection import advice, alternatives, gpu_counterpart
 from envkit.compat.verdict import Level, Target, judge
 from envkit.compat.versions import numbers
-from envkit.envs.guard import failing_architectures
 
 MATRIX = load_matrix()
 
@@ -126,7 +126,7 @@ def test_a_cpu_entrys_counterpart_can_be_created_and_runs(entry, gpu, offered):
     assert (found and found.name) == offered
 
 
-builds = st.sampled_from(MATRIX.builds)
+builds = st.sampled_from(MATRIX.entries)
 gpus = st.sampled_from([parse_gpu(capability) for capability in nvidia().capability])
 drivers = st.one_of(
     st.sampled_from(list(nvidia().first_driver.values())),

@@ -23,12 +23,12 @@ def core_files(site_packages: Path) -> list[Path]:
     return [file for pattern in _FILES for file in sorted(site_packages.glob(pattern))]
 
 
-def read_folder(site_packages: Path, package: str, version: str) -> BuildFacts | None:
+def read_directory(site_packages: Path, package: str, version: str) -> BuildFacts | None:
     if not (files := core_files(site_packages)):
         return None
-    folders = [each.name for each in site_packages.glob("jax*") if each.suffix == ".dist-info"]
-    folders += [each.name for each in site_packages.glob("jax_plugins/*")]
-    major = max(re.findall(r"cuda(1[0-9])", " ".join(folders)), default="")
+    directories = [each.name for each in site_packages.glob("jax*") if each.suffix == ".dist-info"]
+    directories += [each.name for each in site_packages.glob("jax_plugins/*")]
+    major = max(re.findall(r"cuda(1[0-9])", " ".join(directories)), default="")
     wheels = cuda_wheels_of(site_packages, f"jax-cuda{major}-plugin")
     cuda = least_version("nvidia-cuda-runtime", wheels, parts=2) or (major and f"{major}.0")
     cudnn = (least_version("nvidia-cudnn", wheels) or ("8" if major == "11" else "9")).split(".")[0]

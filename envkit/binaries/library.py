@@ -57,9 +57,9 @@ def search_paths(path: Path) -> tuple[list[Path], list[Path]]:
                 }
     rpath, runpath = (
         [
-            Path(os.path.normpath(re.sub(r"\$\{?ORIGIN\}?", lambda _: str(path.parent), folder)))
-            for folder in told.get(kind, "").split(":")
-            if folder
+            Path(os.path.normpath(re.sub(r"\$\{?ORIGIN\}?", lambda _: str(path.parent), directory)))
+            for directory in told.get(kind, "").split(":")
+            if directory
         ]
         for kind in ("rpath", "runpath")
     )

@@ -13,7 +13,9 @@ class Reader(Protocol):
     def core_files(self, site_packages: Path) -> list[Path]:
         """The libraries that hold its GPU code, and that load CUDA's."""
 
-    def read_folder(self, site_packages: Path, package: str, version: str) -> BuildFacts | None: ...
+    def read_directory(
+        self, site_packages: Path, package: str, version: str
+    ) -> BuildFacts | None: ...
 
 
 READERS: dict[str, Reader] = {"tf": tensorflow, "torch": torch, "jax": jax}
@@ -27,6 +29,6 @@ def read_build(short: str, site_packages: Path, package: str, version: str) -> B
     """None if its libraries are damaged, or not where a wheel has them."""
     try:
         reader = READERS.get(short)
-        return reader.read_folder(site_packages, package, version) if reader else None
+        return reader.read_directory(site_packages, package, version) if reader else None
     except (ValueError, ELFError):
         return None

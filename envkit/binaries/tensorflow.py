@@ -17,7 +17,7 @@ from envkit.binaries.library import read_library
 from envkit.compat.versions import numbers
 from envkit.errors import UsageError
 
-MOST_UNPACKED_BYTES = 10_000_000_000
+MAX_UNPACKED_BYTES = 10_000_000_000
 _CORE = re.compile(
     r"(^|/)tensorflow(_core)?/(python/(_|lib_)pywrap_tensorflow_(internal|common)\.so"
     r"|libtensorflow_(framework|cc)\.so(\.[0-9])?)$"
@@ -47,7 +47,7 @@ def read_wheel(wheel: Path) -> BuildFacts:
         ):
             members = [each for each in archive.infolist() if _is_wanted(each.filename)]
             size = sum(each.file_size for each in members)
-            if size > min(MOST_UNPACKED_BYTES, shutil.disk_usage(temporary).free):
+            if size > min(MAX_UNPACKED_BYTES, shutil.disk_usage(temporary).free):
                 raise ValueError("its libraries are over 10 GB, or over the free space beside it")
             return _read([Path(archive.extract(each, temporary)) for each in members])
     except (OSError, ValueError, zipfile.BadZipFile, zlib.error, ELFError) as error:
@@ -66,7 +66,7 @@ def core_files(site_packages: Path) -> list[Path]:
     return [file for file in found if _CORE.search(str(file)) and file.exists()]
 
 
-def read_folder(site_packages: Path, package: str, version: str) -> BuildFacts | None:
+def read_directory(site_packages: Path, package: str, version: str) -> BuildFacts | None:
     if not (files := core_files(site_packages)):
         return None
     for place in ("external/local_config_cuda/**", "third_party/gpus/cuda"):

@@ -16,7 +16,7 @@ def core_files(site_packages: Path) -> list[Path]:
     return sorted(filter(Path.exists, site_packages.glob("torch/lib/libtorch*.so")))
 
 
-def read_folder(site_packages: Path, package: str, version: str) -> BuildFacts | None:
+def read_directory(site_packages: Path, package: str, version: str) -> BuildFacts | None:
     if not (files := core_files(site_packages)):
         return None
     # NVSHMEM serves only several GPUs at once.

@@ -30,13 +30,13 @@ def activate(
 
     `source PATH/activate` does the same without envkit, and `deactivate` leaves.
     """
-    from envkit.envs.entering import require_enterable
-    from envkit.envs.shells import SHELLS
+    from envkit.activation.runner import require_activatable
+    from envkit.activation.shells import SHELLS
 
     try:
         shell = checked_shell(shell) if shell else users_shell()
         record = options.chosen_environment(name)
-        require_enterable(record, SHELLS[shell].script)
+        require_activatable(record, SHELLS[shell].script)
     except EnvkitError:
         # `eval` of nothing succeeds, and a job would go on without its environment.
         if not sys.stdout.isatty():
@@ -48,7 +48,7 @@ def activate(
 
 
 def checked_shell(typed: str) -> str:
-    from envkit.envs.shells import SHELLS
+    from envkit.activation.shells import SHELLS
 
     shell = os.path.basename(typed).lower()
     if shell not in SHELLS:
@@ -59,7 +59,7 @@ def checked_shell(typed: str) -> str:
 def users_shell() -> str:
     import shellingham
 
-    from envkit.envs.shells import SHELLS
+    from envkit.activation.shells import SHELLS
 
     try:
         shell = str(shellingham.detect_shell()[0])
@@ -73,7 +73,7 @@ def source_command(record: "EnvRecord", shell: str) -> str:
 
 
 def source_at(path: Path, shell: str) -> str:
-    from envkit.envs.shells import SHELLS
+    from envkit.activation.shells import SHELLS
 
     family = SHELLS[shell]
     verb = "." if shell in ("sh", "dash", "ksh") else "source"

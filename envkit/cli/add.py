@@ -9,7 +9,7 @@ from envkit.errors import UsageError
 
 if TYPE_CHECKING:
     from envkit.locks.lock import Lock
-    from envkit.projects.wants import Project
+    from envkit.projects.project import Project
 
 
 def add(
@@ -35,12 +35,13 @@ def add(
     yes: options.UnusedYes = False,
 ) -> None:
     """Add packages to an environment and its lock. If that fails, nothing changes."""
-    from envkit.cli.bars import showing_progress
-    from envkit.envs import adding, catalog
+    from envkit.cli.progress import showing_progress
+    from envkit.envs import catalog
     from envkit.sites.node import require_linux_x86_64
+    from envkit.workflows import add as adding
 
     require_linux_x86_64()
-    typed = [*(packages or ()), *(f"-e {folder}" for folder in editable or ())]
+    typed = [*(packages or ()), *(f"-e {directory}" for directory in editable or ())]
     if not typed and not installed:
         raise UsageError(
             "It needs an environment's name, then packages.", "Like: envkit add NAME pandas"

@@ -20,13 +20,13 @@ def adopt(
     yes: options.UnusedYes = False,
 ) -> None:
     """Use a lab's shared environment, with your own on top."""
-    from envkit.cli.bars import Lines
     from envkit.cli.dask import configure_by_default
-    from envkit.envs import adopting
-    from envkit.envs.keras_dir import link_if_absent
+    from envkit.cli.progress import Lines
+    from envkit.keras.directory import link_if_absent
     from envkit.sites.node import require_linux_x86_64
     from envkit.sites.storage import choose_prefix
     from envkit.system.files import absolute
+    from envkit.workflows import adopt as adopting
 
     require_linux_x86_64()
     site = options.the_site(None)

@@ -15,11 +15,12 @@ def clean(
 
     Without --prefix: on the default prefixes, and wherever you have an environment.
     """
-    from envkit.cli.bars import Lines
-    from envkit.envs import catalog, remove
-    from envkit.envs.layout import Prefix
+    from envkit.cli.progress import Lines
+    from envkit.envs import catalog
+    from envkit.envs.prefix import Prefix
     from envkit.progress import size_text
     from envkit.sites.storage import choose_prefix, default_prefixes
+    from envkit.workflows import remove
 
     if prefix is None:
         prefixes = [Prefix(each.path) for each in default_prefixes()]

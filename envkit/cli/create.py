@@ -85,8 +85,8 @@ def create(
 ) -> None:
     """Build an environment, and prove that it loads."""
     from envkit.cli import create_report
-    from envkit.envs.existing import is_already_done, predecessor
-    from envkit.envs.plan import Request, make_plan
+    from envkit.planning.existing import is_already_done, predecessor
+    from envkit.planning.plan import Request, make_plan
     from envkit.sites.node import require_linux_x86_64
     from envkit.sites.targets import nodes_for
 
@@ -96,7 +96,7 @@ def create(
     request = Request(
         entry=entry,
         site=profile,
-        nodes=nodes_for(options.told_target(gpu, driver), profile, is_site_named=bool(site)),
+        nodes=nodes_for(options.parse_target(gpu, driver), profile, is_site_named=bool(site)),
         prefix=prefix,
         name=name,
         kind=kind,
@@ -123,10 +123,10 @@ def create(
         create_report.show_plan(plan, is_done, replaced, as_json)
         return
 
-    from envkit.cli.bars import showing_progress
     from envkit.cli.dask import configure_by_default
-    from envkit.envs import create as workflow
-    from envkit.envs.keras_dir import link_if_absent
+    from envkit.cli.progress import showing_progress
+    from envkit.keras.directory import link_if_absent
+    from envkit.workflows import create as workflow
 
     with showing_progress() as progress:
         created = workflow.create(plan, progress)

@@ -5,20 +5,20 @@ from pathlib import Path
 
 import typer
 
+from envkit.builder.slim import RULES_OUT
 from envkit.cli import output
 from envkit.cli.activate import source_command, users_shell
 from envkit.cli.add import print_changes
-from envkit.compat.choosing import nodes_text
+from envkit.compat.selection import nodes_text
 from envkit.compat.verdict import Level
-from envkit.envs.create import Created
-from envkit.envs.footprint import needed
-from envkit.envs.module_plan import ModulePlan
-from envkit.envs.plan import Plan
-from envkit.envs.slimming import RULES_OUT
+from envkit.planning.disk_estimate import needed
+from envkit.planning.modules import ModulePlan
+from envkit.planning.plan import Plan
 from envkit.progress import size_text
 from envkit.sites.module_names import is_cuda, is_cudnn
 from envkit.sites.quota import quota_room, quota_warning
 from envkit.sites.storage import home_warning, purge_warning
+from envkit.workflows.create import Created
 
 
 def announce(plan: Plan, is_done: bool) -> None:
@@ -29,7 +29,7 @@ def announce(plan: Plan, is_done: bool) -> None:
     if plan.modules:
         _announce_modules(plan, plan.modules)
     if plan.request.file:
-        output.note(f"{plan.request.file}: {plan.build.name}, with Python {plan.python}.")
+        output.note(f"{plan.request.file}: {plan.entry.name}, with Python {plan.python}.")
     if not is_done:
         print_changes(plan.project)
     if plan.request.slim:
@@ -50,12 +50,12 @@ def _warn_of_storage(plan: Plan) -> None:
 
 def _announce_choice(plan: Plan) -> None:
     choice, nodes = plan.choice, plan.request.nodes
-    is_known = nodes.are_known and (plan.build.is_gpu or not nodes.are_the_sites)
+    is_known = nodes.are_known and (plan.entry.is_gpu or not nodes.are_the_sites)
     if choice.was_picked:
         hint = "; name your GPUs with --gpu and --driver to be sure that it fits them"
         fits = f" for {plan.request.site.title}'s GPUs: " if nodes.are_the_sites else " that fits "
-        reason = fits + nodes_text(nodes.targets) if is_known else hint * plan.build.is_gpu
-        output.note(f"Chose {plan.build.name}, the newest{reason}.")
+        reason = fits + nodes_text(nodes.targets) if is_known else hint * plan.entry.is_gpu
+        output.note(f"Chose {plan.entry.name}, the newest{reason}.")
     if is_known and choice.verdict.level != Level.WORKS:
         for reason in choice.verdict.deciding:
             output.warn(reason)
@@ -66,17 +66,17 @@ def _announce_choice(plan: Plan) -> None:
 def _announce_modules(plan: Plan, modules: ModulePlan) -> None:
     output.note(f"Modules: {' '.join(modules.loaded.names) or 'none'}")
     if modules.framework:
-        output.note(f"They have {plan.build.title}; only what they lack is installed.")
+        output.note(f"They have {plan.entry.title}; only what they lack is installed.")
     if modules.cuda:
         stack = modules.cuda.stack
         output.note(f"Their CUDA {stack.cuda} and cuDNN {stack.cudnn} load.")
-    elif plan.build.is_gpu and any(is_cuda(name) or is_cudnn(name) for name in modules.asked):
+    elif plan.entry.is_gpu and any(is_cuda(name) or is_cudnn(name) for name in modules.asked):
         output.warn("envkit's own CUDA comes before the modules'. To use theirs: --cuda modules.")
 
 
 def _described(plan: Plan) -> dict[str, object]:
     return {
-        "entry": plan.build.name,
+        "entry": plan.entry.name,
         "name": plan.name,
         "kind": plan.kind,
         "path": plan.path,
@@ -99,7 +99,7 @@ def show_plan(plan: Plan, is_done: bool, replaced: Path | None, as_json: bool) -
         output.say(f"Would create {plan.name}.")
         output.print_fields(
             [
-                ("Entry", f"{plan.build.name} ({plan.build.title}, Python {plan.python})"),
+                ("Entry", f"{plan.entry.name} ({plan.entry.title}, Python {plan.python})"),
                 ("Kind", plan.kind),
                 ("Path", str(plan.path)),
                 ("Modules", plan.modules and " ".join(plan.modules.loaded.names)),

@@ -23,7 +23,7 @@ def dask(
     partition: job_options.Partition = None,
     qos: job_options.Qos = None,
     account: job_options.Account = None,
-    log_folder: job_options.LogFolder = None,
+    log_directory: job_options.LogDirectory = None,
     directives: job_options.Directives = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
@@ -33,13 +33,13 @@ def dask(
 
     For SLURMCluster() and SGECluster(). `create` has already written the site's defaults.
     """
-    from envkit.envs.entering import require_enterable
+    from envkit.activation.runner import require_activatable
     from envkit.jobs.dask import configure, jobqueue_version, settings_path
-    from envkit.jobs.request import Wishes
+    from envkit.sites.schedulers.job import JobOptions
 
     record = options.chosen_environment(name)
-    require_enterable(record)
-    wishes = Wishes(
+    require_activatable(record)
+    wishes = JobOptions(
         gpus=gpus,
         gpu_type=gpu_type,
         cpus=cpus,
@@ -48,7 +48,7 @@ def dask(
         partition=partition,
         qos=qos,
         account=account,
-        log_folder=log_folder,
+        log_directory=log_directory,
         directives=directives or (),
     )
     profile = options.the_site(site)
@@ -69,10 +69,10 @@ def configure_by_default(record: "EnvRecord", site: "Site") -> None:
     if site.scheduler == "local" or record.shared:
         return
     from envkit.jobs.dask import configure, jobqueue_version
-    from envkit.jobs.request import Wishes
+    from envkit.sites.schedulers.job import JobOptions
 
     try:
-        configure(record, site, options.the_matrix(), Wishes(), dry_run=False)
+        configure(record, site, options.the_matrix(), JobOptions(), dry_run=False)
     except (EnvkitError, OSError) as error:
         if jobqueue_version(record):
             output.warn(f"Dask was not set up: {error} `envkit dask` takes other choices.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from envkit.cli import job_options, options
-from envkit.cli.findings import Showing
+from envkit.cli.findings import OutputOptions
 from envkit.errors import UsageError
 
 
@@ -64,14 +64,14 @@ def doctor(
     Without NAME: the active environment, whoever made it, else your newest.
     Exits 1 if a check fails.
     """
-    from envkit.jobs.request import Wishes
     from envkit.sites.node import require_linux_x86_64
+    from envkit.sites.schedulers.job import JobOptions
 
     require_linux_x86_64()
     submit = submit or all_gpu_types or detach
     if submit and gpu and len(gpu) == 1 and not gpu_type:
         gpu_type, gpu = gpu[0], None
-    wishes = Wishes(
+    wishes = JobOptions(
         gpu_type=gpu_type,
         time=time,
         memory=memory,
@@ -81,7 +81,7 @@ def doctor(
         directives=directives or (),
     )
     mistakes = (
-        (not submit and wishes != Wishes(), "A job's options need --submit."),
+        (not submit and wishes != JobOptions(), "A job's options need --submit."),
         (submit and collect, "--collect fetches an earlier --submit, and starts none."),
         (submit and (gpu or driver), "With --submit, the node tells its own GPU and driver."),
         (python is not None and name is not None, "Give NAME or --python, not both."),
@@ -95,15 +95,15 @@ def doctor(
         from envkit.doctor.report import require_replaceable
 
         require_replaceable(report)
-    showing = Showing(verbose, as_json, report)
+    showing = OutputOptions(verbose, as_json, report)
     if not submit and not collect:
-        from envkit.cli.examination import Examination
+        from envkit.cli.doctor_local import Examination
 
-        told = options.told_target(gpu, driver)
+        told = options.parse_target(gpu, driver)
         here = Examination(name, python, site, told, quick, require_gpu, timeout, showing)
         raise typer.Exit(here.run_and_fix(dry_run=dry_run, yes=yes) if fix else here.run())
 
-    from envkit.cli import visit
+    from envkit.cli import doctor_remote as visit
 
     record = options.chosen_environment(name)
     if collect:

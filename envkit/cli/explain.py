@@ -9,8 +9,8 @@ from envkit.cli import options, output
 from envkit.errors import UsageError
 
 if TYPE_CHECKING:
-    from envkit.doctor.logs.explain import Explanation
-    from envkit.doctor.logs.scan import Scanner
+    from envkit.diagnosis.explain import Explanation
+    from envkit.diagnosis.scan import Scanner
 
 GPU_USE = {
     True: "The log shows a GPU in use.",
@@ -27,7 +27,7 @@ def explain(
     as_json: options.Json = False,
 ) -> None:
     """Find the likeliest cause in a job's output. Exits 1 if there is one."""
-    from envkit.doctor.logs import explain as workflow
+    from envkit.diagnosis import explain as workflow
 
     if not logs and sys.stdin.isatty():
         raise UsageError("It needs a job's output.", "Like: envkit explain slurm-123456.out")

@@ -36,7 +36,7 @@ def export(
     yes: options.UnusedYes = False,
 ) -> None:
     """Write an environment as a lock, or for another tool."""
-    from envkit.cli.bars import showing_progress
+    from envkit.cli.progress import showing_progress
     from envkit.exports import formats
     from envkit.exports.subject import subject_of
     from envkit.system.files import replacing

@@ -11,7 +11,7 @@ from envkit.cli import output
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from envkit.doctor.finding import Finding
+    from envkit.diagnosis.finding import Finding
     from envkit.envs.record import EnvRecord
 
 COLOURS = {"pass": "green", "warn": "yellow", "fail": "red", "skip": "blue"}
@@ -19,7 +19,7 @@ INDENT = " " * 6
 
 
 @dataclass(frozen=True)
-class Showing:
+class OutputOptions:
     verbose: bool
     as_json: bool
     report: Path | None

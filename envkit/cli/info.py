@@ -7,17 +7,17 @@ from envkit.cli.listing import summary_of
 
 def info(name: options.OptionalName = None, as_json: options.Json = False) -> None:
     """Describe an environment. With --json, every locked package too."""
-    from envkit.envs.flattening import flattened
+    from envkit.envs.layers import flatten_layer
+    from envkit.envs.pip_installed import pip_installed_packages
     from envkit.envs.record import lock_file_of
-    from envkit.envs.unlocked import unlocked_packages
     from envkit.locks.lock import read_lock
 
     record = options.chosen_environment(name)
     entry, stack = record.entry, record.entry.stack
     lock_file = lock_file_of(record)
     lock = read_lock(lock_file) if lock_file else None
-    unlocked = {p.name: p.version for p in unlocked_packages(record, lock)} if lock else {}
-    whole, lock = flattened(record, lock) if lock else (record, None)
+    unlocked = {p.name: p.version for p in pip_installed_packages(record, lock)} if lock else {}
+    whole, lock = flatten_layer(record, lock) if lock else (record, None)
     conda = [p for p in lock.conda if p.role == "cuda" or not whole.interpreter] if lock else []
     if as_json:
         details = {

@@ -11,7 +11,7 @@ from envkit.cli import job_options, options, output
 from envkit.errors import UsageError
 
 if TYPE_CHECKING:
-    from envkit.compat.build import Build
+    from envkit.compat.entry import Entry
     from envkit.jobs.submit import Submitted
     from envkit.sites.profile import Site
 
@@ -38,7 +38,7 @@ def job(
     job_name: Annotated[
         str | None, typer.Option("--job-name", metavar="NAME", help="Default: the script's.")
     ] = None,
-    log_folder: job_options.LogFolder = None,
+    log_directory: job_options.LogDirectory = None,
     directives: job_options.Directives = None,
     each: Annotated[
         list[str] | None,
@@ -64,10 +64,12 @@ def job(
     envkit job tf-2.4-gpu --time 2h -- python train.py > train.sh
     envkit job tf-2.4-gpu --time 2h --submit -- python train.py
     """
-    from envkit.jobs import request, script
+    from envkit.jobs import script
     from envkit.jobs import submit as submission
     from envkit.jobs.arrays import tasks_of
     from envkit.jobs.resources import resources_for
+    from envkit.sites.schedulers import SCHEDULERS
+    from envkit.sites.schedulers import job as request
     from envkit.sites.survey import surveyed
 
     # Without `--`, the command's own options would be taken for envkit's.
@@ -80,7 +82,7 @@ def job(
             "To run it on this machine, in the background, add --site local.",
         )
     entry, path, guard = _environment(name, profile, must_exist=submit, may_write=not dry_run)
-    wishes = request.Wishes(
+    wishes = request.JobOptions(
         gpus=gpus,
         gpu_type=gpu_type,
         cpus=cpus,
@@ -91,7 +93,7 @@ def job(
         qos=qos,
         account=account,
         mail=mail,
-        log_folder=log_folder,
+        log_directory=log_directory,
         directives=directives or (),
     )
     title = request.job_name(job_name, words)
@@ -103,12 +105,12 @@ def job(
         output.warn("\n".join(script.OLD_THREADS_NOTE))
     submitted = None
     if submit:
-        scheduler = submission.SCHEDULERS[profile.scheduler]
+        scheduler = SCHEDULERS[profile.scheduler]
         submitted = submission.submit(
             scheduler, text, resources, check=not no_check, dry_run=dry_run
         )
-    elif resources.log_folder and not resources.log_folder.is_dir():
-        output.warn(f"Make {resources.log_folder} before you submit this, or use --submit.")
+    elif resources.log_directory and not resources.log_directory.is_dir():
+        output.warn(f"Make {resources.log_directory} before you submit this, or use --submit.")
     if submit and dry_run and not no_check:
         output.note("The scheduler would accept it.")
     _show(text, profile, submitted, as_json)
@@ -116,24 +118,24 @@ def job(
 
 def _environment(
     name: str, site: "Site", *, must_exist: bool, may_write: bool
-) -> "tuple[Build, Path, Path]":
+) -> "tuple[Entry, Path, Path]":
     """A script can be written ahead, or on a laptop, for an entry that is not created yet."""
+    from envkit.activation.gpu_guard import GUARD, guard_of
+    from envkit.activation.runner import require_activatable
     from envkit.envs.catalog import find
-    from envkit.envs.entering import require_enterable
-    from envkit.envs.guard import GUARD, guard_of
-    from envkit.envs.layout import Prefix
+    from envkit.envs.prefix import Prefix
     from envkit.sites.storage import choose_prefix
 
     try:
         record = find(name)
     except UsageError:
-        entry = next((each for each in options.the_matrix().builds if each.name == name), None)
+        entry = next((each for each in options.the_matrix().entries if each.name == name), None)
         if must_exist or entry is None:
             raise
         path = Prefix(choose_prefix(None, site).path).environment(name)
         output.warn(f"{name} is not created yet. The script expects it at {path}")
         return entry, path, path / GUARD
-    require_enterable(record)
+    require_activatable(record)
     return record.entry, record.path, guard_of(record, may_write=may_write)
 
 

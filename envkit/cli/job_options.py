@@ -38,7 +38,7 @@ Account = Annotated[
         "--account", metavar="NAME", help="Default: the site's. On Grid Engine, the project."
     ),
 ]
-LogFolder = Annotated[
+LogDirectory = Annotated[
     str | None,
     typer.Option("--log-dir", metavar="DIR", help="Default: the site's, else the current folder."),
 ]

@@ -7,7 +7,7 @@ import typer
 from envkit.cli import options, output
 
 if TYPE_CHECKING:
-    from envkit.envs.keras_dir import Change
+    from envkit.keras.directory import Change
 
 app = typer.Typer()
 
@@ -16,7 +16,7 @@ app = typer.Typer()
 def status(context: typer.Context, as_json: options.Json = False) -> None:
     """Show or move ~/.keras, or fetch data sets into it."""
     if not options.has_subcommand(context):
-        from envkit.envs.keras_dir import Change
+        from envkit.keras.directory import Change
 
         _show(Change(), False, as_json)
 
@@ -32,8 +32,9 @@ def link(
     yes: options.UnusedYes = False,
 ) -> None:
     """Move ~/.keras to PREFIX/.keras and link it, or mend the link."""
-    from envkit.envs import catalog, keras_dir
-    from envkit.envs.layout import Prefix
+    from envkit.envs import catalog
+    from envkit.envs.prefix import Prefix
+    from envkit.keras import directory as keras_dir
     from envkit.sites.storage import choose_prefix, home_warning
 
     found = catalog.active_or_newest() if prefix is None else None
@@ -54,7 +55,7 @@ def unlink(
     yes: options.UnusedYes = False,
 ) -> None:
     """Make ~/.keras a folder again. The prefix keeps its copy."""
-    from envkit.envs import keras_dir
+    from envkit.keras import directory as keras_dir
 
     _show(keras_dir.unlink(copy_back=not no_copy, dry_run=dry_run), dry_run, as_json)
 
@@ -73,21 +74,23 @@ def prefetch(
     yes: options.UnusedYes = False,
 ) -> None:
     """Fetch Keras data sets now, for jobs on nodes without a network."""
-    from envkit.cli.bars import Lines
-    from envkit.envs import prefetch as workflow
+    from envkit.cli.progress import Lines
+    from envkit.keras import prefetch as workflow
 
     record = options.chosen_environment(name)
-    folder = workflow.datasets_folder(record, Lines(), dry_run=dry_run)
-    output.note(f"{'Would fetch' if dry_run else 'Fetching'} {', '.join(datasets)} into {folder}")
-    new = [] if dry_run else workflow.prefetch(record, datasets, folder)
+    directory = workflow.datasets_directory(record, Lines(), dry_run=dry_run)
+    output.note(
+        f"{'Would fetch' if dry_run else 'Fetching'} {', '.join(datasets)} into {directory}"
+    )
+    new = [] if dry_run else workflow.prefetch(record, datasets, directory)
     if as_json:
-        output.print_json({"path": folder, "datasets": datasets, "fetched": new})
+        output.print_json({"path": directory, "datasets": datasets, "fetched": new})
     elif not dry_run:
         output.say(f"Fetched {', '.join(p.name for p in new)}." if new else "It was all there.")
 
 
 def _show(change: "Change", dry_run: bool, as_json: bool) -> None:
-    from envkit.envs.keras_dir import keras_dir
+    from envkit.keras.directory import keras_dir
 
     now = keras_dir()
     if as_json:

@@ -10,14 +10,14 @@ from envkit.cli import options, output
 from envkit.errors import EnvkitError
 
 if TYPE_CHECKING:
-    from envkit.onboarding.planning import Planner
+    from envkit.onboarding.planner import Planner
 
 app = typer.Typer(no_args_is_help=True, help="Keep the file that onboards a lab's members.")
 
 
 def _planner(file: Path | None, prefix: str | None = None) -> "Planner":
     from envkit.onboarding.lab_file import read_lab
-    from envkit.onboarding.planning import Planner
+    from envkit.onboarding.planner import Planner
 
     return Planner(read_lab(file), options.the_matrix(), prefix)
 
@@ -31,11 +31,11 @@ def init(
     yes: options.UnusedYes = False,
 ) -> None:
     """Draft a lab file, from your environments if you have any."""
-    from envkit.compat.choosing import newest_for_nodes
+    from envkit.compat.selection import newest_for_nodes
     from envkit.compat.verdict import Target
     from envkit.envs.catalog import everything
     from envkit.onboarding.lab_file import lab_path
-    from envkit.onboarding.maintaining import draft
+    from envkit.onboarding.maintainer import draft
     from envkit.sites.targets import nodes_for
     from envkit.system.files import write_new
 
@@ -58,7 +58,7 @@ def init(
 @app.command()
 def check(file: options.LabFile = None, as_json: options.Json = False) -> None:
     """Validate a lab file, with no network. Exits 1 if its lock is outdated."""
-    from envkit.onboarding import maintaining
+    from envkit.onboarding import maintainer as maintaining
 
     planner = _planner(file)
     plans, doubts = dict(maintaining.check(planner)), list(maintaining.doubts(planner))
@@ -66,14 +66,14 @@ def check(file: options.LabFile = None, as_json: options.Json = False) -> None:
         output.warn(doubt)
     if as_json:
         envs = [
-            {"name": name, "entry": plan and plan.build.name, "locked": bool(planner.lock(name))}
+            {"name": name, "entry": plan and plan.entry.name, "locked": bool(planner.lock(name))}
             for name, plan in plans.items()
         ]
         output.print_json(
             {"ok": not planner.outdated, "path": planner.lab.path, "envs": envs, "warnings": doubts}
         )
     for name, plan in plans.items() if not as_json else ():
-        what = f"{plan.build.name}, {plan.kind}" if plan else "its modules were not checked"
+        what = f"{plan.entry.name}, {plan.kind}" if plan else "its modules were not checked"
         state = (
             "locked" if planner.lock(name) else "outdated lock" if planner.locks else "not locked"
         )
@@ -95,8 +95,8 @@ def lock(
     yes: options.UnusedYes = False,
 ) -> None:
     """Pin every package, so that all members get the same."""
-    from envkit.cli.bars import showing_progress
-    from envkit.onboarding import maintaining
+    from envkit.cli.progress import showing_progress
+    from envkit.onboarding import maintainer as maintaining
     from envkit.onboarding.lab_lock import lock_path
     from envkit.sites.node import require_linux_x86_64
 
@@ -122,11 +122,11 @@ def build(
     yes: options.UnusedYes = False,
 ) -> None:
     """Build or update the shared environments, and their modulefiles."""
-    from envkit.cli.bars import showing_progress
-    from envkit.envs.create import create
-    from envkit.envs.modulefile import publish
-    from envkit.onboarding import maintaining
+    from envkit.activation.modulefile import publish
+    from envkit.cli.progress import showing_progress
+    from envkit.onboarding import maintainer as maintaining
     from envkit.sites.node import require_linux_x86_64
+    from envkit.workflows.create import create
 
     require_linux_x86_64()
     planner, rows = _planner(file), []
@@ -165,10 +165,10 @@ def script(
     yes: options.UnusedYes = False,
 ) -> None:
     """Write a script that onboards an account with nothing installed."""
-    from envkit.onboarding.handout import handout_text, require_replaceable
+    from envkit.onboarding.join_script import join_script_text, require_replaceable
     from envkit.system.files import write_new
 
-    text = handout_text(_planner(file), source)
+    text = join_script_text(_planner(file), source)
     if path:
         require_replaceable(path, text)
     if path and not dry_run:

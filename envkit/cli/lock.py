@@ -42,7 +42,7 @@ def lock(
 
     known = options.the_matrix(matrix)
     builds = [known.candidates(entry)[-1] for entry in entries or ()]
-    builds = builds or [build for build in known.builds if build.is_installable]
+    builds = builds or [build for build in known.entries if build.is_installable]
     if check or not (entries or upgrade or directory):
         builds = [build for build in builds if not current_lock(build)]
     if check and builds:

@@ -15,11 +15,11 @@ def modulefile(
     yes: options.UnusedYes = False,
 ) -> None:
     """Let `module load` enter an environment."""
-    from envkit.envs.entering import require_enterable
-    from envkit.envs.modulefile import is_loadable, module_link, publish
+    from envkit.activation.modulefile import is_loadable, module_link, publish
+    from envkit.activation.runner import require_activatable
 
     record = options.chosen_environment(name)
-    require_enterable(record)
+    require_activatable(record)
     if not is_loadable(record):
         raise EnvkitError(
             f"Module systems cannot read {record.prefix}, as it has a space or a bracket.",
@@ -27,9 +27,9 @@ def modulefile(
         )
     if not dry_run:
         publish(record)
-    link, folder, module = module_link(record), record.layout.modules, f"envkit/{record.name}"
+    link, directory, module = module_link(record), record.layout.modules, f"envkit/{record.name}"
     if as_json:
-        output.print_json({"path": link, "modulepath": folder, "module": module})
+        output.print_json({"path": link, "modulepath": directory, "module": module})
     else:
         output.note(f"{'Would write' if dry_run else 'Wrote'} {link}. To use it:")
-        typer.echo(f"module use {shlex.quote(str(folder))}\nmodule load {module}")
+        typer.echo(f"module use {shlex.quote(str(directory))}\nmodule load {module}")

@@ -34,12 +34,12 @@ def onboard(
     yes: options.Yes = False,
 ) -> None:
     """Set up your account from a lab's file. Run it again when that changes."""
-    from envkit.envs.shells import SHELLS
+    from envkit.activation.shells import SHELLS
     from envkit.onboarding.journal import read_journal
     from envkit.onboarding.lab_file import read_lab
     from envkit.onboarding.member import Member
     from envkit.onboarding.onboarding import plan_steps
-    from envkit.onboarding.planning import Planner
+    from envkit.onboarding.planner import Planner
     from envkit.sites.node import require_linux_x86_64
 
     require_linux_x86_64()
@@ -71,7 +71,7 @@ def onboard(
 
 def _undo(*, dry_run: bool, as_json: bool, yes: bool) -> None:
     from envkit.onboarding.journal import read_journal
-    from envkit.onboarding.undoing import undo_steps
+    from envkit.onboarding.undo import undo_steps
 
     kept: list[str] = []
     steps = list(undo_steps(read_journal(), kept))
@@ -98,7 +98,7 @@ def _show_plan(steps: "list[Step]", warnings: list[str], as_json: bool) -> None:
 
 
 def _run(steps: "list[Step]", states: dict[str, str]) -> None:
-    from envkit.cli.bars import showing_progress
+    from envkit.cli.progress import showing_progress
     from envkit.errors import EnvkitError
 
     for number, step in enumerate(steps, 1):

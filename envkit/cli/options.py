@@ -33,7 +33,7 @@ def the_site(typed: str | None) -> "Site":
     return found.site
 
 
-def told_target(gpus: list[str] | None, driver: str | None, glibc: str | None = None) -> "Target":
+def parse_target(gpus: list[str] | None, driver: str | None, glibc: str | None = None) -> "Target":
     from envkit.compat.gpus import parse_gpu
     from envkit.compat.verdict import Target
     from envkit.compat.versions import parse_driver, parse_version
@@ -63,8 +63,8 @@ def has_subcommand(context: typer.Context) -> bool:
 
 
 def _entry_names() -> list[str]:
-    builds = the_matrix().builds
-    return sorted({name for build in builds for name in (build.name, build.family)})
+    entries = the_matrix().entries
+    return sorted({name for entry in entries for name in (entry.name, entry.family)})
 
 
 def _site_names() -> list[str]:

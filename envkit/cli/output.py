@@ -65,9 +65,8 @@ def print_error(error: EnvkitError) -> None:
     if error.detail:
         typer.echo(textwrap.indent(error.detail, "  | "), err=True)
     if error.hint:
-        # Not wrapped where it ends in a command, which must survive being pasted.
-        is_command = ": envkit " in error.hint
-        typer.echo(error.hint if is_command else wrapped(error.hint), err=True)
+        # Never wrapped: a hint often ends in a command, which must survive being pasted.
+        typer.echo(error.hint, err=True)
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -12,10 +12,10 @@ def remove(
     as_json: options.Json = False,
 ) -> None:
     """Delete an environment, and whatever was installed into it."""
-    from envkit.cli.bars import Lines
-    from envkit.doctor import visit
+    from envkit.cli.progress import Lines
+    from envkit.doctor.remote import submit as visit
     from envkit.envs import catalog
-    from envkit.envs import remove as workflow
+    from envkit.workflows import remove as workflow
 
     record = catalog.find(name)
     is_gone = False

@@ -11,8 +11,8 @@ from envkit.cli import options, output
 if TYPE_CHECKING:
     from envkit.envs.record import EnvRecord
 
-MOST_SHOWN = 5
-MOST_LISTED = 1000
+MAX_SHOWN = 5
+MAX_LISTED = 1000
 
 
 def repair(
@@ -40,10 +40,10 @@ def repair(
 def repair_record(
     record: "EnvRecord", prefix: str | None = None, bundle: Path | None = None, *, dry_run: bool
 ) -> dict[str, object]:
-    from envkit.cli.bars import showing_progress
-    from envkit.envs import repairing
+    from envkit.cli.progress import showing_progress
     from envkit.sites.storage import choose_prefix
     from envkit.system.files import is_same_place
+    from envkit.workflows import repair as repairing
 
     place = Path(record.prefix) if prefix is None else choose_prefix(prefix).path
     is_moving = not is_same_place(place, record.prefix)
@@ -52,7 +52,7 @@ def repair_record(
         output.note(f"{record.name} is purged.")
     else:
         output.note(f"{record.name} has {damage or 'every file, each with its recorded sum'}.")
-        for file in [*damage.altered, *damage.missing, *damage.outdated][:MOST_SHOWN]:
+        for file in [*damage.altered, *damage.missing, *damage.outdated][:MAX_SHOWN]:
             output.note(f"  {file}")
     saved, is_needed = None, bool(damage) or is_moving
     if is_needed and not dry_run:
@@ -70,8 +70,8 @@ def repair_record(
     return {
         "name": record.name,
         "path": record.path,
-        "missing": damage.missing[:MOST_LISTED],
-        "altered": damage.altered[:MOST_LISTED],
+        "missing": damage.missing[:MAX_LISTED],
+        "altered": damage.altered[:MAX_LISTED],
         "repaired": is_needed and not dry_run,
         "saved": saved,
     }
@@ -79,8 +79,8 @@ def repair_record(
 
 def _finish(record: "EnvRecord") -> None:
     from envkit.cli.dask import configure_by_default
-    from envkit.envs.keras_dir import keras_dir
     from envkit.jobs.dask import settings_path
+    from envkit.keras.directory import keras_dir
 
     if (
         not settings_path(record).exists()

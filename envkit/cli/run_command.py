@@ -18,8 +18,8 @@ def run(
     ] = None,
 ) -> None:
     """Run a command in an environment, and return its exit status."""
+    from envkit.activation.runner import activated_command, require_activatable
     from envkit.envs.catalog import find
-    from envkit.envs.entering import entering, require_enterable
 
     words = command or []
     words = words[1:] if words[:1] == ["--"] else words
@@ -28,10 +28,10 @@ def run(
             "It needs an environment's name, then a command.",
             "Like: envkit run tf-2.4-gpu -- python",
         )
-    script = require_enterable(find(name))
+    script = require_activatable(find(name))
     if any(variable.startswith("SGE_") for variable in os.environ):
         _keep_to_grant(script)
-    arguments = entering(script, words)
+    arguments = activated_command(script, words)
     # Python ignores these, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
@@ -40,11 +40,11 @@ def run(
 
 def _keep_to_grant(script: Path) -> None:
     """Hide other jobs' GPUs from the command, as a job script does."""
-    from envkit.envs.entering import entering
+    from envkit.activation.runner import activated_command
     from envkit.sites.grant import read_grant
     from envkit.system.probe import run_probe
 
-    python = entering(script, ["python", "-S"])
+    python = activated_command(script, ["python", "-S"])
     grant = read_grant(
         lambda probe, request, limit: run_probe(python, probe, request, timeout=limit)
     )

@@ -32,13 +32,13 @@ def show(
     """Show a profile: its storage, partitions and GPUs."""
     import msgspec
 
+    from envkit.sites.observations import observations
     from envkit.sites.recognition import find_site
     from envkit.sites.storage import default_prefixes
     from envkit.sites.survey import surveyed
-    from envkit.sites.visited import sightings
 
     found = find_site(site)
-    profile, seen = surveyed(found.site), sightings(found.site)
+    profile, seen = surveyed(found.site), observations(found.site)
     prefix = default_prefixes(profile)[0]
     if as_json:
         facts = {"reason": found.reason, "default_prefix": prefix.path, "seen": seen}
@@ -112,7 +112,7 @@ def detect(
 
 
 def _storage_text(storage: "Storage") -> str:
-    place = storage.folder or f"{storage.spellings[0]} (not set here)"
+    place = storage.directory or f"{storage.spellings[0]} (not set here)"
     return f"{place}; the site {storage.purge_rule}" if storage.purge_days else str(place)
 
 

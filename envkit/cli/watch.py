@@ -36,7 +36,7 @@ def watch(
 ) -> None:
     """Show whether a job is using its GPUs. Exits 1 if one sits idle, or it has none."""
     from envkit.jobs import watch as workflow
-    from envkit.jobs.submit import SCHEDULERS
+    from envkit.sites.schedulers import SCHEDULERS
 
     job = job.strip()
     if not re.fullmatch(r"[0-9]{1,12}([_.][0-9]{1,9})?", job):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from envkit.compat.nvidia import Capability, nvidia
 from envkit.errors import did_you_mean
 
-MOST_CHARACTERS = 200
+MAX_CHARACTERS = 200
 _BRANDS = r"nvidia|tesla|geforce|quadro"
 _MIG_PROFILE = r"(?<![a-z0-9])[1-7]g[._][0-9]+gb"
 # What sites glue to a model's name: memory, form factor, or `l` for the large one.
@@ -53,7 +53,7 @@ def architecture_of(capability: str) -> int:
 
 
 def parse_gpu(typed: str) -> Gpu:
-    text = typed.strip().lower()[:MOST_CHARACTERS]
+    text = typed.strip().lower()[:MAX_CHARACTERS]
     number = re.fullmatch(
         r"(?:(?:gpu_)?cc?[:= _]?)?([1-9][0-9]?)\.([0-9])"
         r"|(?:sm|compute|cc)?[-_ ]?(1[0-9]|[2-9])([0-9])a?",
@@ -66,7 +66,7 @@ def parse_gpu(typed: str) -> Gpu:
     for spelling in (re.sub(_MIG_PROFILE, " ", text), text):
         if gpu := _longest_match(spelling):
             return gpu
-    return Gpu(typed.strip()[:MOST_CHARACTERS], None)
+    return Gpu(typed.strip()[:MAX_CHARACTERS], None)
 
 
 def unknown_gpu_advice(gpu: Gpu) -> str:

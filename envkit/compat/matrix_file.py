@@ -7,9 +7,9 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from envkit.compat.build import (
-    Build,
+from envkit.compat.entry import (
     Dotted,
+    Entry,
     Framework,
     GpuCode,
     Pin,
@@ -73,19 +73,19 @@ def read_matrix_file(path: Path) -> MatrixFile:
     return read_document(path, MatrixFile, newest=FORMAT_VERSION)
 
 
-def builds_of(matrix: MatrixFile, path: Path, locks: Path) -> Iterator[Build]:
+def entries_in(matrix: MatrixFile, path: Path, locks: Path) -> Iterator[Entry]:
     seen = set()
     for release in matrix.release:
-        for build in _entries(release, matrix, f"{path}: release {release.version}", locks):
-            if build.name in seen:
+        for entry in _entries(release, matrix, f"{path}: release {release.version}", locks):
+            if entry.name in seen:
                 raise UsageError(
-                    f"{path} defines {build.name} twice.", "Remove one, or give it a label."
+                    f"{path} defines {entry.name} twice.", "Remove one, or give it a label."
                 )
-            seen.add(build.name)
-            yield build
+            seen.add(entry.name)
+            yield entry
 
 
-def _entries(release: Release, matrix: MatrixFile, where: str, locks: Path) -> Iterator[Build]:
+def _entries(release: Release, matrix: MatrixFile, where: str, locks: Path) -> Iterator[Entry]:
     def named(kind: str, name: str, tables: Mapping[str, T]) -> T:
         if name not in tables:
             raise UsageError(
@@ -110,7 +110,7 @@ def _entries(release: Release, matrix: MatrixFile, where: str, locks: Path) -> I
             continue
         gpu = wheel if isinstance(wheel, GpuWheel) else None
         stack = named("stack", gpu.stack, matrix.stack) if gpu else None
-        yield Build(
+        yield Entry(
             name=f"{framework.short}-{short_version}-{device}{label}",
             framework=framework,
             version=release.version,

@@ -2,8 +2,8 @@
 
 import functools
 
-from envkit.compat.build import Dotted, Table
 from envkit.compat.data import shipped
+from envkit.compat.entry import Dotted, Table
 from envkit.compat.versions import numbers, series
 from envkit.system.documents import read_document
 

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from packaging.specifiers import SpecifierSet
 
-from envkit.compat.build import Build, Dotted, Spec, Table
 from envkit.compat.data import shipped
+from envkit.compat.entry import Dotted, Entry, Spec, Table
 from envkit.compat.versions import is_older, numbers, series
 from envkit.system.documents import read_document, read_tables
 
@@ -113,99 +113,99 @@ def _conda_python_names() -> frozenset[str]:
     return frozenset((shipped("matrices") / CONDA_PYTHON_FILE).read_text().splitlines()[1:])
 
 
-def ecosystem_of(build: Build) -> Ecosystem:
+def ecosystem_of(entry: Entry) -> Ecosystem:
     """A lab's own framework is taken to be like TensorFlow."""
     empty = Ecosystem(needs_avx_from="0.0", xla_from="0.0")
-    return rules().ecosystem.get(build.framework.short, empty)
+    return rules().ecosystem.get(entry.framework.short, empty)
 
 
-def is_framework(name: str, build: Build) -> bool:
-    patterns = (*build.framework.distributions, *ecosystem_of(build).aliases)
-    return is_part(name, build) or _matches(name, patterns)
+def is_framework(name: str, entry: Entry) -> bool:
+    patterns = (*entry.framework.distributions, *ecosystem_of(entry).aliases)
+    return is_part(name, entry) or _matches(name, patterns)
 
 
-def is_part(name: str, build: Build) -> bool:
-    return _matches(name, ecosystem_of(build).parts)
+def is_part(name: str, entry: Entry) -> bool:
+    return _matches(name, ecosystem_of(entry).parts)
 
 
-def implies(name: str, build: Build) -> bool:
-    return _matches(name, ecosystem_of(build).implied_by)
+def implies(name: str, entry: Entry) -> bool:
+    return _matches(name, ecosystem_of(entry).implied_by)
 
 
-def is_rival(name: str, build: Build) -> bool:
-    return _matches(name, ecosystem_of(build).rivals)
+def is_rival(name: str, entry: Entry) -> bool:
+    return _matches(name, ecosystem_of(entry).rivals)
 
 
-def has_release(build: Build, release: str) -> bool:
+def has_release(entry: Entry, release: str) -> bool:
     """Whether the shipped matrix has that release of its framework."""
-    return release in map(series, _bounds().get(build.framework.short, {}))
+    return release in map(series, _bounds().get(entry.framework.short, {}))
 
 
-def uses_xla(build: Build) -> bool:
+def uses_xla(entry: Entry) -> bool:
     """And so needs ptxas and libdevice."""
-    return _has_reached(build, ecosystem_of(build).xla_from)
+    return _has_reached(entry, ecosystem_of(entry).xla_from)
 
 
-def needs_xla(build: Build) -> bool:
-    return _has_reached(build, ecosystem_of(build).only_xla_from)
+def needs_xla(entry: Entry) -> bool:
+    return _has_reached(entry, ecosystem_of(entry).only_xla_from)
 
 
-def needs_avx(build: Build) -> bool:
-    return _has_reached(build, ecosystem_of(build).needs_avx_from)
+def needs_avx(entry: Entry) -> bool:
+    return _has_reached(entry, ecosystem_of(entry).needs_avx_from)
 
 
-def bounds_of(build: Build) -> list[str]:
+def bounds_of(entry: Entry) -> list[str]:
     """What its release's wheel requires. Another patch of it is taken to require the same."""
-    known = _bounds().get(build.framework.short, {})
-    return next((each for v, each in known.items() if series(v) == series(build.version)), [])
+    known = _bounds().get(entry.framework.short, {})
+    return next((each for v, each in known.items() if series(v) == series(entry.version)), [])
 
 
-def breakage(build: Build, name: str, version: str) -> str | None:
+def breakage(entry: Entry, name: str, version: str) -> str | None:
     """The cause, if this version of a package is known to break the framework."""
-    for known in ecosystem_of(build).breakage:
-        bad = _at(build, known.versions, "").replace("{series}", series(build.version))
+    for known in ecosystem_of(entry).breakage:
+        bad = _at(entry, known.versions, "").replace("{series}", series(entry.version))
         if known.package == name and bad and SpecifierSet(bad, prereleases=True).contains(version):
             return known.cause
     return None
 
 
-def gpu_faults(build: Build) -> list[GpuFault]:
+def gpu_faults(entry: Entry) -> list[GpuFault]:
     """List the known faults of the build's release."""
-    release = numbers(series(build.version))
+    release = numbers(series(entry.version))
     return [
         each
-        for each in ecosystem_of(build).gpu_fault
+        for each in ecosystem_of(entry).gpu_fault
         if numbers(each.releases[0]) <= release <= numbers(each.releases[1])
     ]
 
 
-def companion_versions(build: Build) -> dict[str, str | None]:
+def companion_versions(entry: Entry) -> dict[str, str | None]:
     """None for a companion that has no version for this release."""
     found = {
-        name: _at(build, each.fits, "") for name, each in ecosystem_of(build).companion.items()
+        name: _at(entry, each.fits, "") for name, each in ecosystem_of(entry).companion.items()
     }
     return {
-        name: None if text == "none" else text.replace("{series}", series(build.version))
+        name: None if text == "none" else text.replace("{series}", series(entry.version))
         for name, text in found.items()
         if text
     }
 
 
-def companion_needs(build: Build, name: str) -> tuple[str, ...]:
-    companion = ecosystem_of(build).companion.get(name)
-    return _at(build, companion.needs, ()) if companion else ()
+def companion_needs(entry: Entry, name: str) -> tuple[str, ...]:
+    companion = ecosystem_of(entry).companion.get(name)
+    return _at(entry, companion.needs, ()) if companion else ()
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _has_reached(build: Build, release: str | None) -> bool:
-    return release is not None and not is_older(build.version, release)
+def _has_reached(entry: Entry, release: str | None) -> bool:
+    return release is not None and not is_older(entry.version, release)
 
 
-def _at(build: Build, table: dict[str, T], otherwise: T) -> T:
-    earlier = [release for release in table if numbers(release) <= numbers(build.version)]
+def _at(entry: Entry, table: dict[str, T], otherwise: T) -> T:
+    earlier = [release for release in table if numbers(release) <= numbers(entry.version)]
     return table[max(earlier, key=numbers)] if earlier else otherwise
 
 

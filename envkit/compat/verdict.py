@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from envkit.compat.build import Build, GpuCode, Stack
+from envkit.compat.entry import Entry, GpuCode, Stack
 from envkit.compat.gpus import Gpu, capability_text, unknown_gpu_advice
 from envkit.compat.nvidia import nvidia
 from envkit.compat.packages import gpu_faults
@@ -62,14 +62,14 @@ class Verdict:
         return [text for level, text in self.reasons if level == self.level]
 
 
-def judge(build: Build, target: Target) -> Verdict:
-    reasons = dict.fromkeys(_reasons(build, target))
+def judge(entry: Entry, target: Target) -> Verdict:
+    reasons = dict.fromkeys(_reasons(entry, target))
     return Verdict(tuple(sorted(reasons, key=lambda reason: -reason[0])))
 
 
-def judge_nodes(build: Build, nodes: Sequence[Target]) -> Verdict:
+def judge_nodes(entry: Entry, nodes: Sequence[Target]) -> Verdict:
     """A job can keep off the kinds of node that fail, so they are a caveat unless all do."""
-    verdicts = [judge(build, node) for node in nodes]
+    verdicts = [judge(entry, node) for node in nodes]
     worst = Level.FAILS if all(each.level == Level.FAILS for each in verdicts) else Level.CAVEAT
     reasons = dict.fromkeys(
         (worst if level == Level.FAILS else level, text)
@@ -79,26 +79,26 @@ def judge_nodes(build: Build, nodes: Sequence[Target]) -> Verdict:
     return Verdict(tuple(sorted(reasons, key=lambda reason: -reason[0])))
 
 
-def fitting(builds: Iterable[Build], target: Target) -> list[Build]:
+def fitting(entries: Iterable[Entry], target: Target) -> list[Entry]:
     """The entries that can be installed and do not fail, in the order given."""
-    return [b for b in builds if b.is_installable and judge(b, target).level != Level.FAILS]
+    return [b for b in entries if b.is_installable and judge(b, target).level != Level.FAILS]
 
 
-def _host(build: Build, target: Target) -> Iterator[Reason]:
-    if target.glibc and is_older(target.glibc, build.glibc):
-        yield Level.FAILS, f"It needs glibc {build.glibc}, and the system has {target.glibc}."
+def _host(entry: Entry, target: Target) -> Iterator[Reason]:
+    if target.glibc and is_older(target.glibc, entry.glibc):
+        yield Level.FAILS, f"It needs glibc {entry.glibc}, and the system has {target.glibc}."
     elif target.glibc:
-        yield Level.WORKS, f"glibc {target.glibc} meets the floor of {build.glibc}."
+        yield Level.WORKS, f"glibc {target.glibc} meets the floor of {entry.glibc}."
     for gpu in target.gpus:
         if gpu.has_arm_host:
             yield Level.FAILS, f"{gpu} comes with an Arm processor, and every entry is for x86_64."
 
 
-def _reasons(build: Build, target: Target) -> Iterator[Reason]:
-    yield from _host(build, target)
-    if not build.code or not build.stack:
+def _reasons(entry: Entry, target: Target) -> Iterator[Reason]:
+    yield from _host(entry, target)
+    if not entry.code or not entry.stack:
         level = Level.CAVEAT if target.gpus else Level.WORKS
-        yield level, f"{build.name} is a CPU build: it needs no driver, and never uses a GPU."
+        yield level, f"{entry.name} is a CPU build: it needs no driver, and never uses a GPU."
         return
     if not target.has_gpu_or_driver:
         yield Level.UNKNOWN, "Neither a GPU nor a driver is known. Name them: --gpu, --driver."
@@ -106,14 +106,14 @@ def _reasons(build: Build, target: Target) -> Iterator[Reason]:
         if gpu.architecture is None:
             yield Level.UNKNOWN, f"The GPU {gpu.name!r} is not known. {unknown_gpu_advice(gpu)}"
             continue
-        yield from _wheel_code(build, build.code, gpu, gpu.architecture)
-        yield from _library_code(build.stack, gpu, gpu.architecture)
-        yield from _gpu_driver(build.stack, gpu, target.driver)
+        yield from _wheel_code(entry, entry.code, gpu, gpu.architecture)
+        yield from _library_code(entry.stack, gpu, gpu.architecture)
+        yield from _gpu_driver(entry.stack, gpu, target.driver)
     if not target.gpus:
-        oldest = max(min(build.code.native + build.code.ptx), min(build.stack.cudnn_native))
+        oldest = max(min(entry.code.native + entry.code.ptx), min(entry.stack.cudnn_native))
         yield Level.WORKS, f"It needs a GPU of capability {capability_text(oldest)} or later."
-    yield _cuda_driver(series(build.stack.cuda), target.driver)
-    if reason := why_no_xla(build.stack, target.driver):
+    yield _cuda_driver(series(entry.stack.cuda), target.driver)
+    if reason := why_no_xla(entry.stack, target.driver):
         yield (
             Level.WORKS,
             f"XLA, which is off unless a program asks for it, will not run: {reason}.",
@@ -135,8 +135,8 @@ def best_native(native: Sequence[int], architecture: int) -> int | None:
     return max(usable, default=None)
 
 
-def _wheel_code(build: Build, code: GpuCode, gpu: Gpu, architecture: int) -> Iterator[Reason]:
-    title, native = build.title, best_native(code.native, architecture)
+def _wheel_code(entry: Entry, code: GpuCode, gpu: Gpu, architecture: int) -> Iterator[Reason]:
+    title, native = entry.title, best_native(code.native, architecture)
     if native in code.mostly_ptx:
         yield (
             Level.WORKS,
@@ -144,7 +144,7 @@ def _wheel_code(build: Build, code: GpuCode, gpu: Gpu, architecture: int) -> Ite
         )
     elif native:
         yield Level.WORKS, f"{title} has native code for {gpu}."
-    elif reason := _known_fault(build, gpu):
+    elif reason := _known_fault(entry, gpu):
         yield Level.FAILS, f"{title} does not run on {gpu}: {reason}."
     elif any(ptx <= architecture for ptx in code.ptx):
         yield (
@@ -157,9 +157,9 @@ def _wheel_code(build: Build, code: GpuCode, gpu: Gpu, architecture: int) -> Ite
         yield Level.FAILS, f"{title} has no code for {gpu}: it was built for {built_for}."
 
 
-def _known_fault(build: Build, gpu: Gpu) -> str | None:
-    has_old_ptxas = build.stack is not None and _has_old_ptxas(build.stack, gpu)
-    for fault in gpu_faults(build):
+def _known_fault(entry: Entry, gpu: Gpu) -> str | None:
+    has_old_ptxas = entry.stack is not None and _has_old_ptxas(entry.stack, gpu)
+    for fault in gpu_faults(entry):
         if gpu.capability in fault.capabilities and (
             has_old_ptxas or not fault.only_with_old_ptxas
         ):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from envkit.compat.build import Build
 from envkit.compat.data import shipped
+from envkit.compat.entry import Entry
 from envkit.system.documents import read_document
 
 FORMAT_VERSION = 1
@@ -54,7 +54,7 @@ def verifications() -> Verifications:
     return read_document(verifications_path(), Verifications, newest=FORMAT_VERSION)
 
 
-def verification_of(build: Build) -> Verification | None:
+def verification_of(entry: Entry) -> Verification | None:
     """A lab's own entry has none, even under a shipped entry's name."""
-    is_shipped = Path(build.locks) == shipped("lockfiles")
-    return verifications().entry.get(build.name) if is_shipped else None
+    is_shipped = Path(entry.locks) == shipped("lockfiles")
+    return verifications().entry.get(entry.name) if is_shipped else None

@@ -11,35 +11,35 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from envkit.compat.build import Build
-from envkit.compat.choosing import gpu_counterpart, newest_fitting
+from envkit.compat.entry import Entry
 from envkit.compat.matrix import Matrix
 from envkit.compat.packages import companion_versions, implies, is_framework, rules
+from envkit.compat.selection import gpu_counterpart, newest_fitting
 from envkit.compat.verdict import Level, Target, judge
 from envkit.compat.versions import is_older, series
-from envkit.envs.installed import InstalledPython, describe_python
 from envkit.errors import UsageError
-from envkit.projects.cleaning import unwanted
-from envkit.projects.inferring import limits_of
-from envkit.projects.wants import Want
+from envkit.inspection.python import InstalledPython, describe_python
+from envkit.projects.infer_entry import limits_of
+from envkit.projects.normalize import unwanted
+from envkit.projects.project import Dependency
 from envkit.sites.storage import default_prefixes
 from envkit.system.files import absolute
 
-MOST_EXTRAS = 12
+MAX_EXTRAS = 12
 
 
 @dataclass(frozen=True)
-class Foreign:
+class ForeignPython:
     python: Path
     reason: str
 
 
-def named_python(typed: str) -> Foreign:
+def named_python(typed: str) -> ForeignPython:
     """An interpreter, an environment's folder, or a command on PATH."""
     path = absolute(typed)
     if (path.is_dir() and "/" in typed) or (path / "bin").is_dir():
-        inside = [path / "bin/python", path / "bin/python3", path / "python", path / "python3"]
-        path = next((each for each in inside if os.path.lexists(each)), inside[0])
+        runner = [path / "bin/python", path / "bin/python3", path / "python", path / "python3"]
+        path = next((each for each in runner if os.path.lexists(each)), runner[0])
     elif "/" not in typed and (found := shutil.which(typed)):
         path = Path(found).absolute()
     # A link that dangles is a finding, and no mistake of the user's.
@@ -49,17 +49,19 @@ def named_python(typed: str) -> Foreign:
         or path.is_dir()
     ):
         raise UsageError(f"There is no Python at {path}.", "Give an environment's bin/python.")
-    return Foreign(path, "as named")
+    return ForeignPython(path, "as named")
 
 
-def active_python(matrix: Matrix, *, even_without_framework: bool) -> Foreign | None:
+def active_python(matrix: Matrix, *, even_without_framework: bool) -> ForeignPython | None:
     """The virtualenv, conda environment or module that this shell is in."""
     roots = [(name, os.environ.get(name)) for name in ("VIRTUAL_ENV", "CONDA_PREFIX")]
-    found = [Foreign(Path(root, "bin/python"), f"from ${name}") for name, root in roots if root]
+    found = [
+        ForeignPython(Path(root, "bin/python"), f"from ${name}") for name, root in roots if root
+    ]
     on_path = shutil.which("python") or shutil.which("python3")
     if os.environ.get("LOADEDMODULES") and on_path:
-        found.append(Foreign(Path(on_path), "with the modules that are loaded"))
-    names = {name for build in matrix.builds for name in build.framework.distributions}
+        found.append(ForeignPython(Path(on_path), "with the modules that are loaded"))
+    names = {name for entry in matrix.entries for name in entry.framework.distributions}
     for each in found[:1]:
         described = describe_python([each.python], os.environ)
         is_envkits_own = each.python.parent == Path(sys.executable).parent
@@ -70,11 +72,11 @@ def active_python(matrix: Matrix, *, even_without_framework: bool) -> Foreign | 
 
 
 def replacement(
-    matrix: Matrix, entry: Build | None, python: InstalledPython | None, target: Target
+    matrix: Matrix, entry: Entry | None, python: InstalledPython | None, target: Target
 ) -> str:
     """The command that makes an environment like it, which works."""
     name = f"{entry.framework.short}-{series(entry.version)}-gpu" if entry else ""
-    same = next((b for b in matrix.builds if b.name == name and b.is_installable), None)
+    same = next((b for b in matrix.entries if b.name == name and b.is_installable), None)
     if same is None and entry:
         later = [b for b in matrix.family(f"{entry.framework.short}-gpu") if b.is_installable]
         same = next((b for b in later if not is_older(b.version, entry.version)), None)
@@ -90,25 +92,25 @@ def replacement(
     # Each framework gets an environment of its own.
     others = [b for b in matrix.frameworks if b.framework.short != build.framework.short]
     extras = [n for n in extras if not any(is_framework(n, b) or implies(n, b) for b in others)]
-    if python and len(extras) > MOST_EXTRAS:
+    if python and len(extras) > MAX_EXTRAS:
         listing = f"{shlex.quote(str(python.executable))} -m pip list --format=freeze"
         return f"{listing} > packages.txt && {words[0]} --file packages.txt --anyway"
     return " ".join([*words, *(f"--with {name}" for name in extras)])
 
 
-def _extras(python: InstalledPython, build: Build) -> list[str]:
+def _extras(python: InstalledPython, entry: Entry) -> list[str]:
     """The packages that nothing else there depends on, and that the entry does not bring."""
-    folders = list(map(str, dict.fromkeys(python.folders.values())))
-    lines = [line for each in distributions(path=folders) for line in each.requires or ()]
+    directories = list(map(str, dict.fromkeys(python.directories.values())))
+    lines = [line for each in distributions(path=directories) for line in each.requires or ()]
     lines += python.conda_needs()
     needed = {canonicalize_name(re.split(r"[^\w.-]", x)[0]) for x in lines if "extra ==" not in x}
     needed |= {canonicalize_name(rules().conda_rename.get(name, name)) for name in needed}
-    brought = limits_of(build, build.python).keys() - companion_versions(build).keys()
+    brought = limits_of(entry, entry.python).keys() - companion_versions(entry).keys()
     return [
         name
         for name in sorted(python.packages.keys() - needed - brought)
         if re.fullmatch(r"[a-z0-9-]+", name)
-        and not is_framework(name, build)
-        and not unwanted(Want(name))
+        and not is_framework(name, entry)
+        and not unwanted(Dependency(name))
         and name != "hpc-envkit"
     ]

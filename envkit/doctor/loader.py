@@ -7,83 +7,88 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from envkit.activation.runner import EnvRunner
 from envkit.binaries.library import search_paths
 from envkit.binaries.readers import core_files
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.compat.packages import uses_xla
 from envkit.envs.cuda_home import LIBDEVICE, PTXAS
-from envkit.envs.entering import Inside
-from envkit.envs.installed import InstalledPython
-from envkit.envs.libraries import Library, check_libdevice, check_ptxas, load_by_soname
+from envkit.inspection.cuda_libraries import Library, check_libdevice, check_ptxas, load_by_soname
+from envkit.inspection.python import InstalledPython
 
 
-def loader_folders(entry: Build, python: InstalledPython) -> list[Path]:
+def loader_directories(entry: Entry, python: InstalledPython) -> list[Path]:
     """In the loader's order. The system's own folders come after them."""
     found = [
         search_paths(file)
-        for file in core_files(entry.framework.short, python.folders[entry.package])
+        for file in core_files(entry.framework.short, python.directories[entry.package])
     ]
-    early = [folder for rpath, _ in found for folder in rpath]
-    late = [folder for _, runpath in found for folder in runpath]
+    early = [directory for rpath, _ in found for directory in rpath]
+    late = [directory for _, runpath in found for directory in runpath]
     # The program's RPATH serves its libraries too, unless they have a RUNPATH.
     early += [] if late else search_paths(python.program)[0]
     listed = [Path(each) for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if each]
     return [each for each in dict.fromkeys([*early, *listed, *late]) if os.path.isdir(each)]
 
 
-def load_foreign(entry: Build, python: InstalledPython, inside: Inside) -> list[Library]:
+def load_foreign(entry: Entry, python: InstalledPython, runner: EnvRunner) -> list[Library]:
     assert entry.code and entry.stack
-    folders = loader_folders(entry, python)
+    directories = loader_directories(entry, python)
     main = next(
-        (f for f in folders for s in entry.code.sonames if "cudnn" in s and (f / s).exists()), None
+        (f for f in directories for s in entry.code.sonames if "cudnn" in s and (f / s).exists()),
+        None,
     )
     # cuDNN finds its own parts beside it.
     parts = [soname for soname in entry.stack.libraries if "cudnn" in soname]
     # A training on one GPU goes without these.
     sonames = [s for s in entry.code.sonames if not re.match("lib(cupti|nccl|nvshmem|nvrtc)", s)]
-    paths = [str(folder) for folder in (*folders, *([main] if main else []))]
-    libraries = load_by_soname([*sonames, *parts], entry.code, inside.probe, paths)
+    paths = [str(directory) for directory in (*directories, *([main] if main else []))]
+    libraries = load_by_soname([*sonames, *parts], entry.code, runner.probe, paths)
     return [
-        *(_as_the_framework_sees(each, folders, python) for each in libraries),
-        *(_tools(python, inside) if uses_xla(entry) else ()),
+        *(_as_the_framework_sees(each, directories, python) for each in libraries),
+        *(_tools(python, runner) if uses_xla(entry) else ()),
     ]
 
 
-def other_copies(soname: str, folders: Sequence[Path]) -> list[Path]:
+def other_copies(soname: str, directories: Sequence[Path]) -> list[Path]:
     """The same library in any version, as its soname."""
     stem = soname.partition(".so")[0]
     found = (
         file
-        for folder in folders
-        for file in sorted(folder.glob(f"{stem}.so.*"), key=lambda f: len(f.name))[:1]
+        for directory in directories
+        for file in sorted(directory.glob(f"{stem}.so.*"), key=lambda f: len(f.name))[:1]
     )
     return list(found)
 
 
 def _as_the_framework_sees(
-    library: Library, folders: list[Path], python: InstalledPython
+    library: Library, directories: list[Path], python: InstalledPython
 ) -> Library:
     """ctypes has a conda environment's `lib` on its own path, which the framework may not."""
     own = Path(os.path.realpath(python.prefix / "lib"))
-    if library.path and Path(library.path).parent == own and own not in map(Path.resolve, folders):
+    if (
+        library.path
+        and Path(library.path).parent == own
+        and own not in map(Path.resolve, directories)
+    ):
         error = f"{library.name}: cannot open shared object file: No such file or directory"
         return replace(library, path=None, version=None, error=error)
     return library
 
 
-def _tools(python: InstalledPython, inside: Inside) -> list[Library]:
+def _tools(python: InstalledPython, runner: EnvRunner) -> list[Library]:
     told = re.findall(r"--xla_gpu_cuda_data_dir=(\"[^\"]+\"|\S+)", os.environ.get("XLA_FLAGS", ""))
     homes = [Path(each.strip('"')) for each in told[-1:]]
-    for folder in dict.fromkeys(python.folders.values()):
-        homes += [folder / "nvidia/cuda_nvcc", *sorted(folder.glob("nvidia/cu[0-9]*"))]
+    for directory in dict.fromkeys(python.directories.values()):
+        homes += [directory / "nvidia/cuda_nvcc", *sorted(directory.glob("nvidia/cu[0-9]*"))]
     homes += [Path("/usr/local/cuda"), Path.cwd() / "cuda_sdk_lib"]
-    on_path = shutil.which("ptxas", path=inside.variables.get("PATH"))
+    on_path = shutil.which("ptxas", path=runner.variables.get("PATH"))
     programs = [*(home / PTXAS for home in homes), *([Path(on_path)] if on_path else [])]
     ptxas = next((each for each in programs if os.path.exists(each)), None)
     files = [*(home / LIBDEVICE for home in homes), Path.cwd() / Path(LIBDEVICE).name]
     libdevice = next((each for each in files if os.path.exists(each)), None)
     nowhere = "It is not under --xla_gpu_cuda_data_dir in XLA_FLAGS, nor in /usr/local/cuda"
     return [
-        check_ptxas(ptxas, inside) if ptxas else Library("ptxas", error=f"{nowhere}, nor on PATH."),
+        check_ptxas(ptxas, runner) if ptxas else Library("ptxas", error=f"{nowhere}, nor on PATH."),
         check_libdevice(libdevice) if libdevice else Library("libdevice", error=f"{nowhere}."),
     ]

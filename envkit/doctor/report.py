@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envkit import __version__
-from envkit.doctor.finding import Finding
+from envkit.diagnosis.finding import Finding
 from envkit.errors import EnvkitError
 from envkit.registries.credentials import without_credentials
 from envkit.sites.storage import require_writable

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from envkit.compat.matrix import Matrix
-from envkit.doctor.logs.explain import causes_in
-from envkit.doctor.logs.rules import causes
-from envkit.envs.proof import ending_of
+from envkit.diagnosis.explain import causes_in
+from envkit.diagnosis.rules import causes
+from envkit.inspection.load_check import ending_of
 from envkit.system.probe import Event, Report
 
 STEPS = {

@@ -4,15 +4,15 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from envkit.compat.build import Build
+from envkit.activation.runner import EnvRunner
+from envkit.compat.entry import Entry
 from envkit.compat.packages import ecosystem_of
 from envkit.doctor.smoke import STEPS
-from envkit.envs.entering import Inside
-from envkit.envs.proof import ending_of, probe_framework
+from envkit.inspection.load_check import ending_of, probe_framework
 from envkit.system.probe import Event, Report
 
 
-def steps_of(entry: Build, packages: Mapping[str, str]) -> list[str]:
+def steps_of(entry: Entry, packages: Mapping[str, str]) -> list[str]:
     """List the steps that a framework can take, given the packages that are installed with it."""
     ecosystem = ecosystem_of(entry)
     steps = list(STEPS)
@@ -24,7 +24,7 @@ def steps_of(entry: Build, packages: Mapping[str, str]) -> list[str]:
 
 
 def run_smoke(
-    entry: Build, inside: Inside, gpu: str | None, steps: Sequence[str], seconds: float
+    entry: Entry, runner: EnvRunner, gpu: str | None, steps: Sequence[str], seconds: float
 ) -> Report:
     """Run the steps on one GPU, named as in CUDA_VISIBLE_DEVICES, or with None on the CPU."""
     variables = {
@@ -35,14 +35,14 @@ def run_smoke(
         "KERAS_BACKEND": "tensorflow",
         "HDF5_USE_FILE_LOCKING": "FALSE",
     }
-    inside = replace(inside, variables={**inside.variables, **variables})
+    runner = replace(runner, variables={**runner.variables, **variables})
     deadline = time.monotonic() + seconds
     events: list[Event] = []
     output = ""
     pending = list(steps)
     while True:
         request = {"device": "CPU" if gpu is None else "GPU", "steps": pending}
-        report = probe_framework(entry, inside, request, deadline - time.monotonic())
+        report = probe_framework(entry, runner, request, deadline - time.monotonic())
         events += report.events
         output += report.outcome.output
         started = len(report.all("starting"))

@@ -1,1 +1,1 @@
-"""Create, find, activate and remove environments."""
+"""Read and write what is stored of an environment: its record, manifest and layout."""

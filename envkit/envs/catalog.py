@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from envkit.envs.layout import NAME, PRIVATE, Prefix
-from envkit.envs.record import RECORD, EnvRecord, read_record, records_folder
+from envkit.envs.prefix import NAME, PRIVATE, Prefix
+from envkit.envs.record import RECORD, EnvRecord, read_record, records_directory
 from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.sites.storage import default_prefixes
 from envkit.system.files import absolute, is_mine, is_same_place
@@ -26,7 +26,7 @@ def by_name(name: str) -> EnvRecord | None:
     """The home folder says where to look. If it was read-only, the usual prefixes are searched."""
     remembered = None
     unreadable = None
-    at_home = records_folder() / name
+    at_home = records_directory() / name
     if os.path.exists(f"{at_home}/{RECORD}"):
         try:
             remembered = read_record(at_home)
@@ -101,7 +101,10 @@ def _spellings(record: EnvRecord) -> set[str]:
 
 def _names() -> set[str]:
     names: set[str] = set()
-    for folder in (records_folder(), *(Prefix(each.path).envs for each in default_prefixes())):
+    for directory in (
+        records_directory(),
+        *(Prefix(each.path).envs for each in default_prefixes()),
+    ):
         with contextlib.suppress(OSError):
-            names.update(os.listdir(folder))
+            names.update(os.listdir(directory))
     return {name for name in names if re.fullmatch(NAME, name)}

@@ -9,9 +9,9 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.envs.forwarder import forwarder_to
-from envkit.envs.layout import PRIVATE
+from envkit.envs.prefix import PRIVATE
 from envkit.system.files import link_relatively, point_link, write_atomically
 
 PTXAS = "bin/ptxas"
@@ -26,7 +26,7 @@ def cuda_home(root: Path) -> Path:
 
 
 def gather_cuda(
-    entry: Build,
+    entry: Entry,
     root: Path,
     site_packages: Path,
     conda_records: Sequence[Path],
@@ -60,7 +60,7 @@ def outdated_files(root: Path) -> list[str]:
     return [str(file.relative_to(root)) for file in files]
 
 
-def _cuda_files(record: Path, entry: Build) -> Iterator[Path]:
+def _cuda_files(record: Path, entry: Entry) -> Iterator[Path]:
     """List a conda package's libraries, unless it is only a dependency of CUDA, like libstdc++."""
     package = json.loads(record.read_bytes())
     files = [Path(file) for file in package["files"] if Path(file).parent == Path("lib")]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from envkit.envs.layout import PRIVATE, SHARED
+from envkit.envs.prefix import PRIVATE, SHARED
 from envkit.envs.record import EnvRecord, KindName
 from envkit.registries.workspace import Workspace, failure
 from envkit.system import process

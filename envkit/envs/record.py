@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 import msgspec
 import platformdirs
 
-from envkit.compat.build import Build
-from envkit.envs.layout import NAME, PRIVATE, Prefix
+from envkit.compat.entry import Entry
+from envkit.envs.prefix import NAME, PRIVATE, Prefix
 from envkit.errors import UsageError
-from envkit.locks.lock import Lock, read_lock
+from envkit.locks.lock import Lock, Origin, read_lock
 from envkit.progress import Progress
 from envkit.sites.profile import ModuleName
 from envkit.system.documents import as_json, read_document
@@ -31,7 +31,7 @@ class ModuleUse(msgspec.Struct, frozen=True, kw_only=True):
     """What activation loads: full names, in order, with those that others load."""
     command: str
     """The module system's program, for a job that has not been told of one."""
-    folders: tuple[str, ...]
+    directories: tuple[str, ...] = msgspec.field(name="folders")
     """The entries of MODULEPATH that they came from."""
     cuda: bool
     framework: bool
@@ -47,9 +47,9 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
     interpreter: str | None
     """The machine's Python that it was built on. None if envkit fetched one."""
     requested: tuple[str, ...]
-    entry: Build
+    entry: Entry
     """A copy, so that the environment outlives changes to the matrix."""
-    vital: tuple[str, ...] = ()
+    sentinel_files: tuple[str, ...] = msgspec.field(default=(), name="vital")
     """A few files whose absence shows damage without reading the whole environment."""
     modules: ModuleUse | None = None
     planned: tuple[str, ...] = ()
@@ -66,13 +66,13 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
         return self.has_module_framework or self.base is not None
 
     @property
-    def fit_mark(self) -> str:
+    def compat_marker(self) -> str:
         """The file that shows that a build of the shared environment still suits it."""
         return f"{PRIVATE}/fits-{(self.base or self).shared}"
 
     @property
     def has_lost_its_base(self) -> bool:
-        return self.base is not None and not os.path.exists(self.base.path / self.fit_mark)
+        return self.base is not None and not os.path.exists(self.base.path / self.compat_marker)
 
     @property
     def has_module_cuda(self) -> bool:
@@ -94,42 +94,46 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
     def missing(self) -> list[str]:
         try:
             # Opened once, so that the way to it is not looked up again for each file.
-            folder = os.open(self.path, os.O_PATH | os.O_DIRECTORY)
+            directory = os.open(self.path, os.O_PATH | os.O_DIRECTORY)
         except OSError:
-            return list(self.vital)
+            return list(self.sentinel_files)
         try:
-            return [file for file in self.vital if not os.access(file, os.F_OK, dir_fd=folder)]
+            return [
+                file
+                for file in self.sentinel_files
+                if not os.access(file, os.F_OK, dir_fd=directory)
+            ]
         finally:
-            os.close(folder)
+            os.close(directory)
 
     @property
     def state(self) -> State:
         missing = self.missing
         # A purge leaves links, and this one may lead to the machine's Python.
-        if set(self.vital) - set(missing) <= {"bin/python"}:
+        if set(self.sentinel_files) - set(missing) <= {"bin/python"}:
             return "purged"
         return "damaged" if missing else "ready"
 
 
-def records_folder() -> Path:
+def records_directory() -> Path:
     return platformdirs.user_state_path("envkit") / "envs"
 
 
-def read_record(folder: Path) -> EnvRecord:
-    return read_document(folder / RECORD, EnvRecord, newest=FORMAT_VERSION)
+def read_record(directory: Path) -> EnvRecord:
+    return read_document(directory / RECORD, EnvRecord, newest=FORMAT_VERSION)
 
 
-def write_record(folder: Path, record: EnvRecord) -> None:
-    write_atomically(folder / RECORD, as_json(record))
+def write_record(directory: Path, record: EnvRecord) -> None:
+    write_atomically(directory / RECORD, as_json(record))
 
 
 def lock_file_of(record: EnvRecord) -> Path | None:
-    copies = (record.path / PRIVATE / LOCK, records_folder() / record.name / LOCK)
+    copies = (record.path / PRIVATE / LOCK, records_directory() / record.name / LOCK)
     return next((path for path in copies if os.path.exists(path)), None)
 
 
 def lock_of_record(record: EnvRecord) -> Lock:
-    own, spare = record.path / PRIVATE / LOCK, records_folder() / record.name / LOCK
+    own, spare = record.path / PRIVATE / LOCK, records_directory() / record.name / LOCK
     try:
         return read_lock(own)
     except UsageError:
@@ -138,9 +142,20 @@ def lock_of_record(record: EnvRecord) -> Lock:
         return read_lock(spare)
 
 
-def remember_or_warn(record: EnvRecord, progress: Progress) -> None:
+def with_origin(record: EnvRecord, lock: Lock) -> Lock:
+    origin = Origin(
+        kind=record.kind,
+        modules=record.modules.asked if record.modules else (),
+        has_module_cuda=record.has_module_cuda,
+        has_module_framework=record.has_module_framework,
+        entry=msgspec.json.encode(record.entry).decode(),
+    )
+    return msgspec.structs.replace(lock, origin=origin)
+
+
+def save_record_or_warn(record: EnvRecord, progress: Progress) -> None:
     try:
-        remember(record)
+        save_record(record)
     except OSError as error:
         progress.warn(
             f"Cannot keep a record of it in your home folder ({error.strerror}). Until you repeat "
@@ -148,10 +163,10 @@ def remember_or_warn(record: EnvRecord, progress: Progress) -> None:
         )
 
 
-def remember(record: EnvRecord) -> None:
+def save_record(record: EnvRecord) -> None:
     """Copy the record and lock to the home folder, out of a purge's reach."""
     for name in (LOCK, RECORD):
         content = (record.path / PRIVATE / name).read_bytes()
-        copy = records_folder() / record.name / name
+        copy = records_directory() / record.name / name
         if not copy.exists() or copy.read_bytes() != content:
             write_atomically(copy, content)

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-from envkit.envs.integrity import broken_packages, installed_records
+from envkit.builder.prefix_lock import locked_prefix
 from envkit.envs.kinds import kind_of
-from envkit.envs.workshop import workshop
+from envkit.envs.wheel_records import broken_packages, installed_records
 from envkit.errors import EnvkitError
-from envkit.exports.repacking import repack
+from envkit.exports.repack import repack
 from envkit.exports.subject import Subject
-from envkit.locks.addresses import pypi_addresses
 from envkit.locks.bundle import write_bundle
 from envkit.locks.lock import PypiFile
+from envkit.locks.urls import pypi_urls
 from envkit.registries.conda import run_conda
-from envkit.registries.credentials import with_logins
-from envkit.registries.settings import index_addresses, uv_variables
+from envkit.registries.credentials import with_credentials
+from envkit.registries.settings import index_urls, uv_variables
 from envkit.registries.workspace import Workspace, failure
 from envkit.sites.storage import require_room
 
@@ -29,25 +29,25 @@ def write_bundle_of(subject: Subject, out: BinaryIO) -> None:
         )
     hint = "The files are gathered there first. Free some space."
     require_room(record.layout.cache, lock.download_bytes, len(lock.pypi), hint)
-    with workshop(record.layout, subject.progress) as workspace:
-        folder = workspace.temporary / "bundle"
-        built = _built_wheels(subject, folder / "built")
+    with locked_prefix(record.layout, subject.progress) as workspace:
+        directory = workspace.temporary / "bundle"
+        built = _built_wheels(subject, directory / "built")
         indexed = [package for package in lock.pypi if package.files]
-        addresses = pypi_addresses(record.entry, record.python, indexed, workspace)
-        logins = index_addresses()
+        addresses = pypi_urls(record.entry, record.python, indexed, workspace)
+        credential_urls = index_urls()
         from_index = {
-            folder / "pypi" / file.name: with_logins(addresses[file.name], logins)
+            directory / "pypi" / file.name: with_credentials(addresses[file.name], credential_urls)
             for package in indexed
             for file in package.files
             if file.name in addresses
         }
         from_channel = {
-            folder / "conda" / each.subdir / each.file: f"{each.subdir}/{each.file}"
+            directory / "conda" / each.subdir / each.file: f"{each.subdir}/{each.file}"
             for each in lock.conda
         }
         _download(subject, "conda packages", from_channel, workspace, None)
         _download(subject, "Python packages", from_index, workspace, uv_variables())
-        write_bundle(out, subject.whole_lock, built, folder)
+        write_bundle(out, subject.whole_lock, built, directory)
 
 
 def _download(
@@ -66,7 +66,7 @@ def _download(
         raise failure(f"Cannot fetch the {label}.", outcome, "Run the same command again.")
 
 
-def _built_wheels(subject: Subject, folder: Path) -> dict[str, PypiFile]:
+def _built_wheels(subject: Subject, directory: Path) -> dict[str, PypiFile]:
     """A source package may need a network to build, so its installed files are packed instead."""
     record = subject.record
     site_packages = kind_of(record).site_packages(record.path, record.python)
@@ -75,4 +75,4 @@ def _built_wheels(subject: Subject, folder: Path) -> dict[str, PypiFile]:
         hint = f"Restore it first: envkit repair {record.name}"
         raise EnvkitError(f"{min(broken)} has lost files in {record.name}.", hint)
     installed = installed_records(site_packages)
-    return {name: repack(installed[name], record.path, folder) for name in names}
+    return {name: repack(installed[name], record.path, directory) for name in names}

@@ -5,12 +5,12 @@ from typing import Any
 
 import yaml
 
-from envkit.envs.workshop import workshop
+from envkit.builder.prefix_lock import locked_prefix
 from envkit.exports.subject import Subject
-from envkit.locks.addresses import pypi_addresses
 from envkit.locks.lock import PypiPackage, digest_of
+from envkit.locks.urls import pypi_urls
 from envkit.registries.conda import run_conda
-from envkit.registries.credentials import without_login
+from envkit.registries.credentials import strip_url_credentials
 from envkit.registries.settings import CHANNEL
 from envkit.registries.workspace import Workspace, failure
 from envkit.system.probe import Event
@@ -32,9 +32,9 @@ def conda_lock_text(subject: Subject) -> str:
     """It has addresses and MD5 sums, which only the registries know."""
     record, lock = subject.record, subject.lock
     indexed = [package for package in lock.pypi if package.files]
-    with workshop(record.layout, subject.progress) as workspace:
+    with locked_prefix(record.layout, subject.progress) as workspace:
         solved = _solved(subject, workspace)
-        addresses = pypi_addresses(record.entry, record.python, indexed, workspace)
+        addresses = pypi_urls(record.entry, record.python, indexed, workspace)
     packages = [*map(_conda_entry, solved), *(_pip_entry(each, addresses) for each in lock.pypi)]
     metadata = {
         "content_hash": {PLATFORM: digest_of(packages)},
@@ -53,10 +53,10 @@ def _specs(subject: Subject, form: str = "{}={}={}") -> list[str]:
 def _heading(subject: Subject) -> str:
     if not subject.record.entry.is_gpu:
         return subject.heading()
-    folders = "$CONDA_PREFIX/lib/python3*/site-packages/nvidia/*/lib"
+    directories = "$CONDA_PREFIX/lib/python3*/site-packages/nvidia/*/lib"
     return subject.heading(
         f"For {subject.record.entry.framework.title} to find CUDA, after activating:",
-        f'export LD_LIBRARY_PATH=$(printf %s: "$CONDA_PREFIX/lib" {folders})$LD_LIBRARY_PATH',
+        f'export LD_LIBRARY_PATH=$(printf %s: "$CONDA_PREFIX/lib" {directories})$LD_LIBRARY_PATH',
     )
 
 
@@ -87,7 +87,7 @@ def _conda_entry(package: Event) -> dict[str, Any]:
         package["version"],
         "conda",
         dependencies={name: versions.strip() for name, versions in needs},
-        url=without_login(package["url"]),
+        url=strip_url_credentials(package["url"]),
         hash={"md5": package["md5"], "sha256": package["sha256"]},
     )
 
@@ -98,5 +98,5 @@ def _pip_entry(package: PypiPackage, addresses: dict[str, str]) -> dict[str, Any
         source = {"type": "url", "url": address}
         return _entry(package.name, package.version, "pip", url=address, hash={}, source=source)
     file = next(each for each in package.files if each.name in addresses)
-    address = without_login(addresses[file.name])
+    address = strip_url_credentials(addresses[file.name])
     return _entry(package.name, package.version, "pip", url=address, hash={"sha256": file.sha256})

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-from envkit.envs.modulefile import modulefile_text
+from envkit.activation.modulefile import modulefile_text
 from envkit.errors import UsageError, did_you_mean
 from envkit.exports.bundle import write_bundle_of
 from envkit.exports.colab import notebook_text

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from envkit.envs.flattening import flattened
-from envkit.envs.locking import with_origin
-from envkit.envs.record import EnvRecord, lock_of_record
-from envkit.envs.unlocked import unlocked_packages
+from envkit.envs.layers import flatten_layer
+from envkit.envs.pip_installed import pip_installed_packages
+from envkit.envs.record import EnvRecord, lock_of_record, with_origin
 from envkit.locks.lock import CondaPackage, Lock
 from envkit.progress import Progress
 
@@ -39,13 +38,13 @@ class Subject:
 
 def subject_of(record: EnvRecord, progress: Progress) -> Subject:
     lock = lock_of_record(record)
-    if extra := unlocked_packages(record, lock):
+    if extra := pip_installed_packages(record, lock):
         progress.warn(
             f"What pip installed is left out ({', '.join(each.name for each in extra)}). "
             f"To have it, first run: envkit add {record.name} --installed"
         )
-    if folders := [each.name for each in lock.pypi if "file://" in (each.source or "")]:
+    if directories := [each.name for each in lock.pypi if "file://" in (each.source or "")]:
         progress.warn(
-            f"{', '.join(folders)}: the path of a file or folder here, which others lack."
+            f"{', '.join(directories)}: the path of a file or folder here, which others lack."
         )
-    return Subject(*flattened(record, lock), progress, record)
+    return Subject(*flatten_layer(record, lock), progress, record)

@@ -7,21 +7,21 @@ from socket import if_nameindex
 import yaml
 from packaging.version import Version
 
+from envkit.activation.gpu_guard import guard_of
+from envkit.activation.runner import rebuild_command
 from envkit.compat.matrix import Matrix
 from envkit.compat.versions import is_older
-from envkit.envs.activation import DASK_SETTINGS
-from envkit.envs.entering import rebuild_command
-from envkit.envs.guard import guard_of
-from envkit.envs.integrity import installed_records
 from envkit.envs.kinds import kind_of
+from envkit.envs.prefix import DASK_SETTINGS
 from envkit.envs.record import EnvRecord
+from envkit.envs.wheel_records import installed_records
 from envkit.errors import EnvkitError, UsageError
 from envkit.jobs.quoting import quote
-from envkit.jobs.request import Resources, Wishes
 from envkit.jobs.resources import resources_for
 from envkit.jobs.script import prologue, shebang
-from envkit.jobs.submit import SCHEDULERS
 from envkit.sites.profile import Site
+from envkit.sites.schedulers import SCHEDULERS
+from envkit.sites.schedulers.job import JobOptions, Resources
 from envkit.sites.survey import surveyed
 from envkit.sites.units import GIBIBYTE, MEBIBYTE, clock_text, memory_text
 from envkit.system.files import write_new
@@ -49,7 +49,7 @@ def jobqueue_version(record: EnvRecord) -> str | None:
 
 
 def configure(
-    record: EnvRecord, site: Site, matrix: Matrix, wishes: Wishes, *, dry_run: bool
+    record: EnvRecord, site: Site, matrix: Matrix, wishes: JobOptions, *, dry_run: bool
 ) -> tuple[str, tuple[str, ...]]:
     """Returns the settings, and warnings."""
     if site.scheduler == "local":
@@ -61,8 +61,8 @@ def configure(
     job = resources_for(replace(wishes, mail="none"), site, record.entry, matrix, WORKER_NAME)
     text = _settings(record, site, job, guard_of(record, may_write=not dry_run))
     if not dry_run:
-        if job.log_folder:
-            job.log_folder.mkdir(parents=True, exist_ok=True)
+        if job.log_directory:
+            job.log_directory.mkdir(parents=True, exist_ok=True)
         write_new(path, text)
     if record.kind == "target" and b"DASK_" not in (record.path / "activate").read_bytes():
         return text, (*job.warnings, f"Dask finds this only after: {rebuild_command(record)}")

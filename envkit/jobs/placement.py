@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from envkit.compat.build import Build
-from envkit.compat.choosing import advice_for_nodes
+from envkit.compat.entry import Entry
 from envkit.compat.gpus import Gpu, architecture_of, parse_gpu
 from envkit.compat.matrix import Matrix
 from envkit.compat.nvidia import nvidia
+from envkit.compat.selection import advice_for_nodes
 from envkit.compat.verdict import Level, Target, judge
 from envkit.errors import EnvkitError, UsageError, did_you_mean
-from envkit.jobs.request import checked_word
+from envkit.sites.observations import observations
 from envkit.sites.profile import GpuKind, Partition, Site
+from envkit.sites.schedulers.job import checked_word
 from envkit.sites.survey import partition_here
 from envkit.sites.targets import target_of
-from envkit.sites.visited import sightings
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,14 @@ def cpu_place(site: Site, typed: str | None) -> Place:
 
 
 def gpu_place(
-    site: Site, entry: Build, matrix: Matrix, typed: str | None, gpu_type: str | None
+    site: Site, entry: Entry, matrix: Matrix, typed: str | None, gpu_type: str | None
 ) -> Place:
     name = typed or site.jobs.gpu_partition
     if gpu_type is not None:
         name, wanted = _named_kinds(site, typed, gpu_type)
     partition = partition_named(site, name, is_typed=bool(typed))
     wanted = partition.gpus if gpu_type is None else wanted
-    targets = {kind: target_of(kind, sightings(site)) for kind in wanted}
+    targets = {kind: target_of(kind, observations(site)) for kind in wanted}
     verdicts = {kind: judge(entry, target) for kind, target in targets.items()}
     running = tuple(kind for kind in wanted if verdicts[kind].level != Level.FAILS)
     if wanted and not running:
@@ -86,7 +86,7 @@ def selectable(
     ]
 
 
-def least_capability(entry: Build) -> str | None:
+def least_capability(entry: Entry) -> str | None:
     capabilities = sorted(nvidia().capability, key=architecture_of)
     gpus = {each: Gpu(each, architecture_of(each)) for each in capabilities}
     running = (c for c, gpu in gpus.items() if judge(entry, Target((gpu,))).level != Level.FAILS)

@@ -5,21 +5,21 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.compat.matrix import Matrix
 from envkit.errors import UsageError
 from envkit.jobs.placement import Place, cpu_place, gpu_place, least_capability
-from envkit.jobs.request import Resources, Wishes, checked_directive, checked_word
 from envkit.sites.profile import Partition, Site
+from envkit.sites.schedulers.job import JobOptions, Resources, checked_directive, checked_word
 from envkit.sites.units import is_ambiguous_time, parse_memory, parse_time, time_text
 from envkit.sites.variables import expanded
 from envkit.system.files import absolute
 
 
 def resources_for(
-    wishes: Wishes,
+    wishes: JobOptions,
     site: Site,
-    entry: Build,
+    entry: Entry,
     matrix: Matrix,
     name: str,
     tasks: int = 0,
@@ -45,7 +45,7 @@ def resources_for(
     seconds = _seconds(wishes, site, place)
     memory, is_per_cpu = _memory(wishes, site, cpus)
     directives = (*rules.directives, *place.partition.directives, *wishes.directives)
-    log_folder = _log_folder(wishes.log_folder, site)
+    log_directory = _log_directory(wishes.log_directory, site)
     return Resources(
         name=name,
         tasks=tasks,
@@ -60,9 +60,9 @@ def resources_for(
         qos=checked_word("QOS", wishes.qos) or _qos(place.partition, seconds, tasks) or rules.qos,
         account=_account(wishes.account, site, place.partition),
         mail=_mail(wishes.mail, site),
-        log_folder=log_folder,
+        log_directory=log_directory,
         directives=tuple(map(checked_directive, directives)),
-        warnings=(*place.warnings, *_warnings(wishes, site, place, cpus, log_folder)),
+        warnings=(*place.warnings, *_warnings(wishes, site, place, cpus, log_directory)),
     )
 
 
@@ -76,7 +76,7 @@ def _require_on_one_node(gpus: int, site: Site, place: Place) -> None:
         )
 
 
-def _seconds(wishes: Wishes, site: Site, place: Place) -> int:
+def _seconds(wishes: JobOptions, site: Site, place: Place) -> int:
     most = parse_time(place.partition.max_time) if place.partition.max_time else None
     if wishes.time is None:
         return min(filter(None, (parse_time(site.jobs.time), most)))
@@ -90,7 +90,7 @@ def _seconds(wishes: Wishes, site: Site, place: Place) -> int:
     return seconds
 
 
-def _memory(wishes: Wishes, site: Site, cpus: int) -> tuple[int | None, bool]:
+def _memory(wishes: JobOptions, site: Site, cpus: int) -> tuple[int | None, bool]:
     if wishes.memory is not None and wishes.memory_per_cpu is not None:
         raise UsageError("--mem and --mem-per-cpu exclude each other.", "Give one of them.")
     rules = site.jobs
@@ -126,20 +126,20 @@ def _mail(typed: str | None, site: Site) -> str | None:
     return None if address in (None, "", "none") else checked_word("mail address", address)
 
 
-def _log_folder(typed: str | None, site: Site) -> Path | None:
+def _log_directory(typed: str | None, site: Site) -> Path | None:
     usual = site.jobs.logs
     if typed is not None:
         if not typed.strip():
             raise UsageError("--log-dir is empty.", "Is the variable that you gave it set here?")
         return absolute(typed)
     if usual in site.storage:
-        return site.storage[usual].folder
-    folder = expanded(usual) if usual else None
-    return Path(os.path.abspath(folder)) if folder else None
+        return site.storage[usual].directory
+    directory = expanded(usual) if usual else None
+    return Path(os.path.abspath(directory)) if directory else None
 
 
 def _warnings(
-    wishes: Wishes, site: Site, place: Place, cpus: int, log_folder: Path | None
+    wishes: JobOptions, site: Site, place: Place, cpus: int, log_directory: Path | None
 ) -> Iterator[str]:
     if wishes.time and is_ambiguous_time(wishes.time):
         read = time_text(parse_time(wishes.time))
@@ -150,5 +150,5 @@ def _warnings(
         re.search(r"(^|\s)(-C|--constraint)", each) for each in wishes.directives
     ):
         yield "Your constraint replaces envkit's, which chose the job's GPUs."
-    if site.home_is_read_only and (log_folder or Path.cwd()).is_relative_to(Path.home()):
+    if site.home_is_read_only and (log_directory or Path.cwd()).is_relative_to(Path.home()):
         yield f"Jobs on {site.title} cannot write to your home, so give --log-dir a scratch folder."

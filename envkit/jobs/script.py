@@ -5,19 +5,19 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from envkit.compat.build import Build
+from envkit.activation.gpu_guard import GRANT_SCRIPT, GUARD
+from envkit.compat.entry import Entry
 from envkit.compat.packages import ecosystem_of
 from envkit.compat.versions import is_older
-from envkit.envs.guard import GRANT_SCRIPT, GUARD
 from envkit.errors import UsageError
 from envkit.jobs.quoting import join, quote
-from envkit.jobs.request import Resources
-from envkit.jobs.submit import SCHEDULERS
 from envkit.sites.grant import SITE_RESOURCE
 from envkit.sites.profile import Site
+from envkit.sites.schedulers import SCHEDULERS
+from envkit.sites.schedulers.job import Resources
 
 # Slurm's default limit is 4 MiB.
-MOST_BYTES = 2_000_000
+MAX_BYTES = 2_000_000
 OLD_THREADS_NOTE = (
     "TensorFlow before 1.14 ignores the thread variables. Give every session this configuration:",
     "  tf.ConfigProto(intra_op_parallelism_threads=int(os.environ['TF_NUM_INTRAOP_THREADS']),",
@@ -39,7 +39,7 @@ def checked_command(words: Sequence[str]) -> list[str]:
     return ["env", *words] if re.match(r"\w+=", words[0]) else list(words)
 
 
-def ignores_thread_variables(entry: Build, site: Site) -> bool:
+def ignores_thread_variables(entry: Entry, site: Site) -> bool:
     is_old = is_older(entry.version, ecosystem_of(entry).heeds_thread_variables_from)
     return is_old and site.jobs.strict_threads
 
@@ -59,7 +59,7 @@ def purge_lines(site: Site) -> list[str]:
     return ["if command -v module >/dev/null; then module purge || true; fi"] * site.modules.purge
 
 
-def prologue(job: Resources, site: Site, entry: Build, environment: Path, guard: Path) -> list[str]:
+def prologue(job: Resources, site: Site, entry: Entry, environment: Path, guard: Path) -> list[str]:
     """From a new shell to one that is ready to train."""
     lines = ["set -eo pipefail", "", *purge_lines(site)]
     lines += ["# shellcheck source=/dev/null", f"source {quote(str(environment / 'activate'))}"]
@@ -90,7 +90,7 @@ def _shell_path(guard_file: Path, environment: Path) -> str:
 def job_script(
     job: Resources,
     site: Site,
-    entry: Build,
+    entry: Entry,
     environment: Path,
     guard: Path,
     command: Sequence[str],
@@ -113,12 +113,12 @@ def job_script(
         ending = [f"case ${scheduler.task_variable} in", *cases, other, "esac", f'exec {run} "$@"']
     lines = [*header(job, site), *prologue(job, site, entry, environment, guard), "", *ending, ""]
     script = "\n".join(lines)
-    if len(script) > MOST_BYTES:
+    if len(script) > MAX_BYTES:
         raise UsageError("The script would be over 2 MB.", "Put long arguments in files.")
     return script
 
 
-def thread_lines(job: Resources, site: Site, entry: Build) -> list[str]:
+def thread_lines(job: Resources, site: Site, entry: Entry) -> list[str]:
     variable = SCHEDULERS[site.scheduler].cores_variable
     if variable is None:
         return [f"export OMP_NUM_THREADS={job.cpus}", _pools("$OMP_NUM_THREADS")]

@@ -6,19 +6,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from envkit.jobs.gridengine import GridEngine
-from envkit.jobs.local import Local
-from envkit.jobs.request import Resources
-from envkit.jobs.scheduler import Scheduler
-from envkit.jobs.slurm import Slurm
-from envkit.sites.profile import SchedulerName
+from envkit.sites.schedulers.base import Scheduler
+from envkit.sites.schedulers.job import Resources
 from envkit.sites.storage import require_writable
-
-SCHEDULERS: dict[SchedulerName, Scheduler] = {
-    "slurm": Slurm(),
-    "gridengine": GridEngine(),
-    "local": Local(),
-}
 
 
 @dataclass(frozen=True)
@@ -32,9 +22,9 @@ def submit(
     scheduler: Scheduler, script: str, job: Resources, *, check: bool = True, dry_run: bool = False
 ) -> Submitted | None:
     """None for a dry run, in which the scheduler only checks it."""
-    folder = job.log_folder or Path.cwd()
+    directory = job.log_directory or Path.cwd()
     # Neither scheduler notices this before the job starts, and then there is no log to say so.
-    require_writable(folder, "The job's log goes there. Give --log-dir a folder of your own.")
+    require_writable(directory, "The job's log goes there. Give --log-dir a folder of your own.")
     with tempfile.TemporaryDirectory(prefix="envkit-") as temporary:
         file = Path(temporary, f"{job.name}.sh")
         file.write_bytes(os.fsencode(script))
@@ -42,8 +32,8 @@ def submit(
             scheduler.check(file)
         if dry_run:
             return None
-        folder.mkdir(parents=True, exist_ok=True)
+        directory.mkdir(parents=True, exist_ok=True)
         job_id = scheduler.submit(file, job)
     if any(re.search(scheduler.log_directive, directive) for directive in job.directives):
         return Submitted(job_id, None)
-    return Submitted(job_id, folder / scheduler.log_pattern(job, job_id))
+    return Submitted(job_id, directory / scheduler.log_pattern(job, job_id))

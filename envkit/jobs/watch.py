@@ -12,7 +12,7 @@ from functools import partial
 import msgspec
 
 from envkit.errors import EnvkitError, UsageError
-from envkit.jobs.scheduler import ENDED, JobStatus, Scheduler
+from envkit.sites.schedulers.base import ENDED, JobStatus, Scheduler
 from envkit.system import process
 from envkit.system.own_python import shell_command
 from envkit.system.probe import PROBES, Event, event_reader
@@ -106,7 +106,7 @@ def watch(
     while True:
         batch = max(1, int(BATCH_SECONDS / interval))
         batch = batch if count is None else min(batch, count)
-        process.side_by_side([partial(sample, node, batch) for node in status.nodes])
+        process.run_in_parallel([partial(sample, node, batch) for node in status.nodes])
         count = count and count - batch
         if count == 0 or not has_gpus or not _still_runs(scheduler, job_id, status):
             return

@@ -14,11 +14,11 @@ import msgspec
 
 from envkit.errors import EnvkitError, UsageError
 from envkit.locks.lock import Lock, PypiFile, PypiPackage, parse_lock
-from envkit.system.documents import MOST_BYTES, as_toml, converted, tables_in
+from envkit.system.documents import MAX_BYTES, as_toml, converted, tables_in
 
 FORMAT_VERSION = 1
 MANIFEST, LOCK = "envkit-bundle.toml", "lock.toml"
-MOST_FILES = 20_000
+MAX_FILES = 20_000
 _COPY_AGAIN = "Copy it again, or export it anew."
 
 
@@ -38,8 +38,8 @@ def places_of(lock: Lock, built: Mapping[str, PypiFile]) -> dict[str, str]:
     )
 
 
-def write_bundle(out: BinaryIO, lock: Lock, built: dict[str, PypiFile], folder: Path) -> None:
-    """`folder` holds the files, each at its place."""
+def write_bundle(out: BinaryIO, lock: Lock, built: dict[str, PypiFile], directory: Path) -> None:
+    """`directory` holds the files, each at its place."""
     documents = {MANIFEST: Manifest(version=FORMAT_VERSION, built=built), LOCK: lock}
     with tarfile.open(fileobj=out, mode="w") as archive:
         for name, document in documents.items():
@@ -47,11 +47,11 @@ def write_bundle(out: BinaryIO, lock: Lock, built: dict[str, PypiFile], folder: 
             member.size = len(as_toml(document))
             archive.addfile(member, io.BytesIO(as_toml(document)))
         for place, digest in places_of(lock, built).items():
-            if (folder / place).exists():
-                _require_sum(folder / place, digest, f"The download {place}", "Export it again.")
+            if (directory / place).exists():
+                _require_sum(directory / place, digest, f"The download {place}", "Export it again.")
                 member = tarfile.TarInfo(place)
-                member.size = (folder / place).stat().st_size
-                with (folder / place).open("rb") as file:
+                member.size = (directory / place).stat().st_size
+                with (directory / place).open("rb") as file:
                     archive.addfile(member, file)
 
 
@@ -67,11 +67,11 @@ def lock_in(path: Path) -> Lock:
         return lock
 
 
-def unpack(path: Path, folder: Path) -> Lock:
+def unpack(path: Path, directory: Path) -> Lock:
     """Check each file's sum. Returns a lock that has the built wheels in place of their sources."""
     with _opened(path) as (archive, manifest, lock):
         expected = places_of(lock, manifest.built)
-        for _ in range(MOST_FILES):
+        for _ in range(MAX_FILES):
             if (member := archive.next()) is None:
                 break
             if member.issym() or member.islnk() or re.search(r"^/|(^|/)\.\.(/|$)", member.name):
@@ -79,7 +79,7 @@ def unpack(path: Path, folder: Path) -> Lock:
                 raise EnvkitError(what, "envkit writes no such bundle. Ask for another.")
             # Names come from the lock, whose format allows no folder in them.
             if member.name in expected and member.isfile() and not member.issparse():
-                target = folder / member.name
+                target = directory / member.name
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with target.open("wb") as file:
                     shutil.copyfileobj(archive.extractfile(member) or io.BytesIO(), file, 1 << 20)
@@ -88,7 +88,7 @@ def unpack(path: Path, folder: Path) -> Lock:
     needed = [[f"conda/{each.subdir}/{each.file}"] for each in lock.conda]
     needed += [[f"{kind}/{f.name}" for f in p.files for kind in ("pypi", "built")] for p in pypi]
     for places in filter(None, needed):
-        if not any((folder / place).exists() for place in places):
+        if not any((directory / place).exists() for place in places):
             raise EnvkitError(f"{path} lacks {places[0]}: it was cut short.", _COPY_AGAIN)
     return msgspec.structs.replace(lock, pypi=pypi, build_tools=())
 
@@ -103,7 +103,7 @@ def _as_built(package: PypiPackage, manifest: Manifest) -> PypiPackage:
 def _opened(path: Path) -> Iterator[tuple[tarfile.TarFile, Manifest, Lock]]:
     def document(archive: tarfile.TarFile, name: str) -> str:
         member = archive.next()
-        if not member or member.name != name or not member.isfile() or member.size > MOST_BYTES:
+        if not member or member.name != name or not member.isfile() or member.size > MAX_BYTES:
             raise tarfile.ReadError(f"it lacks its {name}")
         return (archive.extractfile(member) or io.BytesIO()).read().decode(errors="replace")
 

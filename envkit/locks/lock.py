@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.errors import EnvkitError
 from envkit.locks.requests import name_of
 from envkit.system.documents import as_json, as_toml, converted, read_document, tables_in
@@ -82,13 +82,13 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         try:
-            _ = self.build
+            _ = self.decoded_entry
         except msgspec.MsgspecError as error:
             raise ValueError(f"its entry is damaged ({error})") from error
 
     @property
-    def build(self) -> Build:
-        return msgspec.json.decode(self.entry, type=Build)
+    def decoded_entry(self) -> Entry:
+        return msgspec.json.decode(self.entry, type=Entry)
 
 
 class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -118,18 +118,18 @@ def version_for(pypi: Sequence[PypiPackage]) -> int:
     return 2 if any(package.source for package in pypi) else 1
 
 
-def inputs_digest(build: Build) -> str:
-    pins = [(pin.requirement, pin.install) for pin in build.pins]
+def inputs_digest(entry: Entry) -> str:
+    pins = [(pin.requirement, pin.install) for pin in entry.pins]
     stack = (
-        (build.stack.conda + build.stack.conda_alone, build.stack.wheels) if build.stack else None
+        (entry.stack.conda + entry.stack.conda_alone, entry.stack.wheels) if entry.stack else None
     )
     return digest_of(
-        [build.package, build.version, build.python, build.glibc, build.as_of, pins, stack]
+        [entry.package, entry.version, entry.python, entry.glibc, entry.as_of, pins, stack]
     )
 
 
-def lock_path(build: Build) -> Path:
-    return Path(build.locks) / build.name / "lock.toml"
+def lock_path(entry: Entry) -> Path:
+    return Path(entry.locks) / entry.name / "lock.toml"
 
 
 def read_lock(path: Path) -> Lock:
@@ -144,21 +144,21 @@ def write_lock(path: Path, lock: Lock) -> None:
     write_atomically(path, as_toml(lock))
 
 
-def stored_lock(build: Build) -> Lock | None:
+def stored_lock(entry: Entry) -> Lock | None:
     """The entry's lock as it is on disk, current or not."""
-    path = lock_path(build)
+    path = lock_path(entry)
     return read_lock(path) if path.exists() else None
 
 
-def current_lock(build: Build) -> Lock | None:
-    lock = stored_lock(build)
-    return lock if lock and lock.inputs == inputs_digest(build) else None
+def current_lock(entry: Entry) -> Lock | None:
+    lock = stored_lock(entry)
+    return lock if lock and lock.inputs == inputs_digest(entry) else None
 
 
-def without_cuda(lock: Lock, build: Build, kept_wheels: Sequence[str]) -> Lock:
+def without_cuda(lock: Lock, entry: Entry, kept_wheels: Sequence[str]) -> Lock:
     """For an environment whose CUDA comes from elsewhere."""
     dropped = {
-        name_of(w) for w in (build.stack.wheels if build.stack else ()) if w not in kept_wheels
+        name_of(w) for w in (entry.stack.wheels if entry.stack else ()) if w not in kept_wheels
     }
     return msgspec.structs.replace(
         lock,
@@ -167,10 +167,10 @@ def without_cuda(lock: Lock, build: Build, kept_wheels: Sequence[str]) -> Lock:
     )
 
 
-def require_installable(build: Build) -> None:
-    if build.stack and not build.is_installable:
+def require_installable(entry: Entry) -> None:
+    if entry.stack and not entry.is_installable:
         raise EnvkitError(
-            f"{build.name} needs CUDA {build.stack.cuda} and cuDNN {build.stack.cudnn} from a "
+            f"{entry.name} needs CUDA {entry.stack.cuda} and cuDNN {entry.stack.cudnn} from a "
             "site's CUDA modules: no registry serves them.",
             "If your site has them, create it with --cuda modules.",
         )

@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.compat.versions import is_older
 from envkit.errors import EnvkitError
 from envkit.locks.lock import PypiFile, PypiPackage
-from envkit.registries.credentials import without_login
+from envkit.registries.credentials import strip_url_credentials
 from envkit.registries.uv import list_file, run_uv
 from envkit.registries.workspace import Workspace, failure, known_advice
 
@@ -23,19 +23,19 @@ class NoSolutionError(EnvkitError):
 
 
 def compile_with_uv(
-    arguments: Sequence[str], build: Build, python: str, workspace: Workspace
+    arguments: Sequence[str], entry: Entry, python: str, workspace: Workspace
 ) -> None:
     # uv offers no platform for every glibc; none of the registry's wheels falls in the gap.
-    glibc = "2_17" if is_older(build.glibc, "2.27") else "2_28"
+    glibc = "2_17" if is_older(entry.glibc, "2.27") else "2_28"
     common = ["pip", "compile", "--quiet", "--no-header", "--python", workspace.interpreter]
     common += ["--python-version", python, "--python-platform", f"x86_64-manylinux_{glibc}"]
     outcome = run_uv(workspace, [*common, *arguments])
     if outcome.status:
         error = failure(
-            f"Cannot find packages that fit {build.title} on Python {python}.",
+            f"Cannot find packages that fit {entry.title} on Python {python}.",
             outcome,
             "Check each package for its spelling, and loosen its version. "
-            f"`envkit matrix show {build.name}` lists the pins that it must fit.",
+            f"`envkit matrix show {entry.name}` lists the pins that it must fit.",
         )
         if known_advice(outcome):
             raise error
@@ -43,12 +43,12 @@ def compile_with_uv(
 
 
 def describe(
-    pins: Sequence[str], build: Build, python: str, workspace: Workspace
+    pins: Sequence[str], entry: Entry, python: str, workspace: Workspace
 ) -> list[Described]:
     result = workspace.temporary / "pylock.toml"
     result.unlink(missing_ok=True)
     arguments = [list_file(workspace, "exact.in", pins), "--no-deps", "--output-file", result.name]
-    compile_with_uv(arguments, build, python, workspace)
+    compile_with_uv(arguments, entry, python, workspace)
     return list(tomllib.loads(result.read_text(encoding="utf-8")).get("packages", ()))
 
 
@@ -60,10 +60,10 @@ def file_name(file: Described) -> str:
     return unquote(PurePosixPath(urlsplit(file.get("url") or file["path"]).path).name)
 
 
-def locked(package: Described, folder: Path) -> PypiPackage:
-    """`folder` is what the description's paths are relative to."""
+def locked(package: Described, directory: Path) -> PypiPackage:
+    """`directory` is what the description's paths are relative to."""
     name, version = package["name"], package.get("version", "0")
-    if source := _source(package, folder):
+    if source := _source(package, directory):
         return PypiPackage(name=name, version=version, files=(), source=source)
     if not all("sha256" in file.get("hashes", {}) for file in files_of(package)):
         raise EnvkitError(
@@ -77,13 +77,13 @@ def locked(package: Described, folder: Path) -> PypiPackage:
     return PypiPackage(name=name, version=version, files=files)
 
 
-def _source(package: Described, folder: Path) -> str | None:
+def _source(package: Described, directory: Path) -> str | None:
     """The requirement for a package that is not from the index."""
     place = package.get("vcs") or package.get("directory") or package.get("archive")
     if not place:
         return None
-    address = without_login(
-        place.get("url") or Path(os.path.abspath(folder / place["path"])).as_uri()
+    address = strip_url_credentials(
+        place.get("url") or Path(os.path.abspath(directory / place["path"])).as_uri()
     )
     if place.get("editable"):
         return f"-e {address}"

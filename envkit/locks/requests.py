@@ -1,6 +1,6 @@
 """Check the Python that a user asks for, and name a requirement."""
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.compat.versions import parse_version, series
 from envkit.errors import UsageError
 
@@ -21,13 +21,13 @@ def parse_python(typed: str) -> str:
     return series(parse_version(typed, "Python", "3.8"))
 
 
-def checked_python(build: Build, typed: str | None) -> str:
+def checked_python(entry: Entry, typed: str | None) -> str:
     if typed is None:
-        return build.python
+        return entry.python
     python = parse_python(typed)
-    if python not in build.pythons:
+    if python not in entry.pythons:
         raise UsageError(
-            f"{build.title} has no wheel for Python {python}.",
-            f"Choose one of {', '.join(build.pythons)}, or leave --python out.",
+            f"{entry.title} has no wheel for Python {python}.",
+            f"Choose one of {', '.join(entry.pythons)}, or leave --python out.",
         )
     return python

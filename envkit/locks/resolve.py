@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.errors import EnvkitError
 from envkit.locks.lock import CondaPackage, Lock, PypiPackage, inputs_digest, version_for
 from envkit.locks.resolve_conda import resolve_conda
@@ -10,18 +10,18 @@ from envkit.locks.resolve_pypi import PypiResolver
 from envkit.registries.workspace import Workspace
 
 
-def resolve(build: Build, workspace: Workspace, *, base: Lock | None) -> Lock:
+def resolve(entry: Entry, workspace: Workspace, *, base: Lock | None) -> Lock:
     """The versions in `base` are kept wherever they still fit."""
-    resolver = PypiResolver(build, build.python, workspace, base.pypi if base else ())
-    conda = conda_half(build, build.python, workspace, base)
+    resolver = PypiResolver(entry, entry.python, workspace, base.pypi if base else ())
+    conda = conda_half(entry, entry.python, workspace, base)
     return lock_of(resolver, (), conda, resolver.environment(()), base)
 
 
 def conda_half(
-    build: Build, python: str, workspace: Workspace, base: Lock | None
+    entry: Entry, python: str, workspace: Workspace, base: Lock | None
 ) -> tuple[CondaPackage, ...]:
-    is_current = base and base.inputs == inputs_digest(build) and base.python == python
-    return base.conda if base and is_current else resolve_conda(build, python, workspace)
+    is_current = base and base.inputs == inputs_digest(entry) and base.python == python
+    return base.conda if base and is_current else resolve_conda(entry, python, workspace)
 
 
 def _require_one_cudnn(resolver: PypiResolver, pypi: Sequence[PypiPackage]) -> None:
@@ -29,7 +29,7 @@ def _require_one_cudnn(resolver: PypiResolver, pypi: Sequence[PypiPackage]) -> N
     copies = [each.pin for each in pypi if each.name.startswith("nvidia-cudnn-cu")]
     if len(copies) > 1:
         raise EnvkitError(
-            f"{resolver.build.title} and another framework cannot share CUDA libraries: "
+            f"{resolver.entry.title} and another framework cannot share CUDA libraries: "
             f"{' and '.join(copies)} would overwrite each other.",
             "Give each an environment of its own, as from: envkit create torch-gpu",
         )
@@ -46,9 +46,9 @@ def lock_of(
     has_sources = any(package.is_source for package in pypi)
     return Lock(
         version=version_for(pypi),
-        entry=resolver.build.name,
+        entry=resolver.entry.name,
         python=resolver.python,
-        inputs=inputs_digest(resolver.build),
+        inputs=inputs_digest(resolver.entry),
         requested=tuple(requested),
         conda=conda,
         pypi=pypi,

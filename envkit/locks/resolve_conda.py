@@ -2,7 +2,7 @@
 
 import msgspec
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.compat.versions import is_older
 from envkit.locks.lock import CondaPackage
 from envkit.registries.conda import run_conda
@@ -10,20 +10,20 @@ from envkit.registries.workspace import Workspace, failure
 from envkit.system.probe import Event
 
 
-def resolve_conda(build: Build, python: str, workspace: Workspace) -> tuple[CondaPackage, ...]:
+def resolve_conda(entry: Entry, python: str, workspace: Workspace) -> tuple[CondaPackage, ...]:
     def solve(*specs: str) -> dict[str, Event]:
         solved: list[Event] = []
-        request = {"action": "solve", "specs": specs, "glibc": build.glibc}
+        request = {"action": "solve", "specs": specs, "glibc": entry.glibc}
         outcome = run_conda(workspace, request, solved.append)
         if outcome.status:
-            message = f"Cannot solve the conda packages of {build.name} for Python {python}."
+            message = f"Cannot solve the conda packages of {entry.name} for Python {python}."
             raise failure(message, outcome, "Try another --python, or check the entry's stack.")
         return {package["name"]: package for package in solved}
 
     # The build string keeps out PyPy, GraalPy and the free-threaded and debug builds.
     cpython = "*_cpython" if is_older(python, "3.13") else f"*_cp{python.replace('.', '')}"
-    packages = solve(f"python {python}.* {cpython}", *(build.stack.conda if build.stack else ()))
-    for spec in build.stack.conda_alone if build.stack else ():
+    packages = solve(f"python {python}.* {cpython}", *(entry.stack.conda if entry.stack else ()))
+    for spec in entry.stack.conda_alone if entry.stack else ():
         name = spec.split()[0]
         packages[name] = solve(spec)[name] | {"depends": []}
     for_python = _closure("python", packages)

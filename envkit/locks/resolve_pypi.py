@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.compat.packages import companion_needs, companion_versions
 from envkit.locks.lock import PypiPackage
+from envkit.locks.placeholder_wheels import write_placeholder_wheels
 from envkit.locks.pylock import NoSolutionError, compile_with_uv, describe, locked
 from envkit.locks.requests import name_of
-from envkit.locks.stand_ins import write_stand_ins
-from envkit.registries.credentials import without_login
+from envkit.registries.credentials import strip_url_credentials
 from envkit.registries.uv import list_file
 from envkit.registries.workspace import Workspace
 
@@ -22,7 +22,7 @@ ALWAYS_CURRENT = ("certifi", "pip", "setuptools", "wheel")
 
 
 @dataclass(frozen=True)
-class Question:
+class ResolveRequest:
     requirements: Sequence[str]
     constraints: Sequence[str] = ()
     preferred: Sequence[PypiPackage] = ()
@@ -34,7 +34,7 @@ class Question:
 
 @dataclass(frozen=True)
 class PypiResolver:
-    build: Build
+    entry: Entry
     python: str
     workspace: Workspace
     preferred: Sequence[PypiPackage] = ()
@@ -57,17 +57,17 @@ class PypiResolver:
             hint = "Each must fit the module's own packages. Loosen it, or use --kind venv."
             raise NoSolutionError(error.message, hint, error.detail) from error
         # cuDNN's wheel depends on a cuBLAS wheel that would shadow the toolkit's own.
-        exact = self.ask(Question(self._cuda, with_dependencies=False)) if self._cuda else []
+        exact = self.ask(ResolveRequest(self._cuda, with_dependencies=False)) if self._cuda else []
         by_name = {package.name: package for package in (*packages, *exact)}
         return tuple(package for _, package in sorted(by_name.items()))
 
     def build_tools(self, preferred: Sequence[PypiPackage]) -> tuple[PypiPackage, ...]:
-        return tuple(self.ask(Question(["setuptools<81", "wheel"], preferred=preferred)))
+        return tuple(self.ask(ResolveRequest(["setuptools<81", "wheel"], preferred=preferred)))
 
     def fits(self, requested: Sequence[str], constraints: Sequence[str] = ()) -> bool:
-        return not self.objection(replace(self.question(requested, constraints), as_of=None))
+        return not self.conflict(replace(self.question(requested, constraints), as_of=None))
 
-    def objection(self, question: Question) -> str | None:
+    def conflict(self, question: ResolveRequest) -> str | None:
         """Why it has no answer, in uv's words."""
         try:
             self._choose(question)
@@ -75,41 +75,41 @@ class PypiResolver:
             return error.detail
         return None
 
-    def ask(self, question: Question) -> list[PypiPackage]:
-        described = describe(self._choose(question), self.build, self.python, self.workspace)
+    def ask(self, question: ResolveRequest) -> list[PypiPackage]:
+        described = describe(self._choose(question), self.entry, self.python, self.workspace)
         return [locked(package, self.workspace.temporary) for package in described]
 
     @property
     def _cuda(self) -> Sequence[str]:
-        return self.build.stack.wheels if self.build.stack else ()
+        return self.entry.stack.wheels if self.entry.stack else ()
 
     @cached_property
     def _present(self) -> dict[str, str]:
         """An add-on that depends on `tensorflow` must fit it, and not install it beside a twin."""
-        build = self.build
-        twins = set(build.framework.distributions) - {build.package}
-        return dict.fromkeys(twins, build.version) | dict(self.provided or {})
+        entry = self.entry
+        twins = set(entry.framework.distributions) - {entry.package}
+        return dict.fromkeys(twins, entry.version) | dict(self.provided or {})
 
     @cached_property
     def _stand_ins(self) -> list[str]:
-        return write_stand_ins(self._present, self.workspace.temporary / "present")
+        return write_placeholder_wheels(self._present, self.workspace.temporary / "present")
 
-    def question(self, requested: Sequence[str], constraints: Sequence[str]) -> Question:
-        build = self.build
-        own = [f"{build.package}=={build.version}", "pip"] if self.provided is None else []
-        own += [pin.requirement for pin in build.pins if pin.install]
-        own += [need for each in requested for need in companion_needs(build, name_of(each))]
-        limits = [pin.requirement for pin in build.pins]
-        limits += [name + (text or "<0") for name, text in companion_versions(build).items()]
+    def question(self, requested: Sequence[str], constraints: Sequence[str]) -> ResolveRequest:
+        entry = self.entry
+        own = [f"{entry.package}=={entry.version}", "pip"] if self.provided is None else []
+        own += [pin.requirement for pin in entry.pins if pin.install]
+        own += [need for each in requested for need in companion_needs(entry, name_of(each))]
+        limits = [pin.requirement for pin in entry.pins]
+        limits += [name + (text or "<0") for name, text in companion_versions(entry).items()]
         limits = [limit for limit in limits if name_of(limit) not in self._present]
-        return Question(
+        return ResolveRequest(
             requirements=[*own, *requested],
             constraints=[*limits, *self._cuda, *constraints, *self._stand_ins],
             preferred=self.preferred,
-            as_of=build.as_of,
+            as_of=entry.as_of,
         )
 
-    def _of_its_time(self, question: Question, requested: Sequence[str]) -> list[PypiPackage]:
+    def _of_its_time(self, question: ResolveRequest, requested: Sequence[str]) -> list[PypiPackage]:
         """The user may want something newer than the release, and mirrors may lack dates."""
         versioned = [
             name_of(each) for each in requested if re.search("[=>]", each) and "@" not in each
@@ -124,7 +124,7 @@ class PypiResolver:
                 return self._preferring_wheels(attempt)
         return self._preferring_wheels(attempts[-1])
 
-    def _preferring_wheels(self, question: Question) -> list[PypiPackage]:
+    def _preferring_wheels(self, question: ResolveRequest) -> list[PypiPackage]:
         """Users may have no compiler: take an older wheel over a newer source archive."""
         packages = self.ask(question)
         tried = {package.name for package in question.preferred if package.is_source}
@@ -137,7 +137,7 @@ class PypiResolver:
                 packages, question = self.ask(stricter), stricter
         return packages
 
-    def _choose(self, question: Question) -> list[str]:
+    def _choose(self, question: ResolveRequest) -> list[str]:
         workspace = self.workspace
         # uv keeps the versions that it finds in its output file, where it can.
         pins = list_file(workspace, "resolved.txt", (each.pin for each in question.preferred))
@@ -152,6 +152,6 @@ class PypiResolver:
             options += [f"--exclude-newer={question.as_of}T23:59:59Z"]
             options += [f"--exclude-newer-package={name}=false" for name in question.of_any_date]
         options += ["--no-annotate", "--output-file", pins]
-        compile_with_uv(options, self.build, self.python, workspace)
+        compile_with_uv(options, self.entry, self.python, workspace)
         lines = (workspace.temporary / pins).read_text(encoding="utf-8").splitlines()
-        return [without_login(line) for line in lines if line.strip() and line[0] != "#"]
+        return [strip_url_credentials(line) for line in lines if line.strip() and line[0] != "#"]

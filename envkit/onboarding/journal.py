@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from envkit.envs.record import records_folder
+from envkit.envs.record import records_directory
 from envkit.system.documents import as_json, read_document
 from envkit.system.files import write_atomically
 
@@ -44,7 +44,7 @@ class Journal(msgspec.Struct, kw_only=True):
     version: int
     prefix: str | None = None
     """The member's --prefix, which holds for later runs too."""
-    folders: list[str] = []
+    directories: list[str] = msgspec.field(default_factory=list, name="folders")
     files: dict[str, Written] = {}
     blocks: dict[str, Block] = {}
     envs: dict[str, Made] = {}
@@ -59,18 +59,20 @@ class Journal(msgspec.Struct, kw_only=True):
         if not journal_path().exists() or journal_path().read_bytes() != content:
             write_atomically(journal_path(), content)
 
-    def will_make(self, *folders: Path) -> None:
-        for folder in folders:
-            self._note(folder)
+    def will_make(self, *directories: Path) -> None:
+        for directory in directories:
+            self._note(directory)
         self.save()
 
-    def _note(self, folder: Path) -> None:
-        absent = [str(each) for each in (folder, *folder.parents) if not os.path.lexists(each)]
-        self.folders += [each for each in absent if each not in self.folders]
+    def _note(self, directory: Path) -> None:
+        absent = [
+            str(each) for each in (directory, *directory.parents) if not os.path.lexists(each)
+        ]
+        self.directories += [each for each in absent if each not in self.directories]
 
 
 def journal_path() -> Path:
-    return records_folder().with_name("onboarding.json")
+    return records_directory().with_name("onboarding.json")
 
 
 def read_journal() -> Journal:

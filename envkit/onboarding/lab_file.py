@@ -8,8 +8,8 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from envkit.compat.build import Table
-from envkit.envs.layout import checked_name
+from envkit.compat.entry import Table
+from envkit.envs.prefix import checked_name
 from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.sites.profile import Line, ModuleName, Word
 from envkit.sites.variables import expanded
@@ -17,9 +17,9 @@ from envkit.system.documents import read_tables
 
 FORMAT_VERSION = 1
 USUAL_NAME = "envkit.toml"
-MOST_ENVIRONMENTS = 50
+MAX_ENVIRONMENTS = 50
 OneWord = Annotated[str, msgspec.Meta(pattern=r"^[\w@.:+/,=${}-]+\Z")]
-Folder = Line | tuple[Line, ...]
+Directory = Line | tuple[Line, ...]
 """Of several, the first whose variables are set."""
 
 
@@ -32,7 +32,7 @@ class Environment(Table, frozen=True, kw_only=True, omit_defaults=True):
     cuda: Line | None = None
     modules: tuple[ModuleName, ...] = ()
     kernel: bool = True
-    shared: Folder | None = None
+    shared: Directory | None = None
     """The prefix on which the maintainer builds it for everybody."""
 
 
@@ -46,14 +46,14 @@ class SiteChoice(Table, frozen=True, kw_only=True, omit_defaults=True):
 
 class Install(Table, frozen=True, kw_only=True, omit_defaults=True):
     source: Line | None = None
-    prefix: Folder = ()
+    prefix: Directory = ()
     module: ModuleName | None = None
 
 
 class LabFile(Table, frozen=True, kw_only=True, omit_defaults=True):
     version: int
     name: Line | None = None
-    prefix: Folder | None = None
+    prefix: Directory | None = None
     datasets: tuple[Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z][\w-]*\Z")], ...] = ()
     welcome: str = ""
     site: SiteChoice = SiteChoice()
@@ -82,7 +82,7 @@ class Lab:
     def beside(self, name: str) -> Path:
         return self.path.parent / os.path.expanduser(name)
 
-    def folder(self, told: Folder, key: str) -> str:
+    def directory(self, told: Directory, key: str) -> str:
         spellings = spellings_of(told)
         found = next(filter(None, map(expanded, spellings)), None)
         if found is None:
@@ -97,7 +97,7 @@ class Lab:
         return kind(f"{self.path.name}, {key}: {error.message}", error.hint, error.detail)
 
 
-def spellings_of(told: Folder) -> tuple[str, ...]:
+def spellings_of(told: Directory) -> tuple[str, ...]:
     return (told,) if isinstance(told, str) else told
 
 
@@ -117,8 +117,8 @@ def read_lab(typed: Path | None) -> Lab:
         tables["site"] = {"name": tables["site"]}
     envs = tables.get("envs")
     if isinstance(envs, dict):
-        if len(envs) > MOST_ENVIRONMENTS:
-            raise UsageError(f"{path} has over {MOST_ENVIRONMENTS} environments.", "Split it.")
+        if len(envs) > MAX_ENVIRONMENTS:
+            raise UsageError(f"{path} has over {MAX_ENVIRONMENTS} environments.", "Split it.")
         for name, table in envs.items():
             _converted(table, Environment, path, f"envs.{checked_name(name)}")
     for key, shape in (("site", SiteChoice), ("install", Install)):

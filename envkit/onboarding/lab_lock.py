@@ -8,7 +8,7 @@ import msgspec
 from envkit.errors import EnvkitError
 from envkit.locks.lock import Lock, digest_of
 from envkit.onboarding.lab_file import Lab
-from envkit.projects.reading import read_file
+from envkit.projects.readers.detect import read_file
 from envkit.system.documents import read_document
 
 FORMAT_VERSION = 1
@@ -57,9 +57,11 @@ def file_digest(lab: Lab, name: str) -> str:
         raise lab.error_in(f"envs.{name}.file", error) from error
     if isinstance(given, Lock):
         return given.digest
-    wants = [*given.wants, *filter(None, [given.python])]
+    dependencies = [*given.dependencies, *filter(None, [given.python])]
     # A folder's address differs from clone to clone.
-    lines = [(w.written if w.address else w.requirement, w.marker, w.is_constraint) for w in wants]
+    lines = [
+        (w.written if w.url else w.requirement, w.marker, w.is_constraint) for w in dependencies
+    ]
     return digest_of([sorted(lines), given.entry])
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from envkit.compat.build import Build
-from envkit.doctor.finding import Finding
-from envkit.envs.layout import Prefix
+from envkit.compat.entry import Entry
+from envkit.diagnosis.finding import Finding
+from envkit.envs.prefix import Prefix
 from envkit.onboarding.journal import Journal
-from envkit.onboarding.planning import Planner
+from envkit.onboarding.planner import Planner
 from envkit.progress import Progress
 
 
@@ -27,7 +27,7 @@ class Prospect:
     """An environment as it will be once the steps have run."""
 
     name: str
-    entry: Build
+    entry: Entry
     path: Path
     is_changing: bool
 

@@ -1,7 +1,8 @@
 """What is still to do for a member, in order."""
 
 from envkit.onboarding.member import Member, Step
-from envkit.onboarding.steps import environments, keras, proof, shell, workplace
+from envkit.onboarding.steps import doctor as proof
+from envkit.onboarding.steps import environments, keras, shell, workplace
 
 # Those after the first need its prospects. The ones that may wait or fail alone come last.
 SUBJECTS = (

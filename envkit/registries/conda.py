@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from envkit.registries.settings import CondaSettings, conda_settings
-from envkit.registries.workspace import Workspace, concurrent_downloads, patience
+from envkit.registries.workspace import Workspace, concurrent_downloads, http_timeout
 from envkit.system import process
 from envkit.system.flock import flock_waiver
 from envkit.system.probe import Event, event_reader
@@ -30,7 +30,12 @@ def run_conda(
         settings = CondaSettings((workspace.offline / "conda").as_uri(), {})
     request_file = workspace.temporary / "conda-request.json"
     cache = str(workspace.cache / "conda")
-    whole = {**request, "cache": cache, "patience": patience(), "downloads": concurrent_downloads()}
+    whole = {
+        **request,
+        "cache": cache,
+        "patience": http_timeout(),
+        "downloads": concurrent_downloads(),
+    }
     request_file.write_text(json.dumps(whole), encoding="utf-8")
     variables = {
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),

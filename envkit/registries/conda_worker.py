@@ -53,12 +53,12 @@ class Reporter(rattler.InstallerReporter):
         self.awaited.pop(cache_entry, None)
         report(event="fetched", name=self.names[cache_entry])
 
-    def watch(self, patience: float) -> None:
+    def watch(self, http_timeout: float) -> None:
         """rattler would wait for ever. Downloads take turns, so one that moves is enough."""
         while True:
-            time.sleep(patience / 4)
+            time.sleep(http_timeout / 4)
             awaited = dict(self.awaited)
-            if awaited and time.monotonic() - max(awaited.values()) > patience:
+            if awaited and time.monotonic() - max(awaited.values()) > http_timeout:
                 print(f"The download of {self.names[min(awaited)]} stalled.", flush=True)
                 os._exit(1)
 

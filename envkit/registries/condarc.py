@@ -13,8 +13,13 @@ CHANNEL = "conda-forge"
 def condarc_files() -> List[Path]:
     """List the places that conda reads. A later file overrides an earlier one."""
     config = Path(os.environ.get("XDG_CONFIG_HOME", "").strip() or Path.home() / ".config")
-    folders = [Path("/etc/conda"), Path("/var/lib/conda"), config / "conda", Path.home() / ".conda"]
-    files = [folder / name for folder in folders for name in (".condarc", "condarc")]
+    directories = [
+        Path("/etc/conda"),
+        Path("/var/lib/conda"),
+        config / "conda",
+        Path.home() / ".conda",
+    ]
+    files = [directory / name for directory in directories for name in (".condarc", "condarc")]
     files += [Path.home() / ".condarc", Path.home() / ".mambarc"]
     return files + [Path(os.environ[name]) for name in ("CONDARC", "MAMBARC") if name in os.environ]
 

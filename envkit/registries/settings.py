@@ -71,7 +71,7 @@ def _parse_condarc(text: str) -> dict[str, Any]:
     return used
 
 
-def index_addresses() -> list[str]:
+def index_urls() -> list[str]:
     """Every setting that may hold the login to a package index."""
     return [*uv_variables().values(), *_read_each(_uv_files(), str)]
 
@@ -80,7 +80,7 @@ def _pip_settings() -> dict[str, str]:
     """In pip's order: system files, the user's, PIP_CONFIG_FILE, then variables."""
     chosen = os.environ.get("PIP_CONFIG_FILE")
     system = platformdirs.site_config_dir("pip", multipath=True).split(os.pathsep)
-    files = [*(Path(folder) / "pip.conf" for folder in system), Path("/etc/pip.conf")]
+    files = [*(Path(directory) / "pip.conf" for directory in system), Path("/etc/pip.conf")]
     if chosen and os.path.exists(chosen):
         files = [] if chosen == os.devnull else [*files, Path(chosen)]
     else:
@@ -112,7 +112,7 @@ def _uv_files() -> list[Path]:
         Path("/etc/uv"),
         platformdirs.user_config_path("uv"),
     ]
-    return [Path(chosen)] if chosen else [folder / "uv.toml" for folder in usual]
+    return [Path(chosen)] if chosen else [directory / "uv.toml" for directory in usual]
 
 
 def _read_each(paths: Iterable[Path], parse: Callable[[str], Any]) -> Iterator[Any]:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from envkit.registries.credentials import with_logins
+from envkit.registries.credentials import with_credentials
 from envkit.registries.settings import uv_variables
-from envkit.registries.workspace import Workspace, concurrent_downloads, patience
+from envkit.registries.workspace import Workspace, concurrent_downloads, http_timeout
 from envkit.system import process
 from envkit.system.flock import flock_waiver
 
@@ -23,7 +23,7 @@ def run_uv(
         settings = {"UV_OFFLINE": "1", "UV_NO_CONFIG": "1"}
     # uv would size these by the cores that it sees.
     defaults = {
-        "UV_HTTP_TIMEOUT": str(patience()),
+        "UV_HTTP_TIMEOUT": str(http_timeout()),
         "UV_CONCURRENT_DOWNLOADS": str(concurrent_downloads()),
         "UV_CONCURRENT_BUILDS": str(process.worker_count()),
         "UV_CONCURRENT_INSTALLS": str(max(2, process.worker_count())),
@@ -39,7 +39,7 @@ def run_uv(
 
 def list_file(workspace: Workspace, name: str, lines: Iterable[str]) -> str:
     """Write a file for uv to read. Its name is relative, because uv splits some paths on spaces."""
-    content = with_logins("".join(f"{line}\n" for line in lines), workspace.logins)
+    content = with_credentials("".join(f"{line}\n" for line in lines), workspace.credential_urls)
     # uv takes its settings from the nearest project above it. This is one, and it has none.
     (workspace.temporary / "pyproject.toml").write_text("[tool.uv]\n", encoding="utf-8")
     (workspace.temporary / name).write_text(content, encoding="utf-8")

@@ -13,7 +13,7 @@ from envkit.system.caps import FEW_HEAPS, caps_advice, thread_cap
 from envkit.system.process import THREADS_PER_WORKER, Outcome, worker_count
 
 # The default of both uv and rattler.
-MOST_DOWNLOADS = 50
+MAX_DOWNLOADS = 50
 _CAPPED = re.compile(
     r"memory allocation of \d+ bytes failed|cannot allocate memory|MemoryError|can't spawn worker"
     r"|failed to (spawn|create) thread|can't start new thread|resource temporarily unavailable",
@@ -63,7 +63,7 @@ class Workspace:
     """Folders that the environment's Python needs on the loader's path."""
     interpreter: str = sys.executable
     """Reads the metadata of source archives, many of which run only on a Python of their time."""
-    logins: tuple[str, ...] = ()
+    credential_urls: tuple[str, ...] = ()
     """Addresses with the logins that a project's file gave."""
     offline: Path | None = None
     """An unpacked bundle, which then is the only source of packages."""
@@ -74,8 +74,8 @@ class Workspace:
         kept = {name: value for name, value in os.environ.items() if not name.startswith(leaking)}
         threads = str(max(2, worker_count()))
         if self.libraries:
-            folders = [*self.libraries, *filter(None, [kept.get("LD_LIBRARY_PATH")])]
-            kept["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+            directories = [*self.libraries, *filter(None, [kept.get("LD_LIBRARY_PATH")])]
+            kept["LD_LIBRARY_PATH"] = os.pathsep.join(directories)
         return (
             kept
             | FEW_HEAPS
@@ -92,7 +92,7 @@ class Workspace:
         )
 
 
-def patience() -> int:
+def http_timeout() -> int:
     """The seconds after which a download that gets no byte is tried again."""
     told = os.environ.get("UV_HTTP_TIMEOUT", "")
     return int(told) if re.fullmatch("[1-9][0-9]{0,5}", told) else 120
@@ -101,7 +101,7 @@ def patience() -> int:
 def concurrent_downloads() -> int:
     """Return how many files to fetch at once. Each takes a thread or two to unpack."""
     cap = thread_cap()
-    return min(MOST_DOWNLOADS, max(2, 2 * cap // THREADS_PER_WORKER)) if cap else MOST_DOWNLOADS
+    return min(MAX_DOWNLOADS, max(2, 2 * cap // THREADS_PER_WORKER)) if cap else MAX_DOWNLOADS
 
 
 def known_advice(outcome: Outcome) -> str | None:

@@ -18,7 +18,7 @@ from envkit.sites.variables import user_name
 from envkit.system import process
 from envkit.system.documents import as_toml
 
-MOST_LISTED = 20
+MAX_LISTED = 20
 # By role, best first: storage that is usually kept before storage that is usually purged.
 _PLACES = {
     "work": ("$WORK", "$WORKDIR", "$DATA", "/work/$USER"),
@@ -71,9 +71,11 @@ def draft_text(site: Site) -> str:
 
 def _storage(role: str, places: tuple[str, ...]) -> Storage | None:
     for place in places:
-        folder = Storage(path=place).folder
-        if folder and os.path.isdir(folder) and os.access(folder, os.W_OK):
-            return Storage(path=place, shared=role == "group" and user_name() not in folder.parts)
+        directory = Storage(path=place).directory
+        if directory and os.path.isdir(directory) and os.access(directory, os.W_OK):
+            return Storage(
+                path=place, shared=role == "group" and user_name() not in directory.parts
+            )
     return None
 
 
@@ -96,5 +98,5 @@ def _module_notes() -> list[str]:
         "Python": (n for n in names if re.search(r"(^|/)(python|\w*conda|miniforge)", n, re.I)),
         "TensorFlow": (name for name in names if "tensorflow" in name.lower()),
     }
-    listed = {title: list(found)[-MOST_LISTED:] for title, found in groups.items()}
+    listed = {title: list(found)[-MAX_LISTED:] for title, found in groups.items()}
     return [f"{title} modules: {', '.join(found)}" for title, found in listed.items() if found]

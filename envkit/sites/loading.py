@@ -10,7 +10,7 @@ from envkit.sites.profile import FORMAT_VERSION, Site
 from envkit.system.documents import converted, read_tables
 
 SHIPPED = Path(__file__).parent / "profiles"
-MOST_EXTENSIONS = 10
+MAX_EXTENSIONS = 10
 _SPELLINGS = {"sge": "gridengine", "uge": "gridengine", "scc": "buscc"}
 
 
@@ -24,10 +24,10 @@ def load_site(typed: str) -> Site:
     return converted(_tables(path, ()), Site, path)
 
 
-def _locate(typed: str, folder: Path) -> Path:
+def _locate(typed: str, directory: Path) -> Path:
     if name := _shipped_name(typed):
         return SHIPPED / f"{name}.toml"
-    path = folder / os.path.expanduser(typed)
+    path = directory / os.path.expanduser(typed)
     if not os.path.isfile(path):
         names = shipped_names()
         raise UsageError(
@@ -45,9 +45,9 @@ def _shipped_name(typed: str) -> str | None:
 
 
 def _tables(path: Path, extended_by: tuple[str, ...]) -> dict[str, Any]:
-    if os.path.realpath(path) in extended_by or len(extended_by) > MOST_EXTENSIONS:
+    if os.path.realpath(path) in extended_by or len(extended_by) > MAX_EXTENSIONS:
         raise UsageError(
-            f"{path} extends itself, or more than {MOST_EXTENSIONS} profiles extend each other.",
+            f"{path} extends itself, or more than {MAX_EXTENSIONS} profiles extend each other.",
             "Correct its `extends`.",
         )
     own = read_tables(path, newest=FORMAT_VERSION)

@@ -35,9 +35,9 @@ def entries_of(variables: Mapping[str, str], name: str) -> list[str]:
     return list(filter(None, variables.get(name, "").split(":")))
 
 
-def loaded_owner(folder: str, variable: str) -> str | None:
+def loaded_owner(directory: str, variable: str) -> str | None:
     has_any = os.environ.get("LOADEDMODULES") and module_command()
-    return ModuleSystem().owner_of(folder, variable) if has_any else None
+    return ModuleSystem().owner_of(directory, variable) if has_any else None
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Loaded:
         return [name for name, value in self.variables.items() if self.purged.get(name) != value]
 
     @property
-    def module_folders(self) -> list[str]:
+    def module_directories(self) -> list[str]:
         files = self.added("_LMFILES_")
         roots = entries_of(self.purged, "MODULEPATH")
         return [root for root in roots if any(Path(f).is_relative_to(root) for f in files)]
@@ -124,9 +124,9 @@ class ModuleSystem:
         hidden = self._hierarchy or self.available(Loaded(dict(os.environ), loaded.purged))
         return list(dict.fromkeys([*self.available(loaded), *hidden]))
 
-    def owner_of(self, folder: str, variable: str) -> str | None:
+    def owner_of(self, directory: str, variable: str) -> str | None:
         """The module, of those that the user has loaded, that put a folder on a search path."""
-        shown = rf"path\W+{variable}\W.*{re.escape(folder.rstrip('/'))}/?(?![\w/.-])"
+        shown = rf"path\W+{variable}\W.*{re.escape(directory.rstrip('/'))}/?(?![\w/.-])"
         loaded = entries_of(os.environ, "LOADEDMODULES")
         return next((m for m in loaded if re.search(shown, self._ask(os.environ, "show", m))), None)
 

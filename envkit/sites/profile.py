@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from envkit.compat.build import Dotted, Table
+from envkit.compat.entry import Dotted, Table
 from envkit.compat.gpus import Gpu, parse_gpu
 from envkit.errors import UsageError, did_you_mean
 from envkit.sites.units import parse_memory, parse_time
@@ -56,7 +56,7 @@ class Storage(Section, frozen=True, kw_only=True):
         return (self.path,) if isinstance(self.path, str) else self.path
 
     @property
-    def folder(self) -> Path | None:
+    def directory(self) -> Path | None:
         found = next(filter(None, map(expanded, self.spellings)), None)
         return Path(os.path.abspath(found)) if found else None
 

@@ -16,10 +16,10 @@ _FIGURES = re.compile(r"(?:^|\s)" + r"\[?(\d+)\]?\*?\s+(\d+)\s+(\d+)\s+\S+\s+" *
 
 def quota_room(path: Path) -> Room | None:
     """What is left below the lowest limit. None where there is none, or none that can be read."""
-    folder = str(nearest_existing(path))
+    directory = str(nearest_existing(path))
     commands = (
-        ["lfs", "quota", "-q", "-u", user_name(), folder],
-        ["quota", "--no-wrap", "--raw-grace", "--verbose", f"--filesystem={folder}"],
+        ["lfs", "quota", "-q", "-u", user_name(), directory],
+        ["quota", "--no-wrap", "--raw-grace", "--verbose", f"--filesystem={directory}"],
     )
     # Both exit with 1 when a limit is passed.
     rooms = (read_quota(process.ask(command, ANSWER_SECONDS).output) for command in commands)

@@ -62,16 +62,18 @@ def _from_variables(*names: str) -> list[ChosenPrefix]:
 def _from_site(site: Site) -> Iterator[ChosenPrefix]:
     for role in site.prefix:
         storage = site.storage[role]
-        if storage.folder and os.path.isdir(storage.folder):
-            own = storage.folder / user_name() if storage.shared else storage.folder
+        if storage.directory and os.path.isdir(storage.directory):
+            own = storage.directory / user_name() if storage.shared else storage.directory
             yield ChosenPrefix(own, f"{site.title}'s {role} storage")
 
 
 def storage_of(path: Path, site: Site) -> Storage | None:
     """The innermost of the site's storage that holds a path."""
     real = Path(os.path.realpath(path))
-    folders = {Path(os.path.realpath(s.folder)): s for s in site.storage.values() if s.folder}
-    return next((folders[each] for each in (real, *real.parents) if each in folders), None)
+    directories = {
+        Path(os.path.realpath(s.directory)): s for s in site.storage.values() if s.directory
+    }
+    return next((directories[each] for each in (real, *real.parents) if each in directories), None)
 
 
 def lasting_prefix(site: Site) -> Path | None:
@@ -85,7 +87,7 @@ def purge_warning(prefix: Path, site: Site) -> str | None:
         return None
     lasting = f" {path} is not purged." if (path := lasting_prefix(site)) else ""
     return (
-        f"{site.title} {storage.purge_rule} in {storage.folder}. "
+        f"{site.title} {storage.purge_rule} in {storage.directory}. "
         f"`envkit repair` can then restore the environment.{lasting}"
     )
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.compat.verdict import Target
 from envkit.sites.node import glibc_version, read_driver
+from envkit.sites.observations import NodeObservation, observations
 from envkit.sites.profile import GpuKind, Site
 from envkit.sites.survey import surveyed
-from envkit.sites.visited import Sighting, sightings
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class Nodes:
     def are_known(self) -> bool:
         return self.targets[0].has_gpu_or_driver
 
-    def for_build(self, build: Build) -> tuple[Target, ...]:
+    def for_build(self, entry: Entry) -> tuple[Target, ...]:
         """That a site has GPUs is nothing against a CPU build."""
-        if self.are_the_sites and not build.is_gpu:
+        if self.are_the_sites and not entry.is_gpu:
             return tuple(dict.fromkeys(Target(glibc=each.glibc) for each in self.targets))
         return self.targets
 
@@ -39,14 +39,14 @@ def nodes_for(told: Target, site: Site, *, is_site_named: bool) -> Nodes:
     return Nodes(targets, are_the_sites=True) if targets else Nodes((told.over(here),))
 
 
-def target_of(kind: GpuKind, seen: Iterable[Sighting]) -> Target:
+def target_of(kind: GpuKind, seen: Iterable[NodeObservation]) -> Target:
     found = (each.target for each in seen if each.kind == kind.label or each.is_of(kind.gpu))
     return next(found, Target((kind.gpu,), kind.driver))
 
 
 def gpu_nodes(site: Site) -> tuple[Target, ...]:
     """One target for each kind of GPU that the site is known to have."""
-    seen = sightings(site)
+    seen = observations(site)
     kinds = (site if site.partition else surveyed(site)).gpu_kinds
     targets = [*(target_of(kind, seen) for kind in kinds), *(each.target for each in seen)]
     return tuple(dict.fromkeys(each for each in targets if each.gpus[0].architecture))
@@ -56,5 +56,5 @@ def with_seen_driver(told: Target, site: Site) -> Target:
     """For a GPU named without its driver: the driver and glibc that it was seen with."""
     if told.driver or len(told.gpus) != 1:
         return told
-    seen = next((each for each in sightings(site) if each.is_of(told.gpus[0])), None)
+    seen = next((each for each in observations(site) if each.is_of(told.gpus[0])), None)
     return Target(told.gpus, seen.driver, told.glibc or seen.glibc) if seen else told

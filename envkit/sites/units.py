@@ -11,7 +11,7 @@ MEBIBYTE, GIBIBYTE = 1024**2, 1024**3
 LONGEST_SECONDS = 366 * DAY
 LARGEST_BYTES = 1024**5
 # Slurm counts megabytes, and someone who types `--mem 16` means gigabytes.
-LEAST_BARE_MEGABYTES = 500
+MIN_BARE_MEGABYTES = 500
 
 _NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}"
 _TIME_UNITS = {
@@ -72,7 +72,7 @@ def parse_memory(typed: str) -> int:
     """Bytes, in whole mebibytes. As for the schedulers, G and GB both mean 1024 cubed."""
     hint = "Write it like 8G, 7.5GB or 500M."
     match = re.fullmatch(rf"({_NUMBER}) *(?:([kmgt])(?:i?[bo]|i)?)?", typed.strip().lower())
-    if match and not match[2] and 0 < Fraction(match[1]) < LEAST_BARE_MEGABYTES:
+    if match and not match[2] and 0 < Fraction(match[1]) < MIN_BARE_MEGABYTES:
         raise UsageError(f"The memory size {typed!r} has no unit.", hint)
     size = Fraction(match[1]) * 1024 ** " kmgt".index(match[2] or "m") if match else 0
     if not 0 < size <= LARGEST_BYTES:

@@ -10,7 +10,7 @@ import msgspec
 
 from envkit.errors import UsageError, did_you_mean
 
-MOST_BYTES = 4_000_000
+MAX_BYTES = 4_000_000
 CORRECT_IT = "Correct the file, or restore it from a copy."
 
 T = TypeVar("T")
@@ -24,9 +24,9 @@ def read_document(path: Path, shape: type[T], *, newest: int) -> T:
 def read_text(path: Path, errors: str = "strict") -> str:
     try:
         with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            raise ValueError(f"it is over the limit of {MOST_BYTES // 1_000_000} MB")
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_BYTES // 1_000_000} MB")
         # Given bytes, json's helper recognises a BOM and UTF-16 as Windows editors write them.
         return content.decode(json.detect_encoding(content), errors)
     except OSError as error:

@@ -70,9 +70,9 @@ def remove_tree(path: Path) -> None:
             shutil.rmtree(path)
 
 
-def walk(folder: Path, but: str = "") -> Iterator[os.DirEntry[str]]:
+def walk(directory: Path, but: str = "") -> Iterator[os.DirEntry[str]]:
     """Everything below a folder, each folder before its content, without following links."""
-    pending = [str(folder)]
+    pending = [str(directory)]
     while pending:
         with os.scandir(pending.pop()) as listing:
             entries = [entry for entry in listing if entry.name != but]
@@ -93,7 +93,7 @@ def is_same_place(one: str | Path, other: str | Path) -> bool:
 
 
 def nearest_existing(path: Path) -> Path:
-    return next(folder for folder in (path, *path.parents) if os.path.exists(folder))
+    return next(directory for directory in (path, *path.parents) if os.path.exists(directory))
 
 
 def is_mine(path: Path) -> bool:

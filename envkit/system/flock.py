@@ -27,9 +27,9 @@ _RULES = (
 )
 
 
-def flock_waiver(folder: Path) -> Callable[[], None] | None:
+def flock_waiver(directory: Path) -> Callable[[], None] | None:
     """What a child must call before it starts. None where the folder has `flock`."""
-    with tempfile.TemporaryFile(dir=folder) as file:
+    with tempfile.TemporaryFile(dir=directory) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return None

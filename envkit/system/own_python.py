@@ -10,7 +10,7 @@ from pathlib import Path
 from envkit.system.probe import ProbeRunner, Report, run_probe
 
 
-def library_folders() -> list[str]:
+def library_directories() -> list[str]:
     """The folders of LD_LIBRARY_PATH that this Python's own libraries came from."""
     listed = {os.path.realpath(f): f for f in os.environ.get("LD_LIBRARY_PATH", "").split(":") if f}
     if not listed or sys.platform != "linux":
@@ -18,15 +18,15 @@ def library_folders() -> list[str]:
     with open("/proc/self/maps", errors="replace") as maps:
         mapped = {os.path.dirname(line.split(None, 5)[-1].strip()) for line in maps}
     mapped.add(os.path.realpath(sysconfig.get_config_var("LIBDIR") or "/"))
-    return [folder for real, folder in listed.items() if real in mapped]
+    return [directory for real, directory in listed.items() if real in mapped]
 
 
 def shell_command() -> str:
     """For a POSIX shell, in any job or environment."""
-    folders = shlex.quote(":".join(library_folders()))
-    path = f'LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{folders} '
+    directories = shlex.quote(":".join(library_directories()))
+    path = f'LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{directories} '
     start = "/usr/bin/env -u PYTHONPATH -u PYTHONHOME -u PYTHONNOUSERSITE "
-    return f"{start}{path if library_folders() else ''}{shlex.quote(sys.executable)} -P"
+    return f"{start}{path if library_directories() else ''}{shlex.quote(sys.executable)} -P"
 
 
 def purge_guard() -> str:

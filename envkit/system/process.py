@@ -21,7 +21,7 @@ from envkit.system.caps import caps_advice, keep_few_heaps, thread_cap
 
 KEPT_LINES = 400
 # Login nodes show a hundred cores and cap each user's threads.
-MOST_WORKERS = 8
+MAX_WORKERS = 8
 # uv and rattler run side by side, and each starts several threads for a worker.
 THREADS_PER_WORKER = 32
 _PR_SET_PDEATHSIG = 1
@@ -50,7 +50,7 @@ class Outcome:
 
 def worker_count() -> int:
     """Return how many things to do at once, given the cores and the cap on threads."""
-    workers = min(MOST_WORKERS, len(os.sched_getaffinity(0)))
+    workers = min(MAX_WORKERS, len(os.sched_getaffinity(0)))
     if cap := thread_cap():
         workers = min(workers, max(1, cap // THREADS_PER_WORKER))
     return workers
@@ -133,7 +133,7 @@ def detach(command: Sequence[str | Path]) -> int:
 
 
 @_naming_caps()
-def side_by_side(tasks: Sequence[Callable[[], object]]) -> None:
+def run_in_parallel(tasks: Sequence[Callable[[], object]]) -> None:
     """Run tasks in threads. The first failure, or Ctrl-C, stops the others' programs."""
     keep_few_heaps()
     try:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envkit.compat.versions import numbers
-from envkit.envs.libraries import Library
+from envkit.inspection.cuda_libraries import Library
 from tests.simulated_driver import build_simulated_driver
 
 SOURCES = Path(__file__).parent

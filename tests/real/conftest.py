@@ -2,9 +2,9 @@
 
 import pytest
 
+from envkit.activation.runner import EnvRunner
 from envkit.envs.catalog import find
-from envkit.envs.entering import Inside
-from envkit.envs.libraries import load_libraries
+from envkit.inspection.cuda_libraries import load_libraries
 from tests.gpu_stand_in import build_stand_in
 
 
@@ -29,7 +29,7 @@ def stand_in_for(public):
     def stand_in_for(account, name):
         record, folder = find(str(account.environment(name))), public / f"stand-in-{name}"
         folder.mkdir()
-        inside = Inside(record.path, record.path / "activate", folder, {"HOME": str(folder)})
-        return build_stand_in(folder, record.path, load_libraries(record.entry, inside))
+        runner = EnvRunner(record.path, record.path / "activate", folder, {"HOME": str(folder)})
+        return build_stand_in(folder, record.path, load_libraries(record.entry, runner))
 
     return stand_in_for

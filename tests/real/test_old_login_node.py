@@ -15,7 +15,7 @@ import pytest
 import tiny
 from installed import IS_ROOT
 from labs import write_lab
-from old_node import CORES, MOST_BYTES, OldNodeAccount, build_old_node, resident_bytes
+from old_node import CORES, MAX_BYTES, OldNodeAccount, build_old_node, resident_bytes
 from support import faults, files_under
 
 from envkit.onboarding.bootstrap.__main__ import pins_for_this_machine
@@ -133,7 +133,7 @@ def test_the_readmes_two_commands(first_day):
     # The doctor is right to warn of so small a home.
     assert faults(findings) == {"space.home": "warn"}
     assert findings["training.cpu"]["status"] == "pass"
-    assert 100 * 10**6 < first_day.most_memory < MOST_BYTES
+    assert 100 * 10**6 < first_day.most_memory < MAX_BYTES
     # conda's packages carry their build dates, which a purge would go by.
     dates = (path.lstat().st_mtime for path in (first_day.scratch / TOOL).rglob("*"))
     assert min(dates) > time.time() - 7200

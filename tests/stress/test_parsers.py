@@ -9,20 +9,20 @@ from hypothesis import strategies as st
 from labs import MINIMAL
 from support import CHECKOUT, need
 
+from envkit.activation.shells import TCL
 from envkit.compat.gpus import parse_gpu
 from envkit.compat.matrix import load_matrix
 from envkit.compat.versions import parse_driver
 from envkit.envs.record import read_record
-from envkit.envs.shells import TCL
 from envkit.errors import EnvkitError
 from envkit.jobs.arrays import tasks_of
 from envkit.locks.lock import read_lock
 from envkit.locks.requests import parse_python
 from envkit.onboarding.lab_file import read_lab
-from envkit.projects.cleaning import clean
-from envkit.projects.reading import read_file, typed_wants
-from envkit.projects.wants import Project
-from envkit.registries.credentials import without_credentials, without_login
+from envkit.projects.normalize import clean
+from envkit.projects.project import Project
+from envkit.projects.readers.detect import add_typed_dependencies, read_file
+from envkit.registries.credentials import strip_url_credentials, without_credentials
 from envkit.sites.loading import load_site
 from envkit.sites.module_names import cuda_candidates, cudnn_candidates
 from envkit.sites.quota import read_quota
@@ -41,7 +41,7 @@ WORDS = {
     "driver": parse_driver,
     "python": parse_python,
     "entry": MATRIX.candidates,
-    "package": lambda text: typed_wants([text.replace("\0", "")], Project()),
+    "package": lambda text: add_typed_dependencies([text.replace("\0", "")], Project()),
     "array": lambda text: tasks_of((), text.replace("\0", "")),
     "each": lambda text: tasks_of([text], None),
     "quota": read_quota,
@@ -103,7 +103,7 @@ def test_times_and_sizes_come_back_as_they_were_written(minutes, mebibytes):
 @given(st.text("abc%!$+:", min_size=1).map("s3cret".__add__))
 def test_no_password_survives(password):
     address = f"see https://me:{password}@a.test/simple?token=s3cret&x=1"
-    assert "s3cret" not in without_login(address) + without_credentials(address)
+    assert "s3cret" not in strip_url_credentials(address) + without_credentials(address)
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0")), min_size=1))

@@ -28,16 +28,11 @@ def check(
     The answer comes from tables: nothing is installed or run. With no --gpu, --driver or --glibc,
     it is for this machine's GPUs, or else for the site's.
     """
-    from envkit.compat.choosing import (
-        advice_for_nodes,
-        alternatives,
-        newest_for_nodes,
-        nodes_text,
-    )
+    from envkit.compat.selection import advice_for_nodes, alternatives, newest_for_nodes, nodes_text
     from envkit.compat.verdict import Level, judge, judge_nodes
 
     known = options.the_matrix(matrix)
-    nodes = _nodes(options.told_target(gpu, driver, glibc), site)
+    nodes = _nodes(options.parse_target(gpu, driver, glibc), site)
     build = newest_for_nodes(known, entry, nodes.targets)
     targets = nodes.for_build(build)
     verdict = judge_nodes(build, targets)
@@ -66,13 +61,13 @@ def check(
 
 
 def _nodes(told: "Target", site: str | None) -> "Nodes":
+    from envkit.sites.observations import observations_path
     from envkit.sites.targets import Nodes, nodes_for, with_seen_driver
-    from envkit.sites.visited import sightings_path
 
     if not told.has_gpu_or_driver and not told.glibc:
         return nodes_for(told, options.the_site(site), is_site_named=bool(site))
     # What is named is on another machine, so this one's glibc says nothing of it.
-    may_be_seen = site or sightings_path().exists()
+    may_be_seen = site or observations_path().exists()
     return Nodes((with_seen_driver(told, options.the_site(site)) if may_be_seen else told,))
 
 

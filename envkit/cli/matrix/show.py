@@ -8,7 +8,7 @@ from envkit.cli.matrix.table import summary_of
 from envkit.progress import size_text
 
 if TYPE_CHECKING:
-    from envkit.compat.build import Build
+    from envkit.compat.entry import Entry
 
 
 def show(
@@ -17,8 +17,8 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Show an entry's facts, pins and verification."""
-    from envkit.locks.evidence import current_verification, standing
     from envkit.locks.lock import current_lock
+    from envkit.locks.verification_status import current_verification, standing
 
     build = options.the_matrix(matrix).candidates(entry)[-1]
     result, lock = current_verification(build), current_lock(build)
@@ -60,14 +60,14 @@ def show(
     )
 
 
-def _gpu_fields(build: "Build") -> list[tuple[str, object]]:
+def _gpu_fields(entry: "Entry") -> list[tuple[str, object]]:
     from envkit.compat.gpus import capability_text
     from envkit.compat.nvidia import nvidia
 
     def listed(architectures: Iterable[int]) -> str:
         return ", ".join(map(capability_text, architectures)) or "none"
 
-    code, stack = build.code, build.stack
+    code, stack = entry.code, entry.stack
     if not code or not stack:
         return []
     oldest, full = nvidia().drivers_for(stack.cuda) or ("", "")
@@ -80,5 +80,5 @@ def _gpu_fields(build: "Build") -> list[tuple[str, object]]:
         ),
         ("GPU code", f"native {listed(code.native)}; PTX {listed(code.ptx)}"),
         ("cuDNN code", f"native {listed(stack.cudnn_native)}"),
-        ("Libraries", " ".join(build.libraries)),
+        ("Libraries", " ".join(entry.libraries)),
     ]

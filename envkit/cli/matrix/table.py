@@ -7,7 +7,7 @@ import typer
 from envkit.cli import options, output
 
 if TYPE_CHECKING:
-    from envkit.compat.build import Build
+    from envkit.compat.entry import Entry
 
 
 def table(
@@ -31,50 +31,50 @@ def table(
     if options.has_subcommand(context):
         return
 
-    from envkit.compat.choosing import require_known_gpus
+    from envkit.compat.selection import require_known_gpus
     from envkit.compat.verdict import Level, judge
 
-    target = options.told_target(gpu, driver, glibc)
+    target = options.parse_target(gpu, driver, glibc)
     require_known_gpus(target)
     is_judged = target.has_gpu_or_driver
-    builds = _filtered(options.the_matrix(matrix).builds, cuda, python)
-    levels = {build.name: judge(build, target).level for build in builds}
+    entries = _filtered(options.the_matrix(matrix).entries, cuda, python)
+    levels = {entry.name: judge(entry, target).level for entry in entries}
     if not everything:
-        builds = [
-            b for b in builds if levels[b.name] != Level.FAILS and (b.is_gpu or not is_judged)
+        entries = [
+            b for b in entries if levels[b.name] != Level.FAILS and (b.is_gpu or not is_judged)
         ]
     verdicts = {name: str(level) for name, level in levels.items()} if is_judged else {}
     if as_json:
-        judged = [{"verdict": verdicts[b.name]} if verdicts else {} for b in builds]
-        output.print_json([summary_of(b) | more for b, more in zip(builds, judged, strict=True)])
-    elif builds:
-        _print_table(builds, verdicts)
+        judged = [{"verdict": verdicts[b.name]} if verdicts else {} for b in entries]
+        output.print_json([summary_of(b) | more for b, more in zip(entries, judged, strict=True)])
+    elif entries:
+        _print_table(entries, verdicts)
     else:
         output.say("No entry fits. With --all, those that fail are listed too.")
 
 
-def summary_of(build: "Build") -> dict[str, object]:
-    from envkit.compat.describing import oldest_driver
+def summary_of(entry: "Entry") -> dict[str, object]:
+    from envkit.compat.table import oldest_driver
 
     return {
-        "name": build.name,
-        "framework": build.framework.title,
-        "version": build.version,
-        "gpu": build.is_gpu,
-        "python": build.python,
-        "pythons": build.pythons,
-        "cuda": build.stack and build.stack.cuda,
-        "cudnn": build.stack and build.stack.cudnn,
-        "driver": oldest_driver(build),
-        "glibc": build.glibc,
-        "installable": build.is_installable,
+        "name": entry.name,
+        "framework": entry.framework.title,
+        "version": entry.version,
+        "gpu": entry.is_gpu,
+        "python": entry.python,
+        "pythons": entry.pythons,
+        "cuda": entry.stack and entry.stack.cuda,
+        "cudnn": entry.stack and entry.stack.cudnn,
+        "driver": oldest_driver(entry),
+        "glibc": entry.glibc,
+        "installable": entry.is_installable,
     }
 
 
-def _filtered(builds: "tuple[Build, ...]", cuda: str | None, python: str | None) -> "list[Build]":
+def _filtered(entries: "tuple[Entry, ...]", cuda: str | None, python: str | None) -> "list[Entry]":
     from envkit.compat.versions import agree, parse_version
 
-    kept = list(builds)
+    kept = list(entries)
     if cuda is not None:
         wanted = parse_version(cuda, "CUDA", "11.2 or 11")
         kept = [
@@ -88,16 +88,16 @@ def _filtered(builds: "tuple[Build, ...]", cuda: str | None, python: str | None)
     return kept
 
 
-def _print_table(builds: "list[Build]", verdicts: dict[str, str]) -> None:
-    from envkit.compat.describing import COLUMNS, table_row
+def _print_table(entries: "list[Entry]", verdicts: dict[str, str]) -> None:
+    from envkit.compat.table import COLUMNS, table_row
 
     rows = [[column.upper() for column in COLUMNS]]
     rows[0] += ["VERDICT"] if verdicts else []
-    for build in builds:
-        name, *facts = table_row(build)
-        rows.append([name + ("" if build.is_installable else " *"), *facts])
-        rows[-1] += [verdicts[build.name]] if verdicts else []
+    for entry in entries:
+        name, *facts = table_row(entry)
+        rows.append([name + ("" if entry.is_installable else " *"), *facts])
+        rows[-1] += [verdicts[entry.name]] if verdicts else []
     output.print_table(rows)
     typer.echo("\nDRIVER is the oldest branch that runs it; GPUS, capabilities with native code.")
-    if not all(build.is_installable for build in builds):
+    if not all(entry.is_installable for entry in entries):
         typer.echo("* needs a site's CUDA modules, so create it with --cuda modules.")

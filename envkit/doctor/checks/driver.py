@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Iterator
 
 from envkit.compat.gpus import capability_text
-from envkit.doctor.case import Case
-from envkit.doctor.finding import Finding, Status, because
-from envkit.doctor.logs.rules import causes
+from envkit.diagnosis.finding import Finding, Status, because
+from envkit.diagnosis.rules import causes
+from envkit.doctor.context import CheckContext
 from envkit.sites.allocation import gpu_grant, is_in_job, visible_devices
 from envkit.sites.node import Device, is_in_container, kernel_driver, read_driver
 from envkit.system.own_python import probe_here
@@ -23,33 +23,33 @@ CAUSE_OF_ERROR = {
     **dict.fromkeys((MISMATCH, NOT_COMPATIBLE), "driver-kernel-dso-mismatch"),
     **dict.fromkeys(range(805, 811), "mps-unavailable"),
 }
-LEAST_FREE_BYTES = 500_000_000
+MIN_FREE_BYTES = 500_000_000
 
 
-def check(case: Case) -> Iterator[Finding]:
-    yield _driver(case)
-    if case.grant and case.grant.limits is None:
+def check(context: CheckContext) -> Iterator[Finding]:
+    yield _driver(context)
+    if context.grant and context.grant.limits is None:
         yield Finding(
             "grant",
             "warn",
             "The job can see GPUs that it was not given, and its own cannot be told from them",
-            case.grant.text,
+            context.grant.text,
             "Set CUDA_VISIBLE_DEVICES to the job's GPUs, as your site's guide says.",
         )
-    for index, device in enumerate(case.driver.devices):
+    for index, device in enumerate(context.driver.devices):
         yield gpu_finding(index, device)
-    if not case.driver.devices:
-        yield _no_gpu(case)
+    if not context.driver.devices:
+        yield _no_gpu(context)
 
 
-def _wants_gpu(case: Case) -> bool:
-    return case.build is None or case.build.is_gpu
+def _wants_gpu(context: CheckContext) -> bool:
+    return context.build is None or context.build.is_gpu
 
 
-def _driver(case: Case) -> Finding:
-    driver, kernel = case.driver, kernel_driver()
+def _driver(context: CheckContext) -> Finding:
+    driver, kernel = context.driver, kernel_driver()
     # A login node often has the driver's files and no card, which harms nobody.
-    matters = case.gpu_needed_because or (_wants_gpu(case) and kernel is not None)
+    matters = context.gpu_needed_because or (_wants_gpu(context) and kernel is not None)
     bad: Status = "fail" if matters else "warn"
     told = f"{driver.path or 'libcuda.so.1'}: {driver.fault}"
     if driver.fault and (driver.code == STUB or "stubs" in (driver.path or "").split("/")):
@@ -64,13 +64,13 @@ def _driver(case: Case) -> Finding:
         fix = causes()[CAUSE_OF_ERROR.get(driver.code or 0, "driver-broken")].fix
         return Finding("driver", bad, "The NVIDIA driver does not start", told, fix)
     if driver.path is None:
-        return _no_library(case, matters=bool(matters), has_module=kernel is not None)
+        return _no_library(context, matters=bool(matters), has_module=kernel is not None)
     version = driver.version or "of unknown version"
     supports = f", for CUDA up to {driver.cuda}" if driver.cuda else ""
     return Finding("driver", "pass", f"NVIDIA driver {version}{supports}", driver.path)
 
 
-def _no_library(case: Case, *, matters: bool, has_module: bool) -> Finding:
+def _no_library(context: CheckContext, *, matters: bool, has_module: bool) -> Finding:
     if matters and has_module and is_in_container():
         return because("driver", "fail", "container-without-driver-libs", "no libcuda.so.1")
     if matters and has_module:
@@ -82,16 +82,20 @@ def _no_library(case: Case, *, matters: bool, has_module: bool) -> Finding:
             "Load the site's driver module, or ask the administrators where the library is.",
         )
     # A site that lists no grant still shows, with --require-gpu in a job, that a GPU was meant.
-    is_meant = is_in_job() and case.gpu_needed_because and not _shows_no_gpu(case)
-    if gpu_grant(case.grant) or is_meant:
-        evidence = f"There is no libcuda.so.1 and no kernel module, and {case.gpu_needed_because}."
+    is_meant = is_in_job() and context.gpu_needed_because and not _shows_no_gpu(context)
+    if gpu_grant(context.grant) or is_meant:
+        evidence = (
+            f"There is no libcuda.so.1 and no kernel module, and {context.gpu_needed_because}."
+        )
         return because("driver", "fail", "driver-missing", evidence)
     return Finding("driver", "skip", "No NVIDIA driver on this node", "no libcuda.so.1")
 
 
-def _shows_no_gpu(case: Case) -> bool:
+def _shows_no_gpu(context: CheckContext) -> bool:
     """Tell whether the scheduler gave this job no GPU. Slurm would have named any."""
-    return not gpu_grant(case.grant) and (case.grant is not None or "SLURM_JOB_ID" in os.environ)
+    return not gpu_grant(context.grant) and (
+        context.grant is not None or "SLURM_JOB_ID" in os.environ
+    )
 
 
 def gpu_finding(index: int, device: Device) -> Finding:
@@ -100,7 +104,7 @@ def gpu_finding(index: int, device: Device) -> Finding:
         about += f", capability {capability_text(device.architecture)}"
     if device.memory:
         about += f", {device.memory / 2**30:.0f} GiB"
-    is_full = device.free is not None and device.free < LEAST_FREE_BYTES
+    is_full = device.free is not None and device.free < MIN_FREE_BYTES
     if device.refusal == OUT_OF_MEMORY or is_full:
         summary = f"Another process holds nearly all the memory of GPU {index}"
         seen = device.error or f"{(device.free or 0) / 2**20:.0f} MiB free"
@@ -112,34 +116,34 @@ def gpu_finding(index: int, device: Device) -> Finding:
     return Finding(identity, "pass", about)
 
 
-def _no_gpu(case: Case) -> Finding:
+def _no_gpu(context: CheckContext) -> Finding:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     setting = "" if visible is None else f"CUDA_VISIBLE_DEVICES is {visible!r}."
-    if case.failed("driver"):
+    if context.failed("driver"):
         return Finding("gpu", "skip", "GPUs were not listed, because of the driver")
-    matters: Status = "fail" if case.gpu_needed_because else "warn"
-    if case.grant and not case.grant.has_gpus:
-        if case.gpu_needed_because or (case.build and case.build.is_gpu):
-            return because("gpu", matters, "no-gpu-allocated", case.grant.text)
-        return Finding("gpu", "skip", "This job was given no GPU", case.grant.text)
-    if case.grant and case.grant.limits:
+    matters: Status = "fail" if context.gpu_needed_because else "warn"
+    if context.grant and not context.grant.has_gpus:
+        if context.gpu_needed_because or (context.build and context.build.is_gpu):
+            return because("gpu", matters, "no-gpu-allocated", context.grant.text)
+        return Finding("gpu", "skip", "This job was given no GPU", context.grant.text)
+    if context.grant and context.grant.limits:
         # The doctor set CUDA_VISIBLE_DEVICES itself, so the user is not to blame for it.
         summary = "The driver does not list the GPU that this job was given"
-        return Finding("gpu", "fail", summary, case.grant.text, causes()["driver-broken"].fix)
+        return Finding("gpu", "fail", summary, context.grant.text, causes()["driver-broken"].fix)
     # Hiding every GPU on a login node is deliberate, and the scheduler does it to a CPU job.
-    is_suspect = visible is not None and (case.gpu_needed_because or visible_devices())
-    if is_suspect and case.driver.path and (gpu_grant(case.grant) or not is_in_job()):
+    is_suspect = visible is not None and (context.gpu_needed_because or visible_devices())
+    if is_suspect and context.driver.path and (gpu_grant(context.grant) or not is_in_job()):
         present = read_driver(probe_here({"CUDA_VISIBLE_DEVICES": None})).devices
-        if present and _wants_gpu(case):
+        if present and _wants_gpu(context):
             evidence = f"{setting} Without it, the driver lists {len(present)}."
             return because("gpu", matters, "cuda-visible-devices-wrong", evidence)
     if (
         is_in_job()
-        and not gpu_grant(case.grant)
-        and (case.gpu_needed_because or (case.build and case.build.is_gpu))
+        and not gpu_grant(context.grant)
+        and (context.gpu_needed_because or (context.build and context.build.is_gpu))
     ):
         return because("gpu", matters, "no-gpu-allocated", setting)
-    if not case.gpu_needed_because:
+    if not context.gpu_needed_because:
         return Finding(
             "gpu", "skip", "No GPU is visible here, as is usual on a login node", setting
         )
@@ -150,15 +154,15 @@ def _no_gpu(case: Case) -> Finding:
     return Finding(
         "gpu",
         "fail",
-        f"No GPU is visible, and {case.gpu_needed_because}",
-        setting or ("The driver lists no device." if case.driver.path else "There is no driver."),
-        in_job if gpu_grant(case.grant) else on_a_gpu_node(case),
+        f"No GPU is visible, and {context.gpu_needed_because}",
+        setting
+        or ("The driver lists no device." if context.driver.path else "There is no driver."),
+        in_job if gpu_grant(context.grant) else on_a_gpu_node(context),
     )
 
 
-def on_a_gpu_node(case: Case) -> str:
-    if case.foreign:
-        return (
-            f"In a job with a GPU: envkit doctor --python {shlex.quote(str(case.foreign.python))}"
-        )
+def on_a_gpu_node(context: CheckContext) -> str:
+    if context.foreign:
+        python = shlex.quote(str(context.foreign.python))
+        return f"In a job with a GPU: envkit doctor --python {python}"
     return "envkit doctor --submit"

@@ -3,16 +3,16 @@
 import os
 from collections.abc import Iterator
 
-from envkit.doctor.case import Case
-from envkit.doctor.finding import Finding
-from envkit.doctor.logs.rules import fix_for
+from envkit.diagnosis.finding import Finding
+from envkit.diagnosis.rules import fix_for
+from envkit.doctor.context import CheckContext
 
 SHARED = "/tmp/.keras"
 FALLBACK = "tf.keras then uses /tmp/.keras, which every user of the node shares."
 
 
-def check(case: Case) -> Iterator[Finding]:
-    keras = case.keras
+def check(context: CheckContext) -> Iterator[Finding]:
+    keras = context.keras
     fix = fix_for("keras-directory-unusable")
     is_usable = os.access(keras.path, os.W_OK) or (
         keras.state == "absent" and os.access(keras.path.parent, os.W_OK)
@@ -34,9 +34,9 @@ def check(case: Case) -> Iterator[Finding]:
         yield Finding(
             "keras", "warn", f"~/.keras links to {keras.target}, which was gone", evidence
         )
-    elif keras.state == "folder" and not case.record and is_usable:
+    elif keras.state == "folder" and not context.record and is_usable:
         yield Finding("keras", "pass", str(keras))
-    elif keras.state == "absent" and not case.record:
+    elif keras.state == "absent" and not context.record:
         yield Finding("keras", "skip", f"{keras}; `envkit create` will link it")
     elif keras.state in ("absent", "folder"):
         evidence = f"Data sets will fill your home. If that is read-only in jobs, {FALLBACK}"

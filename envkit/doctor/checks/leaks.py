@@ -6,29 +6,29 @@ import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.compat.packages import breakage, is_framework
-from envkit.doctor.case import Case
-from envkit.doctor.finding import Finding, Status, because
+from envkit.diagnosis.finding import Finding, Status, because
+from envkit.doctor.context import CheckContext
 from envkit.envs.cuda_home import cuda_home
-from envkit.envs.installed import InstalledPython, describe_python
 from envkit.envs.record import EnvRecord
+from envkit.inspection.python import InstalledPython, describe_python
 from envkit.sites.modules import entries_of, loaded_owner
 from envkit.system.files import is_same_place
 
 
-def check(case: Case) -> Iterator[Finding]:
-    record = case.record
-    if not case.python:
+def check(context: CheckContext) -> Iterator[Finding]:
+    record = context.record
+    if not context.python:
         return
     if not record:
-        yield from _packages(case, case.python, os.environ)
+        yield from _packages(context, context.python, os.environ)
     elif is_same_place(os.environ.get("ENVKIT_ACTIVE", "/"), record.path):
         # The other checks activate it anew, as a job does, and so miss what came since.
-        yield from _in_this_shell(case, record)
+        yield from _in_this_shell(context, record)
 
 
-def _in_this_shell(case: Case, record: EnvRecord) -> Iterator[Finding]:
+def _in_this_shell(context: CheckContext, record: EnvRecord) -> Iterator[Finding]:
     root = os.environ.get("ENVKIT_SHARED") or os.environ["ENVKIT_ACTIVE"]
     # The environment's `envkit` command sets these aside, as envkit runs on another Python.
     kept = {n: os.environ.get(f"_ENVKIT_SHELL_{n}") for n in ("PYTHONPATH", "PYTHONHOME")}
@@ -39,18 +39,18 @@ def _in_this_shell(case: Case, record: EnvRecord) -> Iterator[Finding]:
             yield _finding("pythonhome-set", "fail", f"PYTHONHOME={variables['PYTHONHOME']}")
         elif python:
             others = [e for e in entries_of(variables, "PYTHONPATH") if e != root]
-            yield from _packages(case, python, variables | {"PYTHONPATH": ":".join(others)})
-    folders = entries_of(os.environ, "LD_LIBRARY_PATH")
+            yield from _packages(context, python, variables | {"PYTHONPATH": ":".join(others)})
+    directories = entries_of(os.environ, "LD_LIBRARY_PATH")
     own = str(cuda_home(Path(root)) / "lib64")
-    if record.entry.is_gpu and own not in folders:
+    if record.entry.is_gpu and own not in directories:
         summary = "In this shell, LD_LIBRARY_PATH has lost the environment's CUDA"
-        yield Finding("leak.libraries", "fail", summary, ":".join(folders), _again(record))
-    for folder in folders[: folders.index(own)] if own in folders else ():
-        files = [(Path(folder, name), Path(own, name)) for name in record.entry.libraries]
+        yield Finding("leak.libraries", "fail", summary, ":".join(directories), _again(record))
+    for directory in directories[: directories.index(own)] if own in directories else ():
+        files = [(Path(directory, name), Path(own, name)) for name in record.entry.libraries]
         if shadowing := [f.name for f, mine in files if f.exists() and not is_same_place(f, mine)]:
-            module = loaded_owner(folder, "LD_LIBRARY_PATH")
-            summary = f"In this shell, {module or folder} comes before the environment's CUDA"
-            evidence = f"{folder} has {', '.join(shadowing)}"
+            module = loaded_owner(directory, "LD_LIBRARY_PATH")
+            summary = f"In this shell, {module or directory} comes before the environment's CUDA"
+            evidence = f"{directory} has {', '.join(shadowing)}"
             yield Finding("leak.libraries", "fail", summary, evidence, _again(record))
             return
 
@@ -60,39 +60,43 @@ def _again(record: EnvRecord) -> str:
 
 
 def _packages(
-    case: Case, python: InstalledPython, variables: Mapping[str, str]
+    context: CheckContext, python: InstalledPython, variables: Mapping[str, str]
 ) -> Iterator[Finding]:
     home = variables.get("PYTHONHOME")
     if home and not python.program.is_relative_to(os.path.realpath(home.split(":")[0])):
         yield _finding("pythonhome-set", "warn", f"PYTHONHOME={home}, for {python.program}")
     listed = [Path(os.path.abspath(each)) for each in entries_of(variables, "PYTHONPATH")]
-    for cause, folders in (
+    for cause, directories in (
         ("user-site-shadowing", [python.user_site]),
         ("pythonpath-leak", listed),
     ):
-        hiding = {n: f for n, f in python.folders.items() if f in folders and n in python.hidden}
+        hiding = {
+            n: f for n, f in python.directories.items() if f in directories and n in python.hidden
+        }
         lines = [
-            f"{name} {python.packages[name]} in {folder} hides {python.hidden[name]}"
-            for name, folder in hiding.items()
+            f"{name} {python.packages[name]} in {directory} hides {python.hidden[name]}"
+            for name, directory in hiding.items()
             if python.packages[name] != python.hidden[name]
         ]
         others = [
-            f for f in folders if f and _python_of(f) not in (None, python.version) and f.is_dir()
+            f
+            for f in directories
+            if f and _python_of(f) not in (None, python.version) and f.is_dir()
         ]
-        lines += [f"{folder} is for Python {_python_of(folder)}" for folder in others]
+        lines += [f"{directory} is for Python {_python_of(directory)}" for directory in others]
         if lines:
-            is_vital = any(_is_vital(case.build, name, python.packages[name]) for name in hiding)
+            is_vital = any(_is_vital(context.build, name, python.packages[name]) for name in hiding)
             yield _finding(cause, "fail" if is_vital else "warn", "\n".join(lines[:6]))
 
 
-def _python_of(folder: Path) -> str | None:
-    named = re.search(r"/python([0-9]\.[0-9]+)/", f"{folder}/")
+def _python_of(directory: Path) -> str | None:
+    named = re.search(r"/python([0-9]\.[0-9]+)/", f"{directory}/")
     return named[1] if named else None
 
 
-def _is_vital(build: Build | None, name: str, version: str) -> bool:
+def _is_vital(entry: Entry | None, name: str, version: str) -> bool:
     """A second framework, or a version of one of its own packages that is known to break it."""
-    return build is not None and (is_framework(name, build) or bool(breakage(build, name, version)))
+    return entry is not None and (is_framework(name, entry) or bool(breakage(entry, name, version)))
 
 
 def _finding(cause: str, status: Status, evidence: str) -> Finding:

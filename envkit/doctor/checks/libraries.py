@@ -6,30 +6,30 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from envkit.compat.build import Build
+from envkit.compat.entry import Entry
 from envkit.compat.packages import needs_xla
-from envkit.doctor.case import Case
-from envkit.doctor.finding import Finding, Status, because
-from envkit.doctor.loader import loader_folders, other_copies
-from envkit.doctor.logs.rules import causes, fix_for
-from envkit.envs.installed import InstalledPython
-from envkit.envs.libraries import Library
+from envkit.diagnosis.finding import Finding, Status, because
+from envkit.diagnosis.rules import causes, fix_for
+from envkit.doctor.context import CheckContext
+from envkit.doctor.loader import loader_directories, other_copies
 from envkit.envs.record import EnvRecord
+from envkit.inspection.cuda_libraries import Library
+from envkit.inspection.python import InstalledPython
 from envkit.sites.modules import loaded_owner
 
 UNVERSIONED = ("libcuda.so: cannot open", "libnvrtc.so: cannot open")
 
 
-def check(case: Case) -> Iterator[Finding]:
-    if not case.build or not case.build.is_gpu:
+def check(context: CheckContext) -> Iterator[Finding]:
+    if not context.build or not context.build.is_gpu:
         return
-    if not case.inside or not case.python or case.failed("files"):
+    if not context.runner or not context.python or context.failed("files"):
         yield Finding(
             "library", "skip", "CUDA libraries were not loaded: the environment is damaged"
         )
         return
-    broken = [each.name for each in case.libraries if each.error]
-    for library in case.libraries:
+    broken = [each.name for each in context.libraries if each.error]
+    for library in context.libraries:
         identity = f"library.{library.name}"
         if cause := "the driver" if library.needs_driver else _needed(library, broken):
             yield Finding(identity, "skip", f"{library.name} needs {cause}", library.error or "")
@@ -38,15 +38,15 @@ def check(case: Case) -> Iterator[Finding]:
             yield Finding(identity, "fail", summary, library.error, fix_for("cudnn-zlib-missing"))
         elif library.error and library.error.startswith(UNVERSIONED):
             # Each part that depends on this one fails with the same words.
-            first = next(each for each in case.libraries if each.error == library.error)
+            first = next(each for each in context.libraries if each.error == library.error)
             if first is library:
-                yield _unversioned(library, case)
+                yield _unversioned(library, context)
             else:
                 yield Finding(identity, "skip", f"{library.name} needs {first.name}")
-        elif case.record:
-            yield _own(library, case.record, case.remedy)
+        elif context.record:
+            yield _own(library, context.record, context.remedy)
         else:
-            yield _foreign(library, case, case.build, case.python)
+            yield _foreign(library, context, context.build, context.python)
 
 
 def _needed(library: Library, broken: list[str]) -> str | None:
@@ -61,10 +61,10 @@ def _needed(library: Library, broken: list[str]) -> str | None:
     return cause if cause != library.name and cause in broken else None
 
 
-def _unversioned(library: Library, case: Case) -> Finding:
+def _unversioned(library: Library, context: CheckContext) -> Finding:
     identity, cause = f"library.{library.name}", "cudnn-needs-unversioned-library"
     finding = because(identity, "fail", cause, library.error or "")
-    return replace(finding, fix=case.remedy) if case.record else finding
+    return replace(finding, fix=context.remedy) if context.record else finding
 
 
 def _own(library: Library, record: EnvRecord, fix: str) -> Finding:
@@ -82,15 +82,17 @@ def _own(library: Library, record: EnvRecord, fix: str) -> Finding:
     return Finding(identity, "pass", f"{library.name} {library.version}", path)
 
 
-def _foreign(library: Library, case: Case, build: Build, python: InstalledPython) -> Finding:
+def _foreign(
+    library: Library, context: CheckContext, entry: Entry, python: InstalledPython
+) -> Finding:
     name, identity = library.name, f"library.{library.name}"
     if not library.error:
         return Finding(identity, "pass", f"{name} {library.version}", library.path or "")
     if ".so" not in name:
-        status: Status = "fail" if needs_xla(build) and name == "libdevice" else "warn"
+        status: Status = "fail" if needs_xla(entry) and name == "libdevice" else "warn"
         return because(identity, status, f"{name}-missing", library.error)
-    folders = loader_folders(build, python)
-    copies = [folder / name for folder in folders if (folder / name).exists()]
+    directories = loader_directories(entry, python)
+    copies = [directory / name for directory in directories if (directory / name).exists()]
     if len({copy.resolve() for copy in copies}) > 1:
         summary = f"A wrong {name} shadows another, in {copies[-1].parent}"
         return Finding(identity, "fail", summary, library.error, _without(copies[0].parent))
@@ -99,25 +101,27 @@ def _foreign(library: Library, case: Case, build: Build, python: InstalledPython
         summary = (
             causes()["cudnn-older-than-compiled"].summary if is_old else f"{name} does not load"
         )
-        return Finding(identity, "fail", summary, library.error, case.remedy)
-    if hidden := [folder for folder in python.library_folders if (folder / name).exists()]:
+        return Finding(identity, "fail", summary, library.error, context.remedy)
+    if hidden := [
+        directory for directory in python.library_directories if (directory / name).exists()
+    ]:
         summary = f"{name} is in the environment, but not on the loader's path"
         rest = '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
         fix = f"export LD_LIBRARY_PATH={shlex.quote(str(hidden[0]))}{rest}"
         return Finding(identity, "fail", summary, str(hidden[0] / name), fix)
-    assert build.code
-    wanted = f"cuDNN {build.code.cudnn}" if "cudnn" in name else f"CUDA {build.code.cuda}"
-    fix = f"Load a module with {wanted}. Or: {case.remedy}"
-    if others := other_copies(name, folders):
+    assert entry.code
+    wanted = f"cuDNN {entry.code.cudnn}" if "cudnn" in name else f"CUDA {entry.code.cuda}"
+    fix = f"Load a module with {wanted}. Or: {context.remedy}"
+    if others := other_copies(name, directories):
         summary = f"{name} is missing: the one here is of another version than {wanted}'s"
         return Finding(identity, "fail", summary, str(others[0]), fix)
     return Finding(identity, "fail", f"{name} is missing", library.error, fix)
 
 
-def _without(folder: Path) -> str:
-    module = loaded_owner(str(folder), "LD_LIBRARY_PATH")
+def _without(directory: Path) -> str:
+    module = loaded_owner(str(directory), "LD_LIBRARY_PATH")
     kept = [
-        each for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if Path(each) != folder
+        each for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if Path(each) != directory
     ]
     return (
         f"module unload {module}"

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envkit.compat.packages import needs_avx
-from envkit.doctor.case import Case
-from envkit.doctor.finding import Finding
-from envkit.doctor.logs.rules import fix_for
+from envkit.diagnosis.finding import Finding
+from envkit.diagnosis.rules import fix_for
+from envkit.doctor.context import CheckContext
 
 
-def check(case: Case) -> Iterator[Finding]:
-    if not case.build or not needs_avx(case.build):
+def check(context: CheckContext) -> Iterator[Finding]:
+    if not context.build or not needs_avx(context.build):
         return
     with Path("/proc/cpuinfo").open(errors="replace") as file:
         first = dict(
@@ -19,11 +19,11 @@ def check(case: Case) -> Iterator[Finding]:
         )
     if "flags" in first and "avx" not in first["flags"].split():
         # A site's own build, or conda's, may go without. Its import then tells.
-        is_wheel = case.record and not case.record.has_module_framework
+        is_wheel = context.record and not context.record.has_module_framework
         yield Finding(
             "processor",
             "fail" if is_wheel else "warn",
-            f"This processor has no AVX, which the wheels of {case.build.title} need",
+            f"This processor has no AVX, which the wheels of {context.build.title} need",
             first.get("model name", ""),
             fix_for("cpu-lacks-avx"),
         )

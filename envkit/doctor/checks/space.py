@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from envkit.doctor.case import Case
-from envkit.doctor.finding import Finding
+from envkit.diagnosis.finding import Finding
+from envkit.doctor.context import CheckContext
 from envkit.sites.quota import quota_room
 from envkit.sites.storage import Room, default_prefixes, room_at
 
@@ -14,13 +14,15 @@ LOW_ON_PREFIX = (1_000_000_000, 5_000)
 LOW_AT_HOME = (50_000_000, 500)
 
 
-def check(case: Case) -> Iterator[Finding]:
-    prefix = Path(case.record.prefix) if case.record else default_prefixes(case.site)[0].path
+def check(context: CheckContext) -> Iterator[Finding]:
+    prefix = (
+        Path(context.record.prefix) if context.record else default_prefixes(context.site)[0].path
+    )
     places = [
         ("prefix", prefix, LOW_ON_PREFIX, f"envkit clean --prefix {shlex.quote(str(prefix))}"),
         ("home", Path.home(), LOW_AT_HOME, "du -sh ~/.[!.]* ~/* | sort -h | tail"),
     ]
-    for role, path, low, fix in places[bool(case.foreign) :]:
+    for role, path, low, fix in places[bool(context.foreign) :]:
         room, quota = room_at(path), quota_room(path)
         if quota and not quota.holds(*low):
             left = Room(min(room.free_bytes, quota.free_bytes), quota.free_inodes)

@@ -3,15 +3,15 @@
 import os
 from collections.abc import Iterator
 
-from envkit.doctor.case import Case
-from envkit.doctor.finding import Finding
+from envkit.diagnosis.finding import Finding
+from envkit.doctor.context import CheckContext
 from envkit.sites.allocation import granted_cores
 
 POOLS = ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
 OTHERS = ("TF_NUM_INTEROP_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
-def check(case: Case) -> Iterator[Finding]:
+def check(context: CheckContext) -> Iterator[Finding]:
     cores = granted_cores()
     if cores is None:
         return
@@ -25,7 +25,7 @@ def check(case: Case) -> Iterator[Finding]:
         return
     lines = [f"{name}={told[name]}" for name in over]
     lines += [f"{name} is not set, and {visible} cores are visible" for name in untold]
-    is_strict = bool(case.site and case.site.jobs.strict_threads)
+    is_strict = bool(context.site and context.site.jobs.strict_threads)
     counts = dict.fromkeys([*untold, *over], max(1, cores - is_strict))
     counts |= {"TF_NUM_INTEROP_THREADS": 1} if is_strict else {}
     fix = f"export {' '.join(f'{name}={count}' for name, count in counts.items())}"

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from envkit.compat.build import Build
-from envkit.compat.choosing import gpu_counterpart
+from envkit.activation.runner import EnvRunner
+from envkit.compat.entry import Entry
 from envkit.compat.gpus import Gpu
+from envkit.compat.selection import gpu_counterpart
 from envkit.compat.verdict import Level, judge, why_no_xla
-from envkit.doctor.case import Case
+from envkit.diagnosis.finding import Finding
 from envkit.doctor.checks.driver import on_a_gpu_node
-from envkit.doctor.finding import Finding
+from envkit.doctor.context import CheckContext
 from envkit.doctor.smoke import STEPS, Smoke, name_cause, read_smoke
 from envkit.doctor.smoke_run import run_smoke, steps_of
-from envkit.envs.entering import Inside
 from envkit.sites.allocation import visible_devices
 from envkit.system.caps import caps_advice, tight_caps
 
@@ -24,46 +24,48 @@ REPORT_IT = (
 )
 
 
-def check(case: Case) -> Iterator[Finding]:
-    entry, inside = case.entry, case.inside
+def check(context: CheckContext) -> Iterator[Finding]:
+    entry, runner = context.entry, context.runner
     if not entry:
         return
-    if case.gpu_needed_because and not entry.is_gpu:
-        name = case.record.name if case.record else entry.title
-        better = gpu_counterpart(case.matrix, entry, case.target)
+    if context.gpu_needed_because and not entry.is_gpu:
+        name = context.record.name if context.record else entry.title
+        better = gpu_counterpart(context.matrix, entry, context.target)
         fix = f"envkit create {better.name}" if better else "envkit matrix --gpu MODEL"
-        summary = f"{name} is a CPU build, and {case.gpu_needed_because}"
+        summary = f"{name} is a CPU build, and {context.gpu_needed_because}"
         evidence = f"It has {entry.package}."
         yield Finding(
-            "training.gpu", "fail", summary, evidence, case.remedy if case.foreign else fix
+            "training.gpu", "fail", summary, evidence, context.remedy if context.foreign else fix
         )
-    elif case.quick:
+    elif context.quick:
         yield _not_run("--quick was given")
-    elif not inside or case.failed("environment", "processor", "package", "files"):
+    elif not runner or context.failed("environment", "processor", "package", "files"):
         yield _not_run("the environment is damaged")
-    elif not entry.is_gpu or not case.driver.devices:
-        yield from _without_gpu(case, entry, inside)
-    elif case.failed("library"):
+    elif not entry.is_gpu or not context.driver.devices:
+        yield from _without_gpu(context, entry, runner)
+    elif context.failed("library"):
         yield _not_run("a CUDA library does not load")
     else:
         # One after another: sites keep GPUs in exclusive-process mode.
-        for index in range(len(case.driver.devices)):
-            yield _on_gpu(case, entry, inside, index)
+        for index in range(len(context.driver.devices)):
+            yield _on_gpu(context, entry, runner, index)
 
 
-def _without_gpu(case: Case, entry: Build, inside: Inside) -> Iterator[Finding]:
-    if case.foreign and case.failed("leak", "verdict"):
+def _without_gpu(context: CheckContext, entry: Entry, runner: EnvRunner) -> Iterator[Finding]:
+    if context.foreign and context.failed("leak", "verdict"):
         yield _not_run("a fault above would stop it")
         return
-    smoke = _train(case, entry, inside, None)
-    if case.foreign and smoke.cause == "node-without-gpu":
-        yield _not_run("this build imports only on a node with the driver", on_a_gpu_node(case))
-    elif smoke.cause in ("cuda-library-missing", "cudnn-part-missing") and case.failed("library"):
+    smoke = _train(context, entry, runner, None)
+    if context.foreign and smoke.cause == "node-without-gpu":
+        yield _not_run("this build imports only on a node with the driver", on_a_gpu_node(context))
+    elif smoke.cause in ("cuda-library-missing", "cudnn-part-missing") and context.failed(
+        "library"
+    ):
         yield _not_run("a CUDA library does not load")
     else:
-        yield _finding("training.cpu", "the CPU", smoke, case, entry)
+        yield _finding("training.cpu", "the CPU", smoke, context, entry)
         if entry.is_gpu:
-            yield _not_run("there is no GPU here", on_a_gpu_node(case))
+            yield _not_run("there is no GPU here", on_a_gpu_node(context))
         else:
             yield _not_run("this is a CPU build")
 
@@ -72,16 +74,16 @@ def _not_run(reason: str, fix: str = "") -> Finding:
     return Finding("training.gpu", "skip", f"GPU training was not run: {reason}", fix=fix)
 
 
-def _train(case: Case, entry: Build, inside: Inside, gpu: str | None) -> Smoke:
+def _train(context: CheckContext, entry: Entry, runner: EnvRunner, gpu: str | None) -> Smoke:
     device = "CPU" if gpu is None else "GPU"
-    steps = steps_of(entry, case.python.packages if case.python else {})
-    no_xla = _obstacle_to_xla(case, entry) if "xla" in steps and device == "GPU" else None
+    steps = steps_of(entry, context.python.packages if context.python else {})
+    no_xla = _obstacle_to_xla(context, entry) if "xla" in steps and device == "GPU" else None
     if no_xla:
         steps.remove("xla")
-    report = run_smoke(entry, inside, gpu, steps, case.training_seconds)
+    report = run_smoke(entry, runner, gpu, steps, context.training_seconds)
     smoke = read_smoke(report, device, steps)
     if smoke.fault:
-        name_cause(smoke, report, device, case.matrix)
+        name_cause(smoke, report, device, context.matrix)
         if tight_caps() and smoke.cause in (None, "thread-limit", "host-out-of-memory"):
             smoke.evidence.append(caps_advice())
     if no_xla:
@@ -89,7 +91,9 @@ def _train(case: Case, entry: Build, inside: Inside, gpu: str | None) -> Smoke:
     return smoke
 
 
-def _is_likely_the_checks_fault(case: Case, entry: Build, smoke: Smoke, *, on_gpu: bool) -> bool:
+def _is_likely_the_checks_fault(
+    context: CheckContext, entry: Entry, smoke: Smoke, *, on_gpu: bool
+) -> bool:
     """Tell whether one step failed, unexplained, where the node and the environment look sound.
 
     A bad node rarely spares all the other steps, and a bad environment fails on the CPU too.
@@ -99,36 +103,38 @@ def _is_likely_the_checks_fault(case: Case, entry: Build, smoke: Smoke, *, on_gp
     [(step, kind)] = smoke.failed.items()
     if kind == "api":
         return True
-    if kind == "crash" or not on_gpu or not case.inside:
+    if kind == "crash" or not on_gpu or not context.runner:
         return False
-    report = run_smoke(entry, case.inside, None, [step], case.training_seconds)
+    report = run_smoke(entry, context.runner, None, [step], context.training_seconds)
     return read_smoke(report, "CPU", [step]).fault is None
 
 
-def _obstacle_to_xla(case: Case, entry: Build) -> str | None:
-    if entry.stack and (reason := why_no_xla(entry.stack, case.driver.target.driver)):
+def _obstacle_to_xla(context: CheckContext, entry: Entry) -> str | None:
+    if entry.stack and (reason := why_no_xla(entry.stack, context.driver.target.driver)):
         return reason
-    absent = [each.name for each in case.libraries if each.error and ".so" not in each.name]
+    absent = [each.name for each in context.libraries if each.error and ".so" not in each.name]
     return f"there is no {absent[0]}" if absent else None
 
 
-def _on_gpu(case: Case, entry: Build, inside: Inside, index: int) -> Finding:
-    device = case.driver.devices[index]
+def _on_gpu(context: CheckContext, entry: Entry, runner: EnvRunner, index: int) -> Finding:
+    device = context.driver.devices[index]
     identity, place = f"training.gpu.{index}", f"GPU {index} ({device.name})"
-    target = replace(case.driver.target, gpus=(Gpu(device.name, device.architecture),))
-    if case.failed("verdict") and judge(entry, target).level == Level.FAILS:
+    target = replace(context.driver.target, gpus=(Gpu(device.name, device.architecture),))
+    if context.failed("verdict") and judge(entry, target).level == Level.FAILS:
         summary = f"Training on {place} was not run: the matrix says that it fails there"
         return Finding(identity, "skip", summary)
-    if any(each.id == f"gpu.{index}" and each.status == "fail" for each in case.findings):
+    if any(each.id == f"gpu.{index}" and each.status == "fail" for each in context.findings):
         return Finding(identity, "skip", f"Training on {place} was not run: see its fault above")
     visible = visible_devices()
-    smoke = _train(case, entry, inside, visible[index] if visible else str(index))
-    return _finding(identity, place, smoke, case, entry)
+    smoke = _train(context, entry, runner, visible[index] if visible else str(index))
+    return _finding(identity, place, smoke, context, entry)
 
 
-def _finding(identity: str, place: str, smoke: Smoke, case: Case, entry: Build) -> Finding:
+def _finding(
+    identity: str, place: str, smoke: Smoke, context: CheckContext, entry: Entry
+) -> Finding:
     evidence = "\n".join(smoke.evidence)
-    if _is_likely_the_checks_fault(case, entry, smoke, on_gpu=identity != "training.cpu"):
+    if _is_likely_the_checks_fault(context, entry, smoke, on_gpu=identity != "training.cpu"):
         [step] = smoke.failed
         summary = (
             f"Trained on {place}: {', '.join(smoke.passed)}. The {STEPS[step]} step did not run "
@@ -139,7 +145,7 @@ def _finding(identity: str, place: str, smoke: Smoke, case: Case, entry: Build) 
         summary = f"Training on {place} failed: {smoke.fault}"
         if smoke.is_unexplained:
             summary += f". {OWN_FAULT}"
-        return Finding(identity, "fail", summary, evidence, smoke.fix or case.remedy)
+        return Finding(identity, "fail", summary, evidence, smoke.fix or context.remedy)
     summary = f"Trained on {place}: {', '.join(smoke.passed)}"
     lacks = f" ({entry.title} lacks {', '.join(smoke.lacking)})" if smoke.lacking else ""
     return Finding(identity, "pass", summary + lacks, evidence)

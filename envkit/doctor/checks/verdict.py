@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Iterator
 
-from envkit.compat.choosing import alternatives, gpu_counterpart, newest_fitting
+from envkit.compat.selection import alternatives, gpu_counterpart, newest_fitting
 from envkit.compat.verdict import Level, Verdict, judge
-from envkit.doctor.case import Case
-from envkit.doctor.finding import Finding, Status
+from envkit.diagnosis.finding import Finding, Status
+from envkit.doctor.context import CheckContext
 from envkit.envs.record import EnvRecord
 from envkit.locks.requests import name_of
 
@@ -18,32 +18,32 @@ STATUS: dict[Level, Status] = {
 }
 
 
-def check(case: Case) -> Iterator[Finding]:
-    target = case.target
-    record = case.record
-    if case.foreign and not case.entry:
+def check(context: CheckContext) -> Iterator[Finding]:
+    target = context.target
+    record = context.record
+    if context.foreign and not context.entry:
         return
-    build = case.entry or newest_fitting(case.matrix, "tf-gpu", target)
-    verdict = judge(build, target)
+    entry = context.entry or newest_fitting(context.matrix, "tf-gpu", target)
+    verdict = judge(entry, target)
     if not target.has_gpu_or_driver and verdict.level != Level.FAILS:
-        if case.entry and build.is_gpu:
+        if context.entry and entry.is_gpu:
             which = record.name if record else "--python PATH"
             fix = f"envkit doctor {which} --quick --gpu MODEL --driver VERSION"
             yield Finding("verdict", "skip", "No GPU here for the matrix to judge", fix=fix)
         return
-    name = build.title if case.foreign else build.name
+    name = entry.title if context.foreign else entry.name
     summary = f"Matrix verdict for {name} on {target}: {verdict.level}"
     status = STATUS[verdict.level]
-    if not build.is_gpu and target.gpus:
-        better = gpu_counterpart(case.matrix, build, target)
+    if not entry.is_gpu and target.gpus:
+        better = gpu_counterpart(context.matrix, entry, target)
     else:
-        others = alternatives(case.matrix, build, target) if status != "pass" else []
+        others = alternatives(context.matrix, entry, target) if status != "pass" else []
         verdicts = {each.name: judge(each, target) for each in others}
         others = [each for each in others if verdicts[each.name].level < verdict.level]
         # The nearest, unless it has more caveats than another.
         better = min(others, key=lambda each: _caveats(verdicts[each.name]), default=None)
     fix = shlex.join(["envkit", "create", better.name, *_options(record)]) if better else ""
-    fix = case.remedy if case.foreign and status != "pass" else fix
+    fix = context.remedy if context.foreign and status != "pass" else fix
     if status == "fail" and not fix:
         fix = "Ask for another kind of GPU; `envkit matrix --gpu MODEL` shows what runs on each."
     yield Finding("verdict", status, summary, "\n".join(verdict.deciding), fix)

@@ -7,28 +7,29 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from envkit.compat.build import Build
-from envkit.envs import adopting, catalog
-from envkit.envs.carrying import own_files
-from envkit.envs.create import create
-from envkit.envs.existing import is_already_done, predecessor
-from envkit.envs.footprint import needed
-from envkit.envs.plan import Plan
-from envkit.envs.record import EnvRecord, lock_of_record, records_folder
-from envkit.envs.remove import remove
-from envkit.envs.repairing import damage_of, repair
-from envkit.envs.unlocked import unlocked_packages
-from envkit.envs.verifying import quick_damage
+from envkit.compat.entry import Entry
+from envkit.envs import catalog
+from envkit.envs.manifest import quick_damage
+from envkit.envs.pip_installed import pip_installed_packages
+from envkit.envs.record import EnvRecord, lock_of_record, records_directory
+from envkit.envs.user_files import user_files
 from envkit.errors import EnvkitError
 from envkit.jobs.dask import configure
-from envkit.jobs.request import Wishes
 from envkit.locks.requests import name_of
 from envkit.onboarding.journal import Journal, Made
-from envkit.onboarding.maintaining import has_packages_of
+from envkit.onboarding.maintainer import has_packages_of
 from envkit.onboarding.member import Member, Prospect, Step
 from envkit.onboarding.steps import storage
+from envkit.planning.disk_estimate import needed
+from envkit.planning.existing import is_already_done, predecessor
+from envkit.planning.plan import Plan
 from envkit.progress import Progress, size_text
+from envkit.sites.schedulers.job import JobOptions
 from envkit.system.files import is_same_place
+from envkit.workflows import adopt as adopting
+from envkit.workflows.create import create
+from envkit.workflows.remove import remove
+from envkit.workflows.repair import damage_of, repair
 
 NOT_OURS = "Onboarding did not make it. To have the lab's, first: envkit remove {}"
 
@@ -54,8 +55,8 @@ def made_by(journal: Journal, name: str) -> EnvRecord | None:
 def additions_to(record: EnvRecord, made: Made) -> list[str]:
     """The member's own packages, and their own versions of the lab's."""
     added = [each for each in record.requested if made.created and each not in made.requested]
-    with_pip = (p for p in unlocked_packages(record, lock_of_record(record)) if p.is_requested)
-    return added + [each.want.requirement if each.origin else each.name for each in with_pip]
+    with_pip = (p for p in pip_installed_packages(record, lock_of_record(record)) if p.is_requested)
+    return added + [each.dependency.requirement if each.origin else each.name for each in with_pip]
 
 
 def members_changes(record: EnvRecord, made: Made) -> list[str]:
@@ -63,7 +64,7 @@ def members_changes(record: EnvRecord, made: Made) -> list[str]:
     if record.state == "purged":
         return additions_to(record, made)
     edited = quick_damage(record).altered
-    return [*additions_to(record, made), *edited, *map(str, own_files(record))]
+    return [*additions_to(record, made), *edited, *map(str, user_files(record))]
 
 
 def _own(member: Member, name: str, plans: list[Plan]) -> Iterator[Step]:
@@ -82,7 +83,7 @@ def _own(member: Member, name: str, plans: list[Plan]) -> Iterator[Step]:
         additions_to(old, journal.envs[name]) if old else [],
     )
     own = [each for each in extras if name_of(each) not in labs]
-    summary = f"{'Update' if old else 'Create'} {name}: {plan.build.name}"
+    summary = f"{'Update' if old else 'Create'} {name}: {plan.entry.name}"
     summary += f" with {', '.join(plan.packages)}" * (0 < len(plan.packages) < 9)
     details = [*map(str, plan.project.changes), *(f"Keep your {each}" for each in own)]
     details += [f"Take the lab's version in place of your {x}" for x in extras if x not in own]
@@ -93,7 +94,7 @@ def _own(member: Member, name: str, plans: list[Plan]) -> Iterator[Step]:
     else:
         summary += f" (about {size_text(needed(plan)[0])})"
     plans.append(plan)
-    member.prospects.append(Prospect(name, plan.build, plan.path, is_changing=True))
+    member.prospects.append(Prospect(name, plan.entry, plan.path, is_changing=True))
     run = partial(_make, member, name, inputs, set(map(name_of, own)), partial(_create, plan, own))
     yield Step(f"env.{name}", summary, run, "\n".join(details))
 
@@ -150,7 +151,7 @@ def _adopted(layer: EnvRecord) -> EnvRecord | None:
         raise EnvkitError(error.message, NOT_OURS.format(layer.name)) from error
 
 
-def _kept(member: Member, record: EnvRecord, entry: Build) -> Iterator[Step]:
+def _kept(member: Member, record: EnvRecord, entry: Entry) -> Iterator[Step]:
     is_whole = record.state == "ready" and not quick_damage(record).missing
     member.prospects.append(Prospect(record.name, entry, record.path, not is_whole))
 
@@ -177,7 +178,7 @@ def _make(
     journal, layout = member.journal, member.layout
     if not made_by(journal, name):
         journal.envs[name] = Made()
-    journal.will_make(records_folder(), layout.envs, layout.builds, layout.cache, layout.keras)
+    journal.will_make(records_directory(), layout.envs, layout.builds, layout.cache, layout.keras)
     try:
         record = make(progress)
     except BaseException:
@@ -195,4 +196,4 @@ def _make(
 def _configure_dask(member: Member, record: EnvRecord) -> None:
     """`envkit dask` tells why, to those who want Dask."""
     with contextlib.suppress(EnvkitError):
-        configure(record, member.planner.site, member.planner.matrix, Wishes(), dry_run=False)
+        configure(record, member.planner.site, member.planner.matrix, JobOptions(), dry_run=False)

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from envkit.envs import catalog, keras_dir
-from envkit.envs.prefetch import datasets_folder, has_keras, prefetch
+from envkit.envs import catalog
+from envkit.keras import directory as keras_dir
+from envkit.keras.prefetch import datasets_directory, has_keras, prefetch
 from envkit.onboarding.journal import KerasLink
+from envkit.onboarding.managed_files import claim
 from envkit.onboarding.member import Member, Step
-from envkit.onboarding.own_files import claim
 from envkit.progress import Progress
 
 
@@ -44,9 +45,9 @@ def dataset_steps(member: Member) -> Iterator[Step]:
 def _fetch(member: Member, name: str, progress: Progress) -> None:
     records = [catalog.find(str(each.path)) for each in member.prospects]
     record = next(filter(has_keras, records), records[0])
-    folder = datasets_folder(record, progress, dry_run=False)
-    member.journal.will_make(folder)
-    new = prefetch(record, [name], folder)
+    directory = datasets_directory(record, progress, dry_run=False)
+    member.journal.will_make(directory)
+    new = prefetch(record, [name], directory)
     files = [each for path in new for each in (path, *path.rglob("*")) if Path(each).is_file()]
     member.journal.datasets[name] = list(map(str, files))
     claim(member.journal, new)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import platformdirs
 
-from envkit.envs.shells import CSH, FISH, POSIX, SHELLS
-from envkit.onboarding import block
+from envkit.activation.shells import CSH, FISH, POSIX, SHELLS
+from envkit.onboarding import rc_block as block
 from envkit.onboarding.journal import Block, journal_path
+from envkit.onboarding.managed_files import claim, file_step
 from envkit.onboarding.member import Member, Step
-from envkit.onboarding.own_files import claim, file_step
 from envkit.system.own_python import purge_guard, shell_command
 
 BACKUP = ".before-envkit"

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from envkit.envs.footprint import needed
-from envkit.envs.plan import Plan
 from envkit.onboarding.member import Member
+from envkit.planning.disk_estimate import needed
+from envkit.planning.plan import Plan
 from envkit.sites.quota import quota_room, quota_warning
 from envkit.sites.storage import home_warning, purge_warning, require_room, require_writable
 
@@ -20,7 +20,7 @@ def check(member: Member, plans: Sequence[Plan]) -> None:
         member.layout.root, "Ask the lab's maintainer, or give a --prefix of your own."
     )
     # Environments of one entry share their files.
-    needs = {plan.build.name: needed(plan) for plan in plans}.values()
+    needs = {plan.entry.name: needed(plan) for plan in plans}.values()
     if not needs:
         return
     size, inodes = map(sum, zip(*needs, strict=True))

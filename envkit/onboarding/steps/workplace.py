@@ -9,22 +9,22 @@ from pathlib import Path
 
 import platformdirs
 
+from envkit.activation.gpu_guard import GUARD, guard_of
+from envkit.activation.runner import activated_command
 from envkit.envs.catalog import at_path
-from envkit.envs.entering import entering
-from envkit.envs.guard import GUARD, guard_of
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
 from envkit.exports.examples import starter_of
-from envkit.jobs.request import Wishes
 from envkit.jobs.resources import resources_for
 from envkit.jobs.script import job_script
 from envkit.locks.lock import digest_of
 from envkit.onboarding.lab_file import SiteChoice
 from envkit.onboarding.lab_site import profile_text
+from envkit.onboarding.managed_files import file_step, is_untouched
 from envkit.onboarding.member import Member, Prospect, Step
-from envkit.onboarding.own_files import file_step, is_untouched
 from envkit.progress import Progress
 from envkit.sites.recognition import saved_profile
+from envkit.sites.schedulers.job import JobOptions
 from envkit.sites.survey import surveyed
 from envkit.system.documents import as_json
 
@@ -46,7 +46,7 @@ def kernel_steps(member: Member) -> Iterator[Step]:
             continue
         start = ["python", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         kernel = {
-            "argv": entering(each.path / "activate", start),
+            "argv": activated_command(each.path / "activate", start),
             "display_name": f"{each.name} ({each.entry.title})",
             "language": "python",
         }
@@ -87,7 +87,7 @@ def _with_guard(record: EnvRecord, job: Step, progress: Progress) -> None:
 
 def _job(member: Member, each: Prospect, guard: Path) -> str:
     site = surveyed(member.planner.site)
-    wishes = Wishes(time="15m", log_folder=str(member.starter))
+    wishes = JobOptions(time="15m", log_directory=str(member.starter))
     job = resources_for(wishes, site, each.entry, member.planner.matrix, "train")
     command = ["python", str(member.starter / starter_of(each.entry)[0])]
     return job_script(job, site, each.entry, each.path, guard, command, ())

@@ -1,0 +1,1 @@
+"""Enter an environment: from a shell, a modulefile, a job or envkit itself."""

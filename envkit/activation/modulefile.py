@@ -1,0 +1,68 @@
+"""A Tcl modulefile for an environment."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from envkit.activation.shells import TCL
+from envkit.activation.variables import activation_of
+from envkit.envs.permissions import GroupAccess
+from envkit.envs.prefix import PRIVATE
+from envkit.envs.record import EnvRecord
+from envkit.errors import EnvkitError
+from envkit.sites.storage import require_writable
+from envkit.system.files import link_relatively, write_new
+
+MODULEFILE = f"{PRIVATE}/modulefile"
+
+
+def modulefile_text(record: EnvRecord) -> str:
+    activation, modules = activation_of(record, record.path), record.modules
+    lines = [TCL.share(activation)]
+    if modules:
+        # Unloading would otherwise take the site's own folders off MODULEPATH.
+        use = "if {{[module-info mode load]}} {{module use --append {}}}"
+        lines += [use.format(TCL.quote(directory)) for directory in modules.directories]
+        lines += [f"module load {TCL.quote(name)}" for name in modules.loaded]
+    # Lmod does not escape a double quote in a path, and XLA takes either kind.
+    flags = {name: text.replace('"', "'") for name, text in activation.flags.items()}
+    return TCL.template(
+        "modulefile",
+        about=TCL.quote(f"{record.entry.title} on Python {record.python}"),
+        load="\n".join(lines),
+        keras=TCL.quote(activation.keras),
+        directories=" ".join(map(TCL.quote, activation.directories)),
+        changes=TCL.changes(replace(activation, flags=flags)),
+    )
+
+
+def module_link(record: EnvRecord) -> Path:
+    return record.layout.modules / "envkit" / record.name
+
+
+def is_loadable(record: EnvRecord) -> bool:
+    """Neither module system takes a folder with these on its path."""
+    return not re.search(r"[][{}\s]", str(record.layout.modules))
+
+
+def is_published(record: EnvRecord) -> bool:
+    link = module_link(record)
+    return link.is_symlink() and os.readlink(link).endswith(f"/{record.name}/{MODULEFILE}")
+
+
+def publish(record: EnvRecord) -> None:
+    """As a link into the environment, so that it follows each new build."""
+    link = module_link(record)
+    if is_published(record) and link.exists():
+        return
+    if os.path.lexists(link) and not is_published(record):
+        raise EnvkitError(f"{link} is not envkit's, so it was left alone.", "Move it away.")
+    require_writable(
+        link.parent, f"For a copy of your own: envkit export {record.name} -o FILE.tcl"
+    )
+    if not (record.path / MODULEFILE).exists():
+        write_new(record.path / MODULEFILE, modulefile_text(record))
+    link_relatively(link, record.path / MODULEFILE)
+    for directory in (record.layout.modules, link.parent) if record.shared else ():
+        GroupAccess.of(record.layout.path).admit(directory)

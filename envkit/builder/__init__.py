@@ -1,0 +1,1 @@
+"""Resolve, install and check one build of an environment."""

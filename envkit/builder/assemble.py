@@ -1,0 +1,98 @@
+"""Fill a build folder from a lock."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from envkit.activation.scripts import write_scripts
+from envkit.builder.bytecode import compile_bytecode, date_files, sources_in
+from envkit.builder.constraints import constraints_text
+from envkit.builder.installers import Installer
+from envkit.builder.slim import slim_down
+from envkit.envs.cuda_home import cuda_home, gather_cuda
+from envkit.envs.kinds import kind_of
+from envkit.envs.manifest import MANIFEST
+from envkit.envs.prefix import CONSTRAINTS, SHARED
+from envkit.envs.record import EnvRecord
+from envkit.envs.wheel_records import installed_records, rows_of
+from envkit.locks.lock import CondaPackage, Lock
+from envkit.system.files import write_new
+from envkit.system.process import run_in_parallel
+
+MAX_SAMPLED = 50
+
+
+def lay_python(
+    record: EnvRecord, conda: Sequence[CondaPackage], build: Path, installer: Installer
+) -> None:
+    """This comes before resolving, which may need to run the environment's own Python."""
+    kind = kind_of(record)
+    prefix = kind.conda_prefix(build)
+    if python := _python_packages(record, conda):
+        installer.conda(f"Python {record.python}", python, prefix)
+    interpreter = Path(record.interpreter or prefix / f"bin/python{record.python}")
+    kind.lay_out(build, interpreter, installer.workspace)
+
+
+def _python_packages(record: EnvRecord, conda: Sequence[CondaPackage]) -> list[CondaPackage]:
+    return [] if record.interpreter else [each for each in conda if each.role == "python"]
+
+
+def assemble(
+    record: EnvRecord,
+    lock: Lock,
+    build: Path,
+    installer: Installer,
+    module_cuda: Mapping[str, Path],
+) -> list[str]:
+    """Returns the packages' files that were left out."""
+    kind = kind_of(record)
+    conda = kind.conda_prefix(build)
+    site_packages = kind.site_packages(build, record.python)
+    cuda = [package for package in lock.conda if package.role == "cuda"]
+    python = _python_packages(record, lock.conda)
+    options = ["--python", str(build / "bin/python"), *kind.install_options(build)]
+    sources: set[str] = set()
+
+    def install_wheels() -> None:
+        installer.wheels(lock, options, site_packages)
+        # A slim build gets only the bytecode that importing the framework writes.
+        if not record.slim:
+            sources.update(sources_in([site_packages, conda / f"lib/python{record.python}"]))
+            compile_bytecode(build, sources, installer)
+
+    tasks: list[Callable[[], None]] = [install_wheels]
+    if cuda and record.entry.stack:
+        tasks.append(
+            partial(installer.conda, f"CUDA {record.entry.stack.cuda}", cuda, conda, python)
+        )
+    run_in_parallel(tasks)
+
+    if record.entry.is_gpu and not record.base:
+        metadata = [conda / f"conda-meta/{p.name}-{p.version}-{p.build}.json" for p in cuda]
+        gather_cuda(record.entry, build, site_packages, metadata, module_cuda)
+    if not record.base:
+        write_new(build / CONSTRAINTS, constraints_text(record.entry, lock, site_packages))
+    write_scripts(record, build)
+    omitted = slim_down(build) if record.slim else []
+    date_files(build, sources)
+    return omitted
+
+
+def choose_sentinel_files(record: EnvRecord, build: Path) -> tuple[str, ...]:
+    site_packages = kind_of(record).site_packages(build, record.python)
+    files = [build / "activate", build / "bin/python", build / MANIFEST]
+    installed = installed_records(site_packages)
+    if record.is_overlay:
+        files += [build / "sitecustomize.py", *list(installed.values())[:3]]
+        files += [build / SHARED / record.compat_marker] if record.base else []
+    else:
+        listing = installed[record.entry.package]
+        # A purge takes the files that are never read first, and these are of all sorts.
+        own = sorted(file for file, digest, _ in rows_of(listing) if digest and ".." not in file)
+        own = [file for file in own if not record.slim or os.path.exists(site_packages / file)]
+        files += [listing, *(site_packages / file for file in own[:: 1 + len(own) // MAX_SAMPLED])]
+    if not record.has_module_cuda and not record.base:
+        files += [cuda_home(build) / "lib64" / soname for soname in record.entry.libraries]
+    return tuple(os.path.relpath(file, build) for file in files)

@@ -1,0 +1,51 @@
+"""What installers leave undone: dates and bytecode."""
+
+import os
+import re
+from collections.abc import Iterable, Set
+from functools import partial
+from pathlib import Path
+
+from envkit.builder.installers import Installer
+from envkit.envs.prefix import PRIVATE
+from envkit.system import process
+from envkit.system.files import walk
+from envkit.system.probe import run_probe
+
+# No job imports these.
+_UNUSED = re.compile(r"/(tests?|idlelib|turtledemo|lib2to3)/|_test\.py$")
+
+
+def date_files(build: Path, dated: Set[str]) -> None:
+    """Packages carry their build dates, so a purge by age would take them the day they arrive."""
+    for entry in walk(build):
+        if entry.path not in dated:
+            os.utime(entry, follow_symlinks=False)
+
+
+def sources_in(directories: Iterable[Path]) -> set[str]:
+    return {
+        entry.path
+        for directory in filter(Path.is_dir, directories)
+        for entry in walk(directory, but=PRIVATE)
+        if entry.name.endswith(".py") and entry.is_file(follow_symlinks=False)
+    }
+
+
+def compile_bytecode(build: Path, sources: Set[str], installer: Installer) -> None:
+    """They are dated first, as Python 3.6's bytecode holds the date."""
+    for source in sources:
+        os.utime(source)
+    workspace, workers = installer.workspace, process.worker_count()
+    used = sorted(each for each in sources if not _UNUSED.search(each, len(str(build))))
+    # With a fixed seed the bytecode is the same each time.
+    variables = workspace.variables() | {"PYTHONHASHSEED": "0"}
+    python = [f"{build}/bin/python", "-s", "-S", "-B"]
+    probe = partial(run_probe, python, "bytecode_probe.py", timeout=3600, env=variables)
+    request = {"store": str(workspace.cache / "bytecode"), "thorough": installer.thorough}
+    tasks = []
+    for worker in range(workers):
+        listing = workspace.temporary / f"sources-{worker}"
+        listing.write_bytes(b"\0".join(map(os.fsencode, used[worker::workers])))
+        tasks.append(partial(probe, request | {"sources": str(listing)}))
+    process.run_in_parallel(tasks)

@@ -1,0 +1,157 @@
+"""Install the two halves of a lock, checking each file's SHA-256."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from envkit.envs.wheel_records import broken_packages
+from envkit.locks.lock import CondaPackage, Lock
+from envkit.progress import Progress
+from envkit.registries.conda import run_conda
+from envkit.registries.credentials import strip_url_credentials
+from envkit.registries.uv import list_file, run_uv
+from envkit.registries.workspace import Workspace, failure, known_advice
+from envkit.system.files import remove_tree, write_new
+from envkit.system.probe import Event
+from envkit.system.process import Outcome
+
+RERUN = "Run the same command again; finished downloads are kept."
+
+
+@dataclass(frozen=True)
+class Installer:
+    workspace: Workspace
+    progress: Progress
+    thorough: bool
+    """Hash what comes from the cache. An edit to a hard-linked file spoils the cache too."""
+
+    def conda(
+        self,
+        label: str,
+        packages: Sequence[CondaPackage],
+        prefix: Path,
+        installed: Sequence[CondaPackage] = (),
+    ) -> None:
+        sizes = {package.name: package.size for package in packages}
+        total = sum(sizes.values())
+        done: dict[str, int] = {}
+
+        def on_event(event: Event) -> None:
+            done[event["name"]] = event.get("done", sizes.get(event["name"], 0))
+            self.progress.transfer(label, min(sum(done.values()), total - 1), total)
+
+        request = {
+            "action": "install",
+            # rattler removes what it is not asked for.
+            "packages": msgspec.to_builtins([*installed, *packages]),
+            "prefix": str(prefix),
+            "thorough": self.thorough,
+        }
+        for directory in (cached_directory(each, self.workspace) for each in packages):
+            # Without its list of sums, rattler would take whatever is there for the package.
+            if not (directory / "info/paths.json").exists():
+                remove_tree(directory)
+        self.progress.transfer(label, 0, total)
+        outcome = run_conda(self.workspace, request, on_event)
+        if outcome.status:
+            raise failure(f"Cannot install {label}.", outcome, RERUN)
+        # rattler notes where each came from, with the mirror's password.
+        for note in prefix.glob("conda-meta/*.json"):
+            text = note.read_text(encoding="utf-8")
+            addresses = r'("(?:url|channel)": *)("[^"]*")'
+            if (
+                public := re.sub(addresses, lambda m: m[1] + strip_url_credentials(m[2]), text)
+            ) != text:
+                write_new(note, public)
+        self.progress.transfer(label, total, total)
+
+    def wheels(self, lock: Lock, options: Sequence[str], site_packages: Path) -> None:
+        names = [package.name for package in lock.pypi]
+        if not names:
+            return
+        label = f"{len(names)} Python packages"
+        fresh: set[str] = set()
+        suspects: list[str] = []
+        while True:
+            again = [f"--reinstall-package={name}" for name in suspects]
+            outcome = self._run_uv(label, lock, [*options, *again])
+            if outcome.status:
+                suspects = _suspects_of(outcome, lock)
+            else:
+                suspects = broken_packages(site_packages, names, thorough=self.thorough)
+            # A wheel that has just passed its SHA-256 is right, whatever its RECORD says.
+            suspects = [name for name in suspects if name not in fresh]
+            if not suspects:
+                break
+            shown = ", ".join(suspects) if len(suspects) < 6 else f"{len(suspects)} packages"
+            self.progress.say(f"Fetching {shown} afresh: the cached copy may be damaged.")
+            run_uv(self.workspace, ["cache", "clean", "--force", *suspects])
+            fresh.update(suspects)
+        if outcome.status and (source := re.search(r"Failed to build `([^`= ]+)", outcome.output)):
+            hint = "It has no wheel, so it needs a compiler and perhaps libraries' headers. "
+            hint += "Load their modules, or take it out of what you ask for."
+            raise failure(f"Cannot build {source[1]} from its source.", outcome, hint)
+        if outcome.status:
+            raise failure("Cannot install the Python packages.", outcome, RERUN)
+        _forget_tokens(site_packages)
+        total = max(1, sum(package.size for package in lock.pypi))
+        self.progress.transfer(label, total, total)
+
+    def _run_uv(self, label: str, lock: Lock, options: Sequence[str]) -> Outcome:
+        sizes = {package.name: package.size for package in lock.pypi}
+        total = max(1, sum(sizes.values()))
+        done = 0
+
+        def take_line(line: str) -> bool:
+            nonlocal done
+            # uv tells of a download only when it starts and when it ends.
+            if match := re.fullmatch(r"\s*Download(ing|ed) (\S+).*\n", line):
+                done += sizes.get(match[2], 0) if match[1] == "ed" else 0
+                self.progress.transfer(label, min(done, total - 1), total)
+            return bool(match)
+
+        workspace = self.workspace
+        tools = list_file(workspace, "tools.txt", (p.hashed_pin for p in lock.build_tools))
+        install = ["pip", "install", "--link-mode=hardlink", "--no-deps", *options]
+        install += ["--build-constraints", tools]
+        if workspace.offline:
+            directories = filter(Path.exists, (workspace.offline / n for n in ("pypi", "built")))
+            install += [
+                "--no-index",
+                *(f"--find-links={directory.as_uri()}" for directory in directories),
+            ]
+        hashed = list_file(workspace, "locked.txt", (p.hashed_pin for p in lock.pypi if p.files))
+        self.progress.transfer(label, 0, total)
+        outcome = run_uv(workspace, [*install, "--require-hashes", "-r", hashed], take_line)
+        # A commit or a folder has no sum to require.
+        if not outcome.status and (sources := [p.source for p in lock.pypi if p.source]):
+            return run_uv(workspace, [*install, "-r", list_file(workspace, "sources.txt", sources)])
+        return outcome
+
+
+def cached_directory(package: CondaPackage, workspace: Workspace) -> Path:
+    return workspace.cache / f"conda/packages/{package.name}-{package.version}-{package.build}"
+
+
+def _forget_tokens(site_packages: Path) -> None:
+    """uv notes a package's address without its password, but with a token in its query."""
+    for note in site_packages.glob("*.dist-info/direct_url.json"):
+        text, listing = note.read_text(encoding="utf-8"), note.with_name("RECORD")
+        if (public := strip_url_credentials(text)) != text:
+            write_new(note, public)
+            rows = listing.read_text(encoding="utf-8")
+            write_new(listing, re.sub(r"(?m)(?<=\.dist-info/direct_url\.json),.*", ",,", rows))
+
+
+def _suspects_of(failed: Outcome, lock: Lock) -> list[str]:
+    """The packages whose cached copy may be why uv failed. Any other cause leaves the cache be."""
+    if known_advice(failed):
+        return []
+    if "Failed to build" in failed.output:
+        return [package.name for package in lock.pypi if package.is_source]
+    # uv stops at the first hole in a package's metadata, and a purge leaves many.
+    has_holes = re.search(r"/uv/archive-|\.dist-info", failed.output)
+    return [package.name for package in lock.pypi] if has_holes else []

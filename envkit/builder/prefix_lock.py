@@ -1,0 +1,42 @@
+"""Sole use of a prefix, for whatever changes it."""
+
+import contextlib
+from collections.abc import Iterator
+
+from envkit.envs.prefix import Prefix, mark_of
+from envkit.progress import Progress
+from envkit.registries.workspace import Workspace
+from envkit.sites.storage import require_writable
+from envkit.system.files import remove_tree
+from envkit.system.mutex import exclusive
+
+
+def require_writable_prefix(prefix: Prefix, hint: str) -> None:
+    for directory in (prefix.envs, prefix.builds, prefix.cache):
+        require_writable(directory, hint)
+
+
+@contextlib.contextmanager
+def locked_prefix(prefix: Prefix, progress: Progress) -> Iterator[Workspace]:
+    """Before and after, delete the builds that failed, were killed, replaced or removed."""
+
+    def sweep() -> None:
+        for build in prefix.disposable_builds():
+            # NFS keeps files that a running job has open. The next sweep gets them.
+            with contextlib.suppress(OSError):
+                if not prefix.is_in_use(build):
+                    remove_tree(build)
+                mark_of(build).unlink()
+        with contextlib.suppress(OSError):
+            remove_tree(prefix.temporary)
+
+    prefix.builds.mkdir(parents=True, exist_ok=True)
+    waiting = f"Waiting for another envkit that is working in {prefix.root}"
+    with exclusive(prefix.mutex, lambda: progress.say(waiting)):
+        sweep()
+        # What installers are told may hold a login.
+        prefix.temporary.mkdir(0o700, parents=True, exist_ok=True)
+        try:
+            yield Workspace(prefix.cache, prefix.temporary)
+        finally:
+            sweep()

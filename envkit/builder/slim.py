@@ -1,0 +1,53 @@
+"""Leave out what no training needs, for storage that counts files."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from envkit.builder.installers import cached_directory
+from envkit.locks.lock import Lock
+from envkit.registries.uv import run_uv
+from envkit.registries.workspace import Workspace
+from envkit.system.files import remove_tree, walk
+
+RULES_OUT = (
+    "Slim: it has no headers, static libraries or test data, so custom ops and other extensions "
+    "cannot be compiled against it, and its packages' own tests cannot run."
+)
+_OMITTED = re.compile(
+    r"""
+    # sysconfig reads pyconfig.h.
+    (^|/)include/(?!python[^/]*/pyconfig\.h$|.*\.py$) | \.(h|hpp|cuh|a)$
+    | /(xla_aot_runtime_src|idlelib|turtledemo)/
+    # Some packages import helpers from among their tests.
+    | /tests/(.*/)?(test_[^/]*\.py|[^/]*(?<!\.py)(?<!\.so))$
+    | ^(\.envkit/conda/)?(share/)?(man|doc|info)/
+    | ^(\.envkit/conda/)?share/terminfo/(?!./(xterm|screen|tmux|vt|linux|dumb|rxvt))
+    """,
+    re.X,
+)
+
+
+def slim_down(build: Path) -> list[str]:
+    """Returns the files that it deleted."""
+    omitted, directories = [], set()
+    for entry in walk(build):
+        inner = entry.path.removeprefix(f"{build}/")
+        if not entry.is_dir() and _OMITTED.search(inner):
+            os.unlink(entry)
+            omitted.append(inner)
+            directories.add(os.path.dirname(entry.path))
+    for directory in sorted(directories, reverse=True):
+        with contextlib.suppress(OSError):
+            os.removedirs(directory)
+    return omitted
+
+
+def drop_from_cache(lock: Lock, workspace: Workspace) -> None:
+    """The cache's copies hold all that was left out."""
+    if lock.pypi:
+        run_uv(workspace, ["cache", "clean", "--force", *(each.name for each in lock.pypi)])
+    for each in lock.conda:
+        remove_tree(cached_directory(each, workspace))
+    remove_tree(workspace.cache / "complete")

@@ -1,0 +1,138 @@
+"""Load each CUDA library of an environment, and find XLA's tools. None of it needs a GPU."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import structs
+
+from envkit.activation.runner import EnvRunner
+from envkit.binaries.library import read_library
+from envkit.compat.entry import Entry, GpuCode, Stack
+from envkit.compat.packages import uses_xla
+from envkit.compat.versions import DOTTED, numbers
+from envkit.envs.cuda_home import LIBDEVICE, PTXAS, cuda_home
+from envkit.system.caps import address_space_cap, caps_advice
+from envkit.system.probe import ProbeRunner
+
+# Gigabytes of libraries, on a file system that may be cold and shared.
+LOAD_SECONDS = 600
+# cuDNN 8 passes on the loader's own message before it aborts.
+_CUDNN_ABORT = re.compile(r"Could not load library libcudnn\S+ Error: (.+)")
+_UNMAPPED = "failed to map segment"
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    path: str | None = None
+    version: str | None = None
+    error: str | None = None
+    needs_driver: bool = False
+    """It is there, and links to a driver that this node lacks, as parts of cuDNN 9.28 do."""
+
+    def is_under(self, root: Path) -> bool:
+        return self.path is not None and Path(self.path).is_relative_to(os.path.realpath(root))
+
+    def belongs_to(self, root: Path) -> bool:
+        """It is the environment's own file, or the module's file that it links to."""
+        place = {"ptxas": PTXAS, "libdevice": LIBDEVICE}.get(self.name, f"lib64/{self.name}")
+        return self.is_under(root) or self.path == os.path.realpath(cuda_home(root) / place)
+
+
+def load_libraries(entry: Entry, runner: EnvRunner) -> list[Library]:
+    if not entry.code or not entry.stack:
+        return []
+    loaded = load_by_soname(entry.libraries, entry.code, runner.probe)
+    home = cuda_home(runner.root)
+    tools = [check_ptxas(home / PTXAS, runner)] if entry.stack.ptxas else []
+    # An old toolkit from a site's modules may have neither.
+    needs_libdevice = entry.stack.ptxas or (entry.stack.is_installable and uses_xla(entry))
+    tools += [check_libdevice(home / LIBDEVICE)] if needs_libdevice else []
+    return [*loaded, *tools]
+
+
+def load_by_soname(
+    sonames: Sequence[str], code: GpuCode, probe: ProbeRunner, directories: Sequence[str] = ()
+) -> list[Library]:
+    """`directories` are tried before the loader's own."""
+    return [_judged(each, code.cudnn) for each in _load(list(sonames), probe, directories)]
+
+
+def stack_as_loaded(expected: Stack, libraries: Sequence[Library]) -> Stack:
+    """With the versions of these libraries, and the GPU code in their cuDNN."""
+
+    def version_of(start: str) -> str | None:
+        found = (each.version or "" for each in libraries if each.name.startswith(start))
+        return next((version for version in found if re.match(DOTTED, version)), None)
+
+    cudnn = [Path(each.path) for each in libraries if each.path and "cudnn" in each.name]
+    native = [set(code) for path in cudnn if (code := read_library(path).native)]
+    common = tuple(sorted(set.intersection(*native))) if native else ()
+    return structs.replace(
+        expected,
+        cuda=version_of("libcudart.so") or expected.cuda,
+        cudnn=version_of("libcudnn.so") or expected.cudnn,
+        cudnn_native=common or expected.cudnn_native,
+    )
+
+
+def _load(sonames: list[str], probe: ProbeRunner, directories: Sequence[str]) -> Iterator[Library]:
+    while sonames:
+        report = probe(
+            "libraries_probe.py", {"sonames": sonames, "folders": directories}, LOAD_SECONDS
+        )
+        answers = report.all("library")
+        # Under `ulimit -v` they may not all fit in one process, so a new one takes the rest.
+        crowded = [n for n, each in enumerate(answers) if n and _UNMAPPED in each.get("error", "")]
+        if crowded:
+            answers = answers[: crowded[0]]
+        for each in answers:
+            yield Library(each["soname"], each.get("path"), each.get("version"), each.get("error"))
+        sonames = sonames[len(answers) :]
+        if crowded or not sonames:
+            continue
+        # A cut-off file kills the process that maps it. Blame that one, and go on with the rest.
+        culprits = 1 if report.first("loading") and not report.outcome.timed_out else len(sonames)
+        if aborted := _CUDNN_ABORT.search(report.outcome.output):
+            yield Library(sonames[0], error=aborted[1])
+            sonames = sonames[1:]
+            continue
+        ending = f"the process that loaded it {report.outcome.ending}. {report.outcome.tail(2)}"
+        yield from (Library(soname, error=ending.strip()) for soname in sonames[:culprits])
+        sonames = sonames[culprits:]
+
+
+def _judged(library: Library, compiled_cudnn: str) -> Library:
+    """TensorFlow takes the same major of cuDNN, at an equal or higher minor."""
+    if (library.error or "").startswith("libcuda.so.1: cannot open"):
+        return Library(library.name, needs_driver=True)
+    if _UNMAPPED in (library.error or "") and address_space_cap():
+        return Library(library.name, error=f"{library.error}. {caps_advice()}")
+    version = library.version or ""
+    is_cudnn = library.name.startswith("libcudnn.so") and re.match(DOTTED, version)
+    if is_cudnn and numbers(version)[:2] < numbers(compiled_cudnn)[:2]:
+        error = f"it is cuDNN {version}, and the build was compiled against {compiled_cudnn}"
+        return Library(library.name, library.path, version, f"{library.path}: {error}")
+    return library
+
+
+def check_ptxas(path: Path, runner: EnvRunner) -> Library:
+    outcome = runner.run([path, "--version"], timeout=60)
+    version = re.search(r"\bV([0-9.]+)", outcome.output)
+    if outcome.status or not version:
+        return Library("ptxas", error=outcome.tail(2) or f"{path} {outcome.ending}")
+    return Library("ptxas", os.path.realpath(path), version[1])
+
+
+def check_libdevice(path: Path) -> Library:
+    try:
+        with path.open("rb") as file:
+            is_bitcode = file.read(4) in (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+    except OSError as error:
+        return Library("libdevice", error=f"{path}: {error.strerror}")
+    if not is_bitcode:
+        return Library("libdevice", error=f"{path} is not LLVM bitcode")
+    return Library("libdevice", os.path.realpath(path), "10")

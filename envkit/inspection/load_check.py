@@ -1,0 +1,118 @@
+"""The check that a new build must pass before it becomes an environment."""
+
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from envkit.activation.runner import EnvRunner
+from envkit.activation.shells import POSIX
+from envkit.activation.variables import activation_of
+from envkit.compat.entry import Entry
+from envkit.compat.packages import ecosystem_of
+from envkit.compat.versions import release_in
+from envkit.envs.kinds import KINDS, kind_of
+from envkit.envs.prefix import SHARED
+from envkit.envs.record import EnvRecord
+from envkit.envs.wheel_records import installed_records, main_module
+from envkit.errors import EnvkitError
+from envkit.inspection.cuda_libraries import load_libraries
+from envkit.system.caps import caps_advice
+from envkit.system.files import write_new
+from envkit.system.probe import Report
+from envkit.system.process import Outcome
+
+IMPORT_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class LoadCheck:
+    sentence: str
+    faults: dict[str, str]
+    """For each of the user's packages that does not import, why."""
+
+
+def probe_framework(
+    entry: Entry,
+    runner: EnvRunner,
+    request: Mapping[str, object],
+    timeout: float,
+    script: str | None = None,
+) -> Report:
+    if entry.stack and entry.stack.driver_stub:
+        # A module's stub has an absolute path.
+        roots = (runner.root, runner.root / SHARED)
+        stub = entry.stack.driver_stub
+        stubs = (kind.conda_prefix(root) / stub for root in roots for kind in KINDS.values())
+        request = {**request, "driver_stub": next(map(str, filter(Path.exists, stubs)), None)}
+    return runner.probe(script or entry.framework.probe, request, timeout)
+
+
+def ending_of(outcome: Outcome) -> str:
+    if outcome.status == -signal.SIGILL:
+        return f"{outcome.ending}: this processor lacks instructions that it needs, usually AVX"
+    return outcome.ending
+
+
+def check_loads(
+    record: EnvRecord, build: Path, temporary: Path, packages: Sequence[str]
+) -> LoadCheck:
+    """Load every CUDA library and import the framework, or raise. Then try the `packages`."""
+    entry = record.entry
+    # The check leaves no trace in the user's home or Keras folder.
+    activation = replace(activation_of(record, build), keras=str(temporary / "keras"))
+    script = temporary / "activate"
+    write_new(script, POSIX.enter(activation))
+    runner = EnvRunner(
+        build, script, temporary, {"HOME": str(temporary), "PYTHONDONTWRITEBYTECODE": ""}
+    )
+    loaded = [each for each in load_libraries(entry, runner) if not each.needs_driver]
+    faults = [
+        f"{library.name}: {library.error or f'came from {library.path}'}"
+        for library in loaded
+        if library.error or not library.belongs_to(build)
+    ]
+    if faults:
+        raise EnvkitError(
+            "The new environment's CUDA libraries do not all load, so it was not created.",
+            "Unset LD_PRELOAD if it is set, then run the same command with --force.",
+            "\n".join(faults),
+        )
+    report = probe_framework(record.entry, runner, {}, IMPORT_SECONDS)
+    imported = report.first("imported")
+    if not imported or release_in(imported["version"]) != entry.version:
+        what = f"gave version {imported['version']}" if imported else ending_of(report.outcome)
+        extras = "Leave out or pin the package that the message names. "
+        extras *= bool(record.requested)
+        if "libcuda.so.1: cannot open" in report.outcome.output:
+            extras = "It needs the driver: run this on a GPU node, or add the toolkit's --module. "
+        raise EnvkitError(
+            f"Importing {entry.title} {what}, so the environment was not created.",
+            extras + caps_advice(),
+            report.outcome.tail(12),
+        )
+    stub = " (with a stub for the driver, which it needs to import)" if report.first("stub") else ""
+    count, whole = sum(each.name in entry.libraries for each in loaded), len(entry.libraries)
+    libraries = f", and its {whole} CUDA libraries load" if entry.is_gpu else ""
+    libraries += f", but for {whole - count} that only a node with a driver can" * (count < whole)
+    return LoadCheck(f"{entry.title} imports{stub}{libraries}.", _import(record, runner, packages))
+
+
+def _import(record: EnvRecord, runner: EnvRunner, packages: Sequence[str]) -> dict[str, str]:
+    installed = installed_records(kind_of(record).site_packages(runner.root, record.python))
+    found = {name: main_module(installed[name]) for name in packages if name in installed}
+    pending = [(name, module) for name, module in found.items() if module]
+    faults: dict[str, str] = {}
+    while pending:
+        # After the framework, as some clash only with its protobuf or its NumPy loaded.
+        own = ecosystem_of(record.entry).module or record.entry.framework.title.lower()
+        request = {"modules": [own, *(module for _, module in pending)]}
+        report = probe_framework(record.entry, runner, request, IMPORT_SECONDS, "import_probe.py")
+        answers = [each.get("error") for each in report.all("module")[1:]]
+        if len(answers) < len(pending):
+            answers.append(f"Importing it, Python {ending_of(report.outcome)}.")
+        faults |= {
+            name: text[:300] for (name, _), text in zip(pending, answers, strict=False) if text
+        }
+        pending = pending[len(answers) :]
+    return faults

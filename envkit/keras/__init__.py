@@ -1,0 +1,1 @@
+"""Keep Keras's data sets and weights off the home directory."""

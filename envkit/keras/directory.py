@@ -1,0 +1,162 @@
+"""The ~/.keras link.
+
+tf.keras up to 2.15 puts data sets in ~/.keras whatever KERAS_HOME says, and falls back to
+/tmp/.keras when that is unwritable or dangling. So the variable alone is not enough.
+"""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from envkit.errors import EnvkitError
+from envkit.keras.merge import clashes, merge, size_of
+from envkit.progress import size_text
+from envkit.sites.storage import require_room, require_writable
+from envkit.system.files import point_link, remove_tree
+
+WRITABLE_HOME = "Run it where your home folder is writable, usually the login node."
+
+State = Literal["absent", "folder", "linked", "dangling", "other"]
+
+
+@dataclass(frozen=True)
+class KerasDir:
+    path: Path
+    state: State
+    target: Path | None = None
+
+    def __str__(self) -> str:
+        return {
+            "absent": "~/.keras does not exist",
+            "folder": "~/.keras is a folder in your home",
+            "linked": f"~/.keras links to {self.target}",
+            "dangling": f"~/.keras links to {self.target}, which is gone",
+            "other": "~/.keras is neither a folder nor a link to one",
+        }[self.state]
+
+
+@dataclass(frozen=True)
+class Change:
+    """`actions` are in the imperative, so that they serve for a dry run too."""
+
+    actions: list[str] = field(default_factory=list)
+    displaced: list[Path] = field(default_factory=list)
+
+
+def keras_dir() -> KerasDir:
+    path = Path.home() / ".keras"
+    if os.path.exists(path) and not os.path.isdir(path):
+        return KerasDir(path, "other")
+    if os.path.islink(path):
+        target = Path(os.path.realpath(path))
+        return KerasDir(path, "linked" if os.path.isdir(path) else "dangling", target)
+    return KerasDir(path, "folder" if os.path.isdir(path) else "absent")
+
+
+def link_if_absent(target: Path) -> tuple[bool, str]:
+    """For `create`: whether all is well, and a sentence for the user."""
+    current = keras_dir()
+    if current.state == "linked":
+        return True, f"{current}."
+    if current.state != "absent" or _is_inside(target, current.path):
+        verb = "mends it" if current.state == "dangling" else "moves it off your home"
+        return False, f"{current}, and was left alone. `envkit keras link` {verb}."
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        current.path.symlink_to(target)
+    except OSError as error:
+        return False, f"Cannot link ~/.keras ({error.strerror}). Later, run `envkit keras link`."
+    return True, f"Linked ~/.keras to {target}."
+
+
+def link(target: Path, *, is_explicit: bool, dry_run: bool) -> Change:
+    """`is_explicit`: the user named the place, so a working link to another one is moved too."""
+    current = _usable(keras_dir())
+    leaving = current.path.with_name(".keras.envkit-leaving")
+    if current.state == "linked" and current.target and not is_explicit:
+        target = current.target
+    is_in_place = current.target == Path(os.path.realpath(target))
+    if not is_in_place and (_is_inside(target, current.path) or _is_inside(current.path, target)):
+        raise EnvkitError(
+            f"{target} and ~/.keras are the same folder, or one holds the other.",
+            "Give a --prefix on scratch or group storage.",
+        )
+    sources = {
+        "folder": [current.path],
+        "linked": [current.target] if current.target and not is_in_place else [],
+    }.get(current.state, [])
+    # What an interrupted run had put aside.
+    sources += [leaving] if leaving.is_dir() else []
+    verb = "Copy" if current.state == "linked" and not is_in_place else "Move"
+    actions = [_transfer(verb, source, target) for source in sources]
+    actions += [] if target.is_dir() else [f"Make {target}"]
+    actions += [] if is_in_place else [f"Link ~/.keras to {target}"]
+    if sources or not is_in_place:
+        require_writable(current.path.parent, WRITABLE_HOME)
+    require_writable(target, "Give a --prefix of your own.")
+    expected = [path for source in sources for path in clashes(source, target)]
+    if dry_run:
+        return Change(actions, expected)
+    if not sources:
+        target.mkdir(parents=True, exist_ok=True)
+    displaced = [path for source in sources for path in merge(source, target)]
+    if current.state == "folder":
+        remove_tree(leaving)
+        current.path.rename(leaving)
+    if not is_in_place:
+        point_link(current.path, target)
+    if leaving.is_dir():
+        # Once more, for what a running job wrote while the first copy ran.
+        displaced += merge(leaving, target)
+        remove_tree(leaving)
+    return Change(actions, displaced)
+
+
+def unlink(*, copy_back: bool, dry_run: bool) -> Change:
+    """The link's target stays as it is: environments and other people may be using it."""
+    current = _usable(keras_dir())
+    arriving = current.path.with_name(".keras.envkit-arriving")
+    if current.state == "absent" and arriving.is_dir():
+        if not dry_run:
+            arriving.rename(current.path)
+        return Change(["Finish an interrupted `keras unlink`"])
+    if not current.target:
+        return Change()
+    require_writable(current.path.parent, WRITABLE_HOME)
+    has_files = copy_back and current.state == "linked" and any(current.target.iterdir())
+    actions = ["Remove the link ~/.keras"]
+    actions += [_transfer("Copy", current.target, current.path, arriving)] if has_files else []
+    if dry_run:
+        return Change(actions)
+    remove_tree(arriving)
+    if has_files:
+        try:
+            merge(current.target, arriving)
+        except BaseException:
+            remove_tree(arriving)
+            raise
+    current.path.unlink()
+    if has_files:
+        arriving.rename(current.path)
+    return Change(actions)
+
+
+def _transfer(verb: str, source: Path, destination: Path, by_way_of: Path | None = None) -> str:
+    """Check that there is room, and describe the step."""
+    size, inodes = size_of(source)
+    hint = "Free some space there." + (
+        " Or leave the files behind: --no-copy." if by_way_of else ""
+    )
+    require_room(by_way_of or destination, size, inodes, hint)
+    return f"{verb} {size_text(size)} from {source} to {destination}"
+
+
+def _usable(current: KerasDir) -> KerasDir:
+    if current.state == "other":
+        raise EnvkitError(f"{current}, so it was left alone.", "Move it away, and try again.")
+    return current
+
+
+def _is_inside(path: Path, directory: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(directory))

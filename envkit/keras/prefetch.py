@@ -1,0 +1,92 @@
+"""Fetch Keras data sets on the login node, for jobs on nodes that have no network."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from envkit.activation.runner import EnvRunner, require_activatable
+from envkit.compat.packages import ecosystem_of
+from envkit.envs.layers import flatten_layer
+from envkit.envs.record import EnvRecord, lock_of_record
+from envkit.errors import EnvkitError, UsageError, did_you_mean
+from envkit.inspection.load_check import ending_of, probe_framework
+from envkit.keras.directory import keras_dir, link_if_absent
+from envkit.progress import Progress
+from envkit.registries.credentials import without_credentials
+from envkit.system.probe import Report
+
+FETCH_SECONDS = 3600
+
+
+def datasets_directory(record: EnvRecord, progress: Progress, *, dry_run: bool) -> Path:
+    keras = keras_dir()
+    if keras.state == "absent" and not dry_run:
+        progress.say(link_if_absent(record.layout.keras)[1])
+        keras = keras_dir()
+    elif keras.state == "absent":
+        return record.layout.keras / "datasets"
+    if keras.target is None:
+        raise EnvkitError(
+            f"{keras}, so jobs would not find the data sets on the prefix.",
+            "First run: envkit keras link",
+        )
+    return keras.target / "datasets"
+
+
+def has_keras(record: EnvRecord) -> bool:
+    if ecosystem_of(record.entry).has_own_keras:
+        return True
+    _, lock = flatten_layer(record, lock_of_record(record))
+    return any(package.name == "keras" for package in lock.pypi)
+
+
+def prefetch(record: EnvRecord, typed: Sequence[str], directory: Path) -> list[Path]:
+    """Returns what is new in the folder.
+
+    Keras takes a cut-off download for a whole one where it has no sum, so it works in a folder
+    of links to what is there already, and only finished files are moved in.
+    """
+    names = list(dict.fromkeys(each.strip().lower().replace("-", "_") for each in typed))
+    script = require_activatable(record)
+    if not has_keras(record):
+        raise EnvkitError(f"{record.name} has no Keras.", f"Add it: envkit add {record.name} keras")
+    directory.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".envkit-", dir=directory.parent) as temporary:
+        home = Path(temporary)
+        staging = home / "keras/datasets"
+        staging.mkdir(parents=True)
+        (home / ".keras").symlink_to(staging.parent)
+        for existing in directory.iterdir():
+            (staging / existing.name).symlink_to(existing)
+        runner = EnvRunner(
+            record.path, script, home, {"HOME": temporary, "CUDA_VISIBLE_DEVICES": ""}
+        )
+        report = probe_framework(record.entry, runner, {"datasets": names}, FETCH_SECONDS)
+        _require_fetched(record, names, report)
+        new = sorted(path for path in staging.iterdir() if not path.is_symlink())
+        for path in new:
+            os.replace(path, directory / path.name)
+    return [directory / path.name for path in new]
+
+
+def _require_fetched(record: EnvRecord, names: list[str], report: Report) -> None:
+    known = (report.first("datasets") or {}).get("known")
+    if known and (unknown := [name for name in names if name not in known]):
+        raise UsageError(
+            f"{record.entry.title}'s Keras has no data set {unknown[0][:60]!r}.",
+            f"{did_you_mean(unknown[0], known)}It has {', '.join(known)}.",
+        )
+    fetched = report.all("fetched")
+    if failed := next((each for each in fetched if "error" in each), None):
+        raise EnvkitError(
+            f"Cannot fetch {failed['name']}.",
+            "Run this on a node with a network, usually the login node, or set HTTPS_PROXY.",
+            without_credentials(failed["error"]),
+        )
+    if len(fetched) < len(names):
+        raise EnvkitError(
+            f"Keras {ending_of(report.outcome)} before it had the data sets.",
+            f"Check the environment: envkit doctor {record.name}",
+            report.outcome.tail(8),
+        )

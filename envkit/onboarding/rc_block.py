@@ -1,0 +1,71 @@
+"""One marked block in a shell's start-up file. The rest of the file keeps every byte."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from envkit.errors import EnvkitError
+from envkit.onboarding.journal import Block
+from envkit.system.documents import MAX_BYTES
+from envkit.system.files import replacing
+
+BEGIN, END = "# >>> envkit >>>", "# <<< envkit <<<"
+
+
+def read_start_file(path: Path) -> str:
+    if not os.path.exists(path):
+        return ""
+    if not path.is_file() or path.stat().st_size > MAX_BYTES:
+        raise EnvkitError(f"{path} is not a file of under 4 MB.", "Move it away.")
+    return os.fsdecode(path.read_bytes())
+
+
+def write_start_file(path: Path, text: str, mode: int | None = None) -> None:
+    """It may be a link into a repository of dot files, and it may be private."""
+    real = Path(os.path.realpath(path))
+    with replacing(real) as file:
+        if mode or real.exists():
+            os.fchmod(file.fileno(), mode or real.stat().st_mode)
+        file.write(os.fsencode(text))
+
+
+def has_block(text: str, path: Path) -> bool:
+    return _split(text, path) is not None
+
+
+def with_block(text: str, path: Path, lines: Sequence[str], earlier: Sequence[str]) -> str:
+    """Lines that the member wrote inside an earlier block come after the new one."""
+    block = "".join(f"{line}\n" for line in (BEGIN, *lines, END))
+    if parts := _split(text, path):
+        return parts[0] + block + _members_lines(parts[1], (*earlier, *lines)) + parts[2]
+    return text + "\n" * lacks_line_end(text) + block
+
+
+def without_block(text: str, path: Path, block: Block) -> str:
+    parts = _split(text, path)
+    if not parts:
+        return text
+    rest = _members_lines(parts[1], block.lines) + parts[2]
+    return parts[0] + rest if rest or not block.ended_line else parts[0].removesuffix("\n")
+
+
+def lacks_line_end(text: str) -> bool:
+    return bool(text) and not text.endswith("\n")
+
+
+def _members_lines(runner: str, own: Sequence[str]) -> str:
+    return "".join(line for line in re.findall(r".*\n", runner) if line.rstrip() not in own)
+
+
+def _split(text: str, path: Path) -> tuple[str, str, str] | None:
+    marks = list(re.finditer(rf"(?m)^[ \t]*({BEGIN}|{END})[ \t\r]*(\n|\Z)", text))
+    if not marks:
+        return None
+    if [mark[1] for mark in marks] != [BEGIN, END]:
+        raise EnvkitError(
+            f"{path} does not have `{BEGIN}` and then `{END}`, once each. It was left alone.",
+            "Delete what is left of envkit's block there, and run this again.",
+        )
+    begin, end = marks
+    return text[: begin.start()], text[begin.end() : end.start()], text[end.end() :]

@@ -1,0 +1,105 @@
+"""Take back what the journal says that onboarding did, and nothing that the member did since."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from envkit.builder.prefix_lock import locked_prefix
+from envkit.doctor.remote import submit as visit
+from envkit.envs.prefix import Prefix
+from envkit.envs.record import EnvRecord
+from envkit.keras import directory as keras_dir
+from envkit.onboarding import rc_block as block
+from envkit.onboarding.journal import Block, Journal, journal_path
+from envkit.onboarding.managed_files import is_untouched
+from envkit.onboarding.member import Step
+from envkit.onboarding.steps.environments import made_by, members_changes
+from envkit.progress import Progress
+from envkit.system.files import remove_tree
+from envkit.workflows.remove import CACHES, remove
+
+
+def undo_steps(journal: Journal, kept: list[str]) -> Iterator[Step]:
+    """`kept` gets a sentence for each thing that stays."""
+    for name, each in journal.blocks.items():
+        if block.has_block(block.read_start_file(Path(name)), Path(name)):
+            yield Step(
+                "shell", f"Take the block out of {name}", partial(_unblock, Path(name), each)
+            )
+    yield from _environments(journal, kept)
+    present = [path for path in map(Path, journal.files) if os.path.lexists(path)]
+    own = [path for path in present if is_untouched(journal, path)]
+    kept += [f"{path} stays, as it was edited." for path in present if path not in own]
+    if own:
+        summary = f"Delete the {len(own)} files that it wrote"
+        yield Step("files", summary, partial(_delete, journal, own), "\n".join(map(str, own[:20])))
+    yield from _keras(journal, own, kept)
+    if journal_path().exists():
+        yield Step("folders", "Delete its empty folders, and its notes", partial(_finish, journal))
+
+
+def _unblock(path: Path, known: Block, _: Progress) -> None:
+    text = block.without_block(block.read_start_file(path), path, known)
+    if known.made_file and not text:
+        path.unlink()
+    else:
+        block.write_start_file(path, text)
+
+
+def _environments(journal: Journal, kept: list[str]) -> Iterator[Step]:
+    for name, made in journal.envs.items():
+        if not (record := made_by(journal, name)):
+            continue
+        if own := members_changes(record, made):
+            kept.append(f"{name} stays, with your {own[0]}. To delete it: envkit remove {name}")
+        else:
+            yield Step(f"env.{name}", f"Delete {name} at {record.path}", partial(_remove, record))
+
+
+def _remove(record: EnvRecord, progress: Progress) -> None:
+    visit.cancel_all(record)
+    remove(record, progress)
+
+
+def _delete(journal: Journal, paths: list[Path], _: Progress) -> None:
+    for path in paths:
+        if is_untouched(journal, path):
+            path.unlink()
+
+
+def _keras(journal: Journal, deleted: list[Path], kept: list[str]) -> Iterator[Step]:
+    link, now = journal.keras, keras_dir.keras_dir()
+    if not link or not now.target or now.target != Path(os.path.realpath(link.target)):
+        return
+    if any(path.is_file() and path not in deleted for path in now.target.rglob("*")):
+        kept.append(f"Your Keras files stay in {link.target}")
+
+    def run(_: Progress) -> None:
+        _remove_empty([each for each in journal.directories if now.target in Path(each).parents])
+        keras_dir.unlink(copy_back=link.was == "folder", dry_run=False)
+        if link.was == "folder":
+            now.path.mkdir(exist_ok=True)
+
+    summary = "Make ~/.keras a folder again" if link.was == "folder" else "Remove the link ~/.keras"
+    yield Step("keras", summary, run)
+
+
+def _finish(journal: Journal, progress: Progress) -> None:
+    for directory in map(Path, journal.directories):
+        layout = Prefix(directory.parent.parent)
+        is_cache = directory == layout.cache and directory.is_dir()
+        if is_cache and not any(layout.envs.glob("*")):
+            with locked_prefix(layout, progress):
+                # Others may hold the member's downloads, or a login.
+                for name in (*CACHES, "cuda", "visits"):
+                    remove_tree(directory / name)
+    journal_path().unlink()
+    _remove_empty(journal.directories)
+
+
+def _remove_empty(directories: list[str]) -> None:
+    for directory in sorted(directories, key=len, reverse=True):
+        with contextlib.suppress(OSError):
+            os.rmdir(directory)

@@ -1,0 +1,1 @@
+"""Decide what `create` will build. Nothing here writes or downloads."""

@@ -1,0 +1,1 @@
+"""Read a project's dependency files, one module for each format."""

@@ -1,0 +1,1 @@
+"""Run whole commands. A workflow returns data, and `cli` renders it."""
