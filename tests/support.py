@@ -14,8 +14,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pytest
+from fork_server import MAX_REQUEST_BYTES, run_forked
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+FROM_CHECKOUT = [sys.executable, "-P", "-m", "envkit"]
 NETWORK_VARIABLES = ("SSL_CERT_FILE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "PIP_INDEX_URL")
 
 
@@ -71,7 +73,7 @@ def files_under(folder):
 @dataclass
 class Account:
     folder: Path
-    command: list = field(default_factory=lambda: [sys.executable, "-P", "-m", "envkit"])
+    command: list = field(default_factory=FROM_CHECKOUT.copy)
     user: str | None = None
     variables: dict = field(default_factory=dict)
     network: int | None = None
@@ -122,10 +124,30 @@ class Account:
         assert done.returncode == status, f"{done.returncode}\n{done.stdout}\n{done.stderr}"
         return done
 
-    def envkit(self, *arguments, **keywords):
-        done = self.run(*self.command, *arguments, **keywords)
+    def envkit(self, *arguments, status=0, **variables):
+        words, options = list(map(str, arguments)), self.options(**variables)
+        if python := self._python_to_fork(words, options["env"]):
+            user, group = options.get("user"), options.get("group")
+            done = run_forked(
+                python, words, env=options["env"], cwd=self.home, user=user, group=group
+            )
+            assert done.returncode == status, f"{done.returncode}\n{done.stdout}\n{done.stderr}"
+        else:
+            done = self.run(*self.command, *arguments, status=status, **variables)
         assert "run" in arguments or "\nTraceback" not in f"\n{done.stderr}", done.stderr
         return done
+
+    def _python_to_fork(self, words, env):
+        """Return envkit's Python, or None where only a new process would behave as a user's."""
+        read_at_start = any(name.startswith(("PYTHON", "LD_", "LC_")) for name in env)
+        is_large = len(json.dumps([words, env])) > MAX_REQUEST_BYTES // 2
+        if self.network or read_at_start or is_large or env.get("LANG") != "C.UTF-8":
+            return None
+        if self.command == FROM_CHECKOUT:
+            return sys.executable
+        if len(self.command) == 1 and str(self.command[0]).endswith("/from-wheel/bin/envkit"):
+            return str(Path(self.command[0]).with_name("python"))
+        return None
 
     def json(self, *arguments, **keywords):
         end = arguments.index("--") if "--" in arguments else len(arguments)
