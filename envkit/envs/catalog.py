@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
@@ -87,6 +88,20 @@ def find(typed: str) -> EnvRecord:
     advice = "`envkit list` shows yours." if records else "`envkit create tf-gpu` makes one."
     suggestion = did_you_mean(spelling, [each.name for each in records])
     raise UsageError(f"There is no environment {typed!r}.", suggestion + advice)
+
+
+def reference_to(record: EnvRecord) -> str:
+    """Return the shell word by which a command finds this very environment.
+
+    That is its name, unless the name finds another one or none. Then it is its path.
+    """
+    try:
+        found = by_name(record.name)
+    except UsageError:
+        found = None
+    if found and is_same_place(found.layout.envs, record.layout.envs):
+        return shlex.quote(record.name)
+    return shlex.quote(str(record.path))
 
 
 def _spellings(record: EnvRecord) -> set[str]:
