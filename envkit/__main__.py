@@ -1,4 +1,4 @@
-"""The entry point."""
+"""Start the command line."""
 
 import gc
 import os
@@ -6,6 +6,7 @@ import sys
 
 
 def main() -> None:
+    """Run envkit, with its own packages ahead of any active environment's."""
     # Most commands end before a collection could free anything.
     gc.set_threshold(100_000)
     # A `target` environment or a module puts another Python's packages ahead of envkit's own.

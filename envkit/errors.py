@@ -1,4 +1,4 @@
-"""The errors that reach the user as a message and an exit status."""
+"""Define the errors that reach the user as a message and an exit status."""
 
 import difflib
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ INTERRUPTED = 130
 
 
 class EnvkitError(Exception):
-    """An operation failed. `hint` is the next step, `detail` another program's own words."""
+    """Says that an operation failed. `hint` is the next step, `detail` another program's words."""
 
     exit_status = 1
 
@@ -19,12 +19,12 @@ class EnvkitError(Exception):
 
 
 class UsageError(EnvkitError):
-    """Wrong usage or unreadable input."""
+    """Says that the command line is wrong, or an input cannot be read."""
 
     exit_status = 2
 
 
-def did_you_mean(typed: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choices and ends in a space, or nothing."""
-    nearest = difflib.get_close_matches(typed[:100], list(choices), n=3)
+def did_you_mean(given: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest choices and ends in a space, or else nothing."""
+    nearest = difflib.get_close_matches(given[:100], list(choices), n=3)
     return f"Did you mean {' or '.join(nearest)}? " if nearest else ""

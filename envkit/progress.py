@@ -1,9 +1,11 @@
-"""How a long workflow reports what it is doing."""
+"""Define how a long workflow reports what it is doing."""
 
 from typing import Protocol
 
 
 class Progress(Protocol):
+    """Receives a workflow's reports. The command line shows them."""
+
     def say(self, text: str) -> None:
         """Report a step or a decision."""
 
@@ -15,6 +17,7 @@ class Progress(Protocol):
 
 
 def size_text(size: float) -> str:
+    """Format a number of bytes for people."""
     if size >= 1e9:
         return f"{size / 1e9:,.1f} GB"
     return f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"

@@ -54,7 +54,7 @@ def snapshots(account, shell, *lines, **variables):
 def test_it_sets_the_same_everywhere_and_deactivate_undoes_it(made, shell, variables):
     path = made.environment(NAME)
     enter = source(shell, path)
-    before, runner, twice, after = snapshots(
+    before, inside, twice, after = snapshots(
         made, shell, SNAPSHOT, enter, SNAPSHOT, enter, SNAPSHOT, "deactivate", SNAPSHOT, **variables
     )
     cuda = f"{path}/.envkit/cuda"
@@ -70,8 +70,8 @@ def test_it_sets_the_same_everywhere_and_deactivate_undoes_it(made, shell, varia
         "PYTHONPATH": None,
         "PYTHONHOME": None,
     }
-    assert {name: runner.get(name) for name in expected} == expected
-    assert twice == runner
+    assert {name: inside.get(name) for name in expected} == expected
+    assert twice == inside
     assert after == before
 
 
@@ -92,9 +92,9 @@ def test_a_job_that_inherits_an_activation_keeps_its_own_changes(made, shell):
 def test_it_recreates_a_purged_keras_folder(made, shell):
     made.envkit("keras", "link", "--prefix", made.folder / "other place")
     shutil.rmtree(made.folder / "other place")
-    [runner] = snapshots(made, shell, source(shell, made.environment(NAME)), SNAPSHOT)
+    [inside] = snapshots(made, shell, source(shell, made.environment(NAME)), SNAPSHOT)
     assert (made.home / ".keras").is_dir()
-    assert runner["KERAS_HOME"] == f"{made.folder}/other place/.keras"
+    assert inside["KERAS_HOME"] == f"{made.folder}/other place/.keras"
 
 
 @pytest.mark.parametrize(
@@ -106,8 +106,8 @@ def test_it_recreates_a_purged_keras_folder(made, shell):
     ],
 )
 def test_the_activate_command_knows_its_shell(made, shell, line):
-    [runner] = snapshots(made, shell, line.format(NAME), SNAPSHOT, SHELL="/bin/false")
-    assert runner["ENVKIT_ACTIVE"] == str(made.environment(NAME))
+    [inside] = snapshots(made, shell, line.format(NAME), SNAPSHOT, SHELL="/bin/false")
+    assert inside["ENVKIT_ACTIVE"] == str(made.environment(NAME))
 
 
 def test_a_job_stops_when_the_name_is_wrong(made):
@@ -127,8 +127,8 @@ def test_text_stays_text(account, shell, text):
     (account.folder / "deactivate.csh").write_text(SHELLS["tcsh"].template("undo"))
     old = {"A": f"-{text}", "B_PATH": f"/{text}", "C": f"={text}="}
     lines = (source(shell, account.folder), SNAPSHOT, "deactivate", SNAPSHOT)
-    runner, after = snapshots(account, shell, *lines, **old)
-    assert [runner[name] for name in ("A", "B_PATH", "C", "KERAS_HOME")] == [
+    inside, after = snapshots(account, shell, *lines, **old)
+    assert [inside[name] for name in ("A", "B_PATH", "C", "KERAS_HOME")] == [
         text,
         f"{text}:/{text}",
         f"={text}= -{text}-",
@@ -146,8 +146,8 @@ def test_the_scripts_pass_shellcheck(made):
 
 
 def test_a_venvs_usual_script_also_brings_cuda(made):
-    [runner] = snapshots(made, "bash", source("bash", made.environment(NAME) / "bin"), SNAPSHOT)
-    assert runner["LD_LIBRARY_PATH"].endswith("/cuda/lib64")
+    [inside] = snapshots(made, "bash", source("bash", made.environment(NAME) / "bin"), SNAPSHOT)
+    assert inside["LD_LIBRARY_PATH"].endswith("/cuda/lib64")
 
 
 def test_activation_starts_no_python(made):
@@ -180,8 +180,8 @@ def test_no_other_packages_leak_in(member, kind):
 def test_envkit_still_works_inside_a_target_environment(member):
     member.envkit("create", NAME, "--kind", "target")
     (member.environment(NAME) / "typer.py").write_text("raise ImportError('for another Python')")
-    runner = replace(member, command=[*member.command, "run", NAME, "--", *member.command])
-    assert runner.json("info")["name"] == NAME
+    inside = replace(member, command=[*member.command, "run", NAME, "--", *member.command])
+    assert inside.json("info")["name"] == NAME
     script = f"{source('bash', member.environment(NAME))}; envkit list"
     assert NAME in member.run("bash", "-c", script, PATH="/usr/bin:/bin").stdout
 

@@ -6,6 +6,7 @@ import subprocess
 import time
 
 import pytest
+import tiny
 from support import files_under
 
 NAME = "tiny-1.0-gpu"
@@ -198,3 +199,26 @@ def test_slim_leaves_out_headers_and_tests_and_stays_so(member):
             f"{package.relative_to(member.environment(NAME))}/data.txt"
         ]
     assert list(member.scratch.rglob("*.h")) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("environment.yml", "dependencies:\n  - python{}\n  - pip:\n    - tiny\n"),
+        ("pyproject.toml", '[project]\nrequires-python = "{}"\ndependencies = ["tiny"]\n'),
+    ],
+)
+def test_a_python_that_changed_in_the_file_is_not_ignored(made, name, text):
+    # The entry's default becomes 3.7, and it still supports the Python of the environment.
+    matrix = tiny.MATRIX.replace(f'python = "{tiny.PYTHON}"', 'python = "3.7"')
+    (made.home / "matrix.toml").write_text(matrix.replace("pythons = [", 'pythons = ["3.7", '))
+    command = ("create", NAME, "--file", name, "--matrix", "matrix.toml", "--dry-run")
+
+    (made.home / name).write_text(text.format("==3.7.*"))
+    assert f"has Python {tiny.PYTHON}" in made.json(*command, status=1)["error"]
+    replacing = made.json(*command, "--force")
+    assert (replacing["python"], replacing["exists"]) == ("3.7", False)
+
+    (made.home / name).write_text(text.format(">=3.7"))
+    kept = made.json(*command)
+    assert (kept["python"], kept["exists"]) == (tiny.PYTHON, True)

@@ -1,4 +1,4 @@
-"""The check that a GPU job starts with. It is kept in the environment, so it needs no envkit."""
+"""Write the check that a GPU job starts with. It is in the environment, so needs no envkit."""
 
 import json
 import os
@@ -17,11 +17,11 @@ from envkit.system.probe import PROBES
 
 GUARD = f"{PRIVATE}/require_gpu.py"
 GRANT_SCRIPT = "gpu_grant.py"
-"""It lies beside the guard."""
+"""The name of the script beside the guard that finds a Grid Engine job's own GPUs."""
 
 
 def failing_architectures(entry: Entry) -> dict[int, str]:
-    """Each capability that the entry fails on, whatever the driver, with the reason."""
+    """Map each architecture that the entry fails on, whatever the driver, to the reason."""
     failing = {}
     for capability in nvidia().capability:
         gpu = Gpu(f"capability {capability}", architecture_of(capability))
@@ -47,6 +47,7 @@ def guard_of(record: EnvRecord, *, may_write: bool) -> Path:
 
 
 def write_guard(entry: Entry, path: Path) -> None:
+    """Write the guard at a path, and the files that it needs beside it."""
     for file, text in _guard_files(entry, path).items():
         write_new(file, text)
 
@@ -62,12 +63,15 @@ def _is_current(entry: Entry, path: Path) -> bool:
 def _guard_files(entry: Entry, path: Path) -> dict[Path, str]:
     """Return each file's text. The guard comes last, as a job may start while they are written."""
     major, minor = (*numbers(entry.stack.cuda), 0)[:2] if entry.stack else (0, 0)
+    if major >= 11:
+        # From CUDA 11, any minor version runs on its major's first driver.
+        minor = 0
     facts = {
         "entry": entry.name,
         "sonames": entry.libraries,
         "fails_on": failing_architectures(entry),
-        # As the driver counts. From CUDA 11, any minor version runs on its major's first driver.
-        "cuda": major * 1000 + (0 if major >= 11 else minor * 10),
+        # As the driver counts.
+        "cuda": major * 1000 + minor * 10,
     }
     return {
         path.with_suffix(".json"): json.dumps(facts, indent=2),

@@ -1,4 +1,4 @@
-"""A Tcl modulefile for an environment."""
+"""Write a Tcl modulefile for an environment."""
 
 import os
 import re
@@ -18,10 +18,11 @@ MODULEFILE = f"{PRIVATE}/modulefile"
 
 
 def modulefile_text(record: EnvRecord) -> str:
+    """Render an environment's modulefile."""
     activation, modules = activation_of(record, record.path), record.modules
     lines = [TCL.share(activation)]
     if modules:
-        # Unloading would otherwise take the site's own folders off MODULEPATH.
+        # Unloading would otherwise take the site's own directories off MODULEPATH.
         use = "if {{[module-info mode load]}} {{module use --append {}}}"
         lines += [use.format(TCL.quote(directory)) for directory in modules.directories]
         lines += [f"module load {TCL.quote(name)}" for name in modules.loaded]
@@ -38,21 +39,23 @@ def modulefile_text(record: EnvRecord) -> str:
 
 
 def module_link(record: EnvRecord) -> Path:
+    """Return the path under the prefix's `modules` at which the modulefile is published."""
     return record.layout.modules / "envkit" / record.name
 
 
 def is_loadable(record: EnvRecord) -> bool:
-    """Neither module system takes a folder with these on its path."""
+    """Tell whether a module system can read the prefix. Neither takes spaces or brackets."""
     return not re.search(r"[][{}\s]", str(record.layout.modules))
 
 
 def is_published(record: EnvRecord) -> bool:
+    """Tell whether envkit's link to the modulefile is in place."""
     link = module_link(record)
     return link.is_symlink() and os.readlink(link).endswith(f"/{record.name}/{MODULEFILE}")
 
 
 def publish(record: EnvRecord) -> None:
-    """As a link into the environment, so that it follows each new build."""
+    """Publish the modulefile as a link into the environment, so that it follows each new build."""
     link = module_link(record)
     if is_published(record) and link.exists():
         return
@@ -64,5 +67,6 @@ def publish(record: EnvRecord) -> None:
     if not (record.path / MODULEFILE).exists():
         write_new(record.path / MODULEFILE, modulefile_text(record))
     link_relatively(link, record.path / MODULEFILE)
-    for directory in (record.layout.modules, link.parent) if record.shared else ():
-        GroupAccess.of(record.layout.path).admit(directory)
+    if record.shared:
+        for directory in (record.layout.modules, link.parent):
+            GroupAccess.of(record.layout.path).admit(directory)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from envkit.envs.catalog import reference_to
 from envkit.envs.record import LOCK, EnvRecord, records_directory
 from envkit.errors import EnvkitError
 from envkit.sites.profile import Modules
@@ -19,6 +20,7 @@ LOST_BASE = "the shared environment under it is gone, or has another Python or f
 
 
 def activated_command(script: Path, command: Sequence[str | Path]) -> list[str]:
+    """Wrap a command so that it runs after sourcing an activation script."""
     # dash would drop exported functions, and `module` is one.
     shell = shutil.which("bash") or "/bin/sh"
     steps = '_envkit_script=$1; shift; . "$_envkit_script" && exec "$@"'
@@ -26,59 +28,90 @@ def activated_command(script: Path, command: Sequence[str | Path]) -> list[str]:
 
 
 def rebuild_command(record: EnvRecord) -> str:
-    entry = [] if record.has_module_framework else [record.entry.name]
-    words = ["envkit", "create", *entry, "--prefix", record.prefix, "--force"]
-    words += ["--name", record.name] if record.name != record.entry.name else []
-    words += ["--kind", record.kind, *["--slim"] * record.slim]
-    words += ["--python", record.python] if record.python != record.entry.python else []
-    usual = site.modules if (site := known_site()) else Modules()
-    for module in (record.modules and record.modules.asked) or ["none"] * bool(usual.load):
-        words += ["--module", module]
-    if record.has_module_cuda or usual.cuda == "modules":
-        words += ["--cuda", "modules" if record.has_module_cuda else "bundled"]
+    """Return the `envkit create` command that builds an environment anew, as it was asked for."""
+    words = ["envkit", "create"]
+    if not record.has_module_framework:
+        words.append(record.entry.name)
+    words += ["--prefix", record.prefix, "--force"]
+    if record.name != record.entry.name:
+        words += ["--name", record.name]
+    words += ["--kind", record.kind]
+    if record.slim:
+        words.append("--slim")
+    if record.python != record.entry.python:
+        words += ["--python", record.python]
+    return shlex.join([*words, *_module_options(record), *_package_options(record)])
+
+
+def _module_options(record: EnvRecord) -> list[str]:
+    """Return --module and --cuda, also where they only override the site's defaults."""
+    site = known_site()
+    defaults = site.modules if site else Modules()
+    words = []
+    if record.modules and record.modules.asked:
+        for module in record.modules.asked:
+            words += ["--module", module]
+    elif defaults.load:
+        words += ["--module", "none"]
+    if record.has_module_cuda:
+        words += ["--cuda", "modules"]
+    elif defaults.cuda == "modules":
+        words += ["--cuda", "bundled"]
+    return words
+
+
+def _package_options(record: EnvRecord) -> list[str]:
     lock = records_directory() / record.name / LOCK
-    # The lock at home has the exact versions, where a list would be long or would not say them.
-    is_plain = len(record.requested) < 4 and not any("://" in each for each in record.requested)
-    if not is_plain and os.path.exists(lock):
-        return shlex.join([*words, "--file", str(lock)])
-    return shlex.join(words + [word for each in record.requested for word in ("--with", each)])
+    # The saved lock has the exact versions, where a list would be long or would not say them.
+    is_short = len(record.requested) < 4 and not any("://" in each for each in record.requested)
+    if not is_short and os.path.exists(lock):
+        return ["--file", str(lock)]
+    return [word for each in record.requested for word in ("--with", each)]
 
 
 def missing_for_activation(record: EnvRecord, script: str = "activate") -> list[Path]:
-    """Without its Python, `python` would silently be some other one."""
+    """List the files that activation needs and that are gone.
+
+    That includes Python, as without it `python` would silently be some other one.
+    """
     needed = [record.path / script, record.path / "bin/python"]
-    needed += [record.base.path / record.compat_marker] if record.base else []
+    if record.base:
+        needed.append(record.base.path / record.compat_marker)
     return [path for path in needed if not os.path.exists(path)]
 
 
 def require_activatable(record: EnvRecord, script: str = "activate") -> Path:
-    if lacking := missing_for_activation(record, script):
-        why = LOST_BASE if record.has_lost_its_base else f"{lacking[0]} is gone"
-        hint = f"Restore it: envkit repair {record.name}"
+    """Return the path of an activation script, or raise if the environment is too damaged."""
+    if missing := missing_for_activation(record, script):
+        why = LOST_BASE if record.has_lost_its_base else f"{missing[0]} is gone"
+        hint = f"Restore it: envkit repair {reference_to(record)}"
         raise EnvkitError(f"{record.name} is {record.state}: {why}.", hint)
     return record.path / script
 
 
 @dataclass(frozen=True)
 class EnvRunner:
-    """Runs checks in an environment, with a folder of their own for whatever they write."""
+    """Runs checks in an environment, with a directory of their own for whatever they write."""
 
     root: Path
     script: Path | None
-    """None for an environment that is taken as this shell has it."""
+    """The script to source. None for an environment that is taken as this shell has it."""
     temporary: Path
     variables: Mapping[str, str] = field(default_factory=dict)
     interpreter: Path | None = None
 
     @property
     def program(self) -> Path:
+        """Return the path of the environment's Python."""
         return self.interpreter or self.root / "bin/python"
 
     @property
     def python(self) -> list[str]:
-        return self._entered([self.program])
+        """Return the command that starts the environment's Python, activated."""
+        return self._activated([self.program])
 
     def probe(self, script: str | Path, request: Mapping[str, object], timeout: float) -> Report:
+        """Run a probe with the environment's Python."""
         return run_probe(
             self.python,
             script,
@@ -89,14 +122,16 @@ class EnvRunner:
         )
 
     def run(self, command: Sequence[str | Path], timeout: float) -> process.Outcome:
-        return process.run(self._entered(command), env=self.all_variables, timeout=timeout)
+        """Run a command in the activated environment."""
+        return process.run(self._activated(command), env=self.all_variables, timeout=timeout)
 
-    def _entered(self, command: Sequence[str | Path]) -> list[str]:
+    def _activated(self, command: Sequence[str | Path]) -> list[str]:
         # Through a shell either way, so that a program that cannot start is an exit status.
         return activated_command(self.script or Path(os.devnull), command)
 
     @property
     def all_variables(self) -> dict[str, str]:
+        """Return the variables that programs start with, before activation."""
         # Login nodes cap threads, and these libraries start one for every core.
         threads = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
         pools = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")

@@ -15,6 +15,7 @@ from envkit.system.own_python import library_directories, purge_guard
 
 
 def write_scripts(record: EnvRecord, build: Path) -> None:
+    """Write a build's activation scripts, conda hooks, modulefile, `envkit` and GPU guard."""
     activation = activation_of(record, record.path)
     for shell in (POSIX, CSH, FISH):
         write_new(build / shell.script, shell.activate(activation, record.path))

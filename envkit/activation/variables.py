@@ -1,4 +1,4 @@
-"""What entering an environment changes: one value, which each shell's script is rendered from."""
+"""Describe what activation changes, as one value that each shell's script is rendered from."""
 
 import os
 from dataclasses import dataclass, field
@@ -19,90 +19,119 @@ SHARED_BUILD = "\0"
 
 
 @dataclass(frozen=True)
-class Share:
+class SharedBase:
+    """Tells a script how to find and check the build of a shared environment."""
+
     link: str
-    mark: str
-    refusal: str
-    """What to say if the build lacks the mark."""
+    marker: str
+    """The file that the build must have."""
+    error: str
+    """The message to print if it has not."""
 
 
 @dataclass(frozen=True)
 class Activation:
+    """Holds the changes that activating an environment makes to a shell."""
+
     name: str
     variables: dict[str, str | None]
-    """None removes the variable."""
+    """Values to set. None removes the variable."""
     paths: dict[str, str]
-    """What to put first on each search path. The rest stays, the driver's folders too."""
+    """The directories to put first on each search path. The rest stays, the driver's too."""
     flags: dict[str, str]
     """Text to append to a variable, after the user's own."""
     directories: tuple[str, ...]
-    """Made again if a purge took them."""
+    """Directories to make again if a purge took them."""
     keras: str
     """KERAS_HOME, unless ~/.keras is a link to somewhere else."""
     module_helper: str | None = None
     """The script that loads the environment's modules, before any other change."""
-    share: Share | None = None
+    shared_base: SharedBase | None = None
     defaults: dict[str, str] = field(default_factory=dict)
     """Variables to set unless the user has."""
 
 
 def activation_of(record: EnvRecord, root: Path) -> Activation:
-    """`root` is the environment's link, or its build while there is no link yet."""
-    cache, source = record.layout.cache, record.base or record
-    # Where its Python and CUDA are.
-    place = record.base.path if record.base else root
-    home = Path(SHARED_BUILD) if source.shared else place
-    caches = {"PIP_CACHE_DIR": str(cache / "pip"), "CUDA_CACHE_PATH": str(cache / "cuda")}
-    variables: dict[str, str | None] = {
-        "ENVKIT_ACTIVE": str(root),
-        **({"ENVKIT_SHARED": str(home)} if source.shared else {}),
-        "PYTHONNOUSERSITE": "1",
-        **dict.fromkeys(["PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "PIP_TARGET", "PIP_PREFIX"]),
-        "PIP_USER": "0",
-        # Members cannot write to the maintainer's.
-        **({} if record.shared else caches),
-        "CUDA_CACHE_MAXSIZE": str(CUDA_CACHE_BYTES),
-        **KINDS[source.kind].variables(home),
-    }
-    for requirement in (*source.requested, *record.requested):
-        variables |= record.entry.framework.variables_with.get(name_of(requirement), {})
+    """Describe how to activate an environment.
+
+    `root` is the environment's link, or its build while there is no link yet.
+    """
+    # A layer's Python and CUDA are those of the shared environment under it.
+    provider = record.base or record
+    provider_path = record.base.path if record.base else root
+    home, shared_base = provider_path, None
+    if provider.shared:
+        home = Path(SHARED_BUILD)
+        error = (
+            f"envkit: {provider_path} is gone, or is no longer as it was. "
+            f"Run: envkit repair {record.name}"
+        )
+        shared_base = SharedBase(str(provider_path), record.compat_marker, error)
+
+    variables = _variables(record, root, home)
     paths = {"PATH": str(home / "bin")}
     if record.base:
         paths["PATH"] = f"{root}/bin:{paths['PATH']}"
-        variables["PYTHONPATH"] = ":".join(filter(None, [str(root), variables["PYTHONPATH"]]))
-        variables["PIP_TARGET"] = str(root)
     if record.has_module_framework:
         # The module may need both, and may set them differently on each node.
         del variables["PYTHONHOME"]
         paths["PYTHONPATH"] = variables.pop("PYTHONPATH") or ""
-    if record.kind == "target":
-        # Dask looks in its Python's `etc`, and that Python is not in this folder.
-        variables["DASK_ROOT_CONFIG"] = str(root / DASK_DIRECTORY)
     flags = _constraint_flags(root / CONSTRAINTS)
     if record.entry.is_gpu:
         cuda = str(cuda_home(home))
         paths["LD_LIBRARY_PATH"] = f"{cuda}/lib64"
-        has_space = " " in f"{place}{os.path.realpath(place)}"
-        flags["XLA_FLAGS"] = "--xla_gpu_cuda_data_dir=" + (f'"{cuda}"' if has_space else cuda)
-    refusal = (
-        f"envkit: {place} is gone, or is no longer as it was. Run: envkit repair {record.name}"
-    )
+        if " " in f"{provider_path}{os.path.realpath(provider_path)}":
+            cuda = f'"{cuda}"'
+        flags["XLA_FLAGS"] = f"--xla_gpu_cuda_data_dir={cuda}"
+
+    cache = record.layout.cache
+    directories: tuple[str, ...] = (str(cache / "cuda"),)
+    keras = str(record.layout.keras)
+    if record.shared:
+        # Members must make nothing on the maintainer's prefix.
+        directories, keras = (), ""
     return Activation(
         name=record.name,
         variables=variables,
         paths=paths,
         flags=flags,
-        directories=() if record.shared else (str(cache / "cuda"),),
-        # Members must not make it on the maintainer's prefix.
-        keras="" if record.shared else str(record.layout.keras),
+        directories=directories,
+        keras=keras,
         module_helper=str(root / MODULE_HELPER) if record.modules else None,
+        shared_base=shared_base,
         defaults={
             name: text.format(cache=cache)
             for name, text in ecosystem_of(record.entry).variables.items()
             if not (record.shared and "{cache}" in text)
         },
-        share=Share(str(place), record.compat_marker, refusal) if source.shared else None,
     )
+
+
+def _variables(record: EnvRecord, root: Path, home: Path) -> dict[str, str | None]:
+    """Return the variables to set or remove. `home` is where its Python is."""
+    provider = record.base or record
+    variables: dict[str, str | None] = {"ENVKIT_ACTIVE": str(root)}
+    if provider.shared:
+        variables["ENVKIT_SHARED"] = str(home)
+    variables["PYTHONNOUSERSITE"] = "1"
+    for name in ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "PIP_TARGET", "PIP_PREFIX"):
+        variables[name] = None
+    variables["PIP_USER"] = "0"
+    # Members cannot write to the maintainer's caches.
+    if not record.shared:
+        variables["PIP_CACHE_DIR"] = str(record.layout.cache / "pip")
+        variables["CUDA_CACHE_PATH"] = str(record.layout.cache / "cuda")
+    variables["CUDA_CACHE_MAXSIZE"] = str(CUDA_CACHE_BYTES)
+    variables |= KINDS[provider.kind].variables(home)
+    for requirement in (*provider.requested, *record.requested):
+        variables |= record.entry.framework.variables_with.get(name_of(requirement), {})
+    if record.base:
+        variables["PYTHONPATH"] = ":".join(filter(None, [str(root), variables["PYTHONPATH"]]))
+        variables["PIP_TARGET"] = str(root)
+    if record.kind == "target":
+        # Dask looks in its Python's `etc`, and that Python is not in this directory.
+        variables["DASK_ROOT_CONFIG"] = str(root / DASK_DIRECTORY)
+    return variables
 
 
 def _constraint_flags(constraints: Path) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Fill a build folder from a lock."""
+"""Fill a build directory from a lock."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -9,9 +9,9 @@ from envkit.activation.scripts import write_scripts
 from envkit.builder.bytecode import compile_bytecode, date_files, sources_in
 from envkit.builder.constraints import constraints_text
 from envkit.builder.installers import Installer
-from envkit.builder.slim import slim_down
+from envkit.builder.slim import slim_build
 from envkit.envs.cuda_home import cuda_home, gather_cuda
-from envkit.envs.kinds import kind_of
+from envkit.envs.kinds import kind_of, site_packages_of
 from envkit.envs.manifest import MANIFEST
 from envkit.envs.prefix import CONSTRAINTS, SHARED
 from envkit.envs.record import EnvRecord
@@ -23,20 +23,22 @@ from envkit.system.process import run_in_parallel
 MAX_SAMPLED = 50
 
 
-def lay_python(
+def install_python(
     record: EnvRecord, conda: Sequence[CondaPackage], build: Path, installer: Installer
 ) -> None:
-    """This comes before resolving, which may need to run the environment's own Python."""
+    """Give a build its Python. This comes before resolving, which may need to run it."""
     kind = kind_of(record)
     prefix = kind.conda_prefix(build)
     if python := _python_packages(record, conda):
         installer.conda(f"Python {record.python}", python, prefix)
     interpreter = Path(record.interpreter or prefix / f"bin/python{record.python}")
-    kind.lay_out(build, interpreter, installer.workspace)
+    kind.set_up_python(build, interpreter, installer.workspace)
 
 
 def _python_packages(record: EnvRecord, conda: Sequence[CondaPackage]) -> list[CondaPackage]:
-    return [] if record.interpreter else [each for each in conda if each.role == "python"]
+    if record.interpreter:
+        return []
+    return [each for each in conda if each.role == "python"]
 
 
 def assemble(
@@ -46,7 +48,7 @@ def assemble(
     installer: Installer,
     module_cuda: Mapping[str, Path],
 ) -> list[str]:
-    """Returns the packages' files that were left out."""
+    """Install wheels and CUDA, write the scripts, and return the files that --slim left out."""
     kind = kind_of(record)
     conda = kind.conda_prefix(build)
     site_packages = kind.site_packages(build, record.python)
@@ -75,23 +77,26 @@ def assemble(
     if not record.base:
         write_new(build / CONSTRAINTS, constraints_text(record.entry, lock, site_packages))
     write_scripts(record, build)
-    omitted = slim_down(build) if record.slim else []
+    omitted = slim_build(build) if record.slim else []
     date_files(build, sources)
     return omitted
 
 
 def choose_sentinel_files(record: EnvRecord, build: Path) -> tuple[str, ...]:
-    site_packages = kind_of(record).site_packages(build, record.python)
+    """Choose a few files whose absence shows damage without reading the whole build."""
+    site_packages = site_packages_of(record, build)
     files = [build / "activate", build / "bin/python", build / MANIFEST]
     installed = installed_records(site_packages)
     if record.is_overlay:
         files += [build / "sitecustomize.py", *list(installed.values())[:3]]
-        files += [build / SHARED / record.compat_marker] if record.base else []
+        if record.base:
+            files.append(build / SHARED / record.compat_marker)
     else:
         listing = installed[record.entry.package]
         # A purge takes the files that are never read first, and these are of all sorts.
         own = sorted(file for file, digest, _ in rows_of(listing) if digest and ".." not in file)
-        own = [file for file in own if not record.slim or os.path.exists(site_packages / file)]
+        if record.slim:
+            own = [file for file in own if os.path.exists(site_packages / file)]
         files += [listing, *(site_packages / file for file in own[:: 1 + len(own) // MAX_SAMPLED])]
     if not record.has_module_cuda and not record.base:
         files += [cuda_home(build) / "lib64" / soname for soname in record.entry.libraries]

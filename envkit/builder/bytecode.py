@@ -1,4 +1,4 @@
-"""What installers leave undone: dates and bytecode."""
+"""Do what installers leave undone: compile bytecode, and give files today's date."""
 
 import os
 import re
@@ -17,13 +17,17 @@ _UNUSED = re.compile(r"/(tests?|idlelib|turtledemo|lib2to3)/|_test\.py$")
 
 
 def date_files(build: Path, dated: Set[str]) -> None:
-    """Packages carry their build dates, so a purge by age would take them the day they arrive."""
+    """Give a build's files today's date, except those that are `dated` already.
+
+    Packages carry their build dates, so a purge by age would take them the day they arrive.
+    """
     for entry in walk(build):
         if entry.path not in dated:
             os.utime(entry, follow_symlinks=False)
 
 
 def sources_in(directories: Iterable[Path]) -> set[str]:
+    """List the Python sources under some directories."""
     return {
         entry.path
         for directory in filter(Path.is_dir, directories)
@@ -33,7 +37,10 @@ def sources_in(directories: Iterable[Path]) -> set[str]:
 
 
 def compile_bytecode(build: Path, sources: Set[str], installer: Installer) -> None:
-    """They are dated first, as Python 3.6's bytecode holds the date."""
+    """Compile sources in parallel with the build's Python, reusing bytecode from the cache.
+
+    The sources are dated first, as Python 3.6's bytecode holds the date.
+    """
     for source in sources:
         os.utime(source)
     workspace, workers = installer.workspace, process.worker_count()
@@ -42,7 +49,7 @@ def compile_bytecode(build: Path, sources: Set[str], installer: Installer) -> No
     variables = workspace.variables() | {"PYTHONHASHSEED": "0"}
     python = [f"{build}/bin/python", "-s", "-S", "-B"]
     probe = partial(run_probe, python, "bytecode_probe.py", timeout=3600, env=variables)
-    request = {"store": str(workspace.cache / "bytecode"), "thorough": installer.thorough}
+    request = {"store": str(workspace.cache / "bytecode"), "thorough": installer.verify_cache}
     tasks = []
     for worker in range(workers):
         listing = workspace.temporary / f"sources-{worker}"

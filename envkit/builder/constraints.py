@@ -1,4 +1,4 @@
-"""The constraints under which a plain `pip install` runs in an environment."""
+"""Write the constraints under which a plain `pip install` runs in an environment."""
 
 from importlib.metadata import PathDistribution
 from pathlib import Path
@@ -17,16 +17,23 @@ HEADING = "# Written by envkit: what pip may not change under {}. `envkit add` c
 
 
 def constraints_text(entry: Entry, lock: Lock, site_packages: Path) -> str:
+    """Render constraints that keep pip from changing the framework, its CUDA or its needs."""
     locked = {package.name: package for package in lock.pypi if not package.source}
     cuda = map(name_of, entry.stack.wheels if entry.stack else ())
     fixed = [entry.package, *ecosystem_of(entry).fragile, *cuda]
     lines = [locked[name].pin for name in fixed if name in locked]
-    # Its twins hold the same files, and would overwrite them.
+    # The framework's other distributions hold the same files, and would overwrite them.
     lines += [f"{name}<0" for name in entry.framework.distributions if name != entry.package]
     lines += [pin.requirement for pin in entry.pins]
     lines += [name + (text or "<0") for name, text in companion_versions(entry).items()]
-    own = installed_records(site_packages).get(entry.package)
-    for needed in map(Requirement, (PathDistribution(own.parent).requires or ()) if own else ()):
+    for needed in _requirements_of(entry.package, site_packages):
         if needed.specifier and applies(str(needed.marker or ""), lock.python):
             lines.append(f"{canonicalize_name(needed.name)}{needed.specifier}")
     return HEADING.format(entry.title) + "".join(f"{line}\n" for line in dict.fromkeys(lines))
+
+
+def _requirements_of(package: str, site_packages: Path) -> list[Requirement]:
+    record = installed_records(site_packages).get(package)
+    if record is None:
+        return []
+    return [Requirement(line) for line in PathDistribution(record.parent).requires or ()]

@@ -23,10 +23,12 @@ RERUN = "Run the same command again; finished downloads are kept."
 
 @dataclass(frozen=True)
 class Installer:
+    """Installs locked packages through rattler and uv, and reports their progress."""
+
     workspace: Workspace
     progress: Progress
-    thorough: bool
-    """Hash what comes from the cache. An edit to a hard-linked file spoils the cache too."""
+    verify_cache: bool
+    """Whether to hash what comes from the cache. An edit to a hard-linked file reaches it too."""
 
     def conda(
         self,
@@ -35,6 +37,7 @@ class Installer:
         prefix: Path,
         installed: Sequence[CondaPackage] = (),
     ) -> None:
+        """Install conda packages into a prefix that has the `installed` ones already."""
         sizes = {package.name: package.size for package in packages}
         total = sum(sizes.values())
         done: dict[str, int] = {}
@@ -48,10 +51,10 @@ class Installer:
             # rattler removes what it is not asked for.
             "packages": msgspec.to_builtins([*installed, *packages]),
             "prefix": str(prefix),
-            "thorough": self.thorough,
+            "thorough": self.verify_cache,
         }
         for directory in (cached_directory(each, self.workspace) for each in packages):
-            # Without its list of sums, rattler would take whatever is there for the package.
+            # Without its list of hashes, rattler would take whatever is there for the package.
             if not (directory / "info/paths.json").exists():
                 remove_tree(directory)
         self.progress.transfer(label, 0, total)
@@ -59,16 +62,15 @@ class Installer:
         if outcome.status:
             raise failure(f"Cannot install {label}.", outcome, RERUN)
         # rattler notes where each came from, with the mirror's password.
-        for note in prefix.glob("conda-meta/*.json"):
-            text = note.read_text(encoding="utf-8")
-            addresses = r'("(?:url|channel)": *)("[^"]*")'
-            if (
-                public := re.sub(addresses, lambda m: m[1] + strip_url_credentials(m[2]), text)
-            ) != text:
-                write_new(note, public)
+        for metadata in prefix.glob("conda-meta/*.json"):
+            text = metadata.read_text(encoding="utf-8")
+            urls = r'("(?:url|channel)": *)("[^"]*")'
+            if (public := re.sub(urls, lambda m: m[1] + strip_url_credentials(m[2]), text)) != text:
+                write_new(metadata, public)
         self.progress.transfer(label, total, total)
 
     def wheels(self, lock: Lock, options: Sequence[str], site_packages: Path) -> None:
+        """Install a lock's wheels, fetching again any whose cached copy proves damaged."""
         names = [package.name for package in lock.pypi]
         if not names:
             return
@@ -79,9 +81,9 @@ class Installer:
             again = [f"--reinstall-package={name}" for name in suspects]
             outcome = self._run_uv(label, lock, [*options, *again])
             if outcome.status:
-                suspects = _suspects_of(outcome, lock)
+                suspects = _suspect_packages(outcome, lock)
             else:
-                suspects = broken_packages(site_packages, names, thorough=self.thorough)
+                suspects = broken_packages(site_packages, names, thorough=self.verify_cache)
             # A wheel that has just passed its SHA-256 is right, whatever its RECORD says.
             suspects = [name for name in suspects if name not in fresh]
             if not suspects:
@@ -96,7 +98,7 @@ class Installer:
             raise failure(f"Cannot build {source[1]} from its source.", outcome, hint)
         if outcome.status:
             raise failure("Cannot install the Python packages.", outcome, RERUN)
-        _forget_tokens(site_packages)
+        _strip_tokens(site_packages)
         total = max(1, sum(package.size for package in lock.pypi))
         self.progress.transfer(label, total, total)
 
@@ -109,7 +111,8 @@ class Installer:
             nonlocal done
             # uv tells of a download only when it starts and when it ends.
             if match := re.fullmatch(r"\s*Download(ing|ed) (\S+).*\n", line):
-                done += sizes.get(match[2], 0) if match[1] == "ed" else 0
+                if match[1] == "ed":
+                    done += sizes.get(match[2], 0)
                 self.progress.transfer(label, min(done, total - 1), total)
             return bool(match)
 
@@ -126,32 +129,35 @@ class Installer:
         hashed = list_file(workspace, "locked.txt", (p.hashed_pin for p in lock.pypi if p.files))
         self.progress.transfer(label, 0, total)
         outcome = run_uv(workspace, [*install, "--require-hashes", "-r", hashed], take_line)
-        # A commit or a folder has no sum to require.
+        # A commit or a directory has no hash to require.
         if not outcome.status and (sources := [p.source for p in lock.pypi if p.source]):
             return run_uv(workspace, [*install, "-r", list_file(workspace, "sources.txt", sources)])
         return outcome
 
 
 def cached_directory(package: CondaPackage, workspace: Workspace) -> Path:
+    """Return where rattler's cache keeps a package, unpacked."""
     return workspace.cache / f"conda/packages/{package.name}-{package.version}-{package.build}"
 
 
-def _forget_tokens(site_packages: Path) -> None:
-    """uv notes a package's address without its password, but with a token in its query."""
-    for note in site_packages.glob("*.dist-info/direct_url.json"):
-        text, listing = note.read_text(encoding="utf-8"), note.with_name("RECORD")
+def _strip_tokens(site_packages: Path) -> None:
+    """Take credentials out of direct_url.json. uv drops a password, but keeps a token."""
+    for metadata in site_packages.glob("*.dist-info/direct_url.json"):
+        text, listing = metadata.read_text(encoding="utf-8"), metadata.with_name("RECORD")
         if (public := strip_url_credentials(text)) != text:
-            write_new(note, public)
+            write_new(metadata, public)
             rows = listing.read_text(encoding="utf-8")
             write_new(listing, re.sub(r"(?m)(?<=\.dist-info/direct_url\.json),.*", ",,", rows))
 
 
-def _suspects_of(failed: Outcome, lock: Lock) -> list[str]:
-    """The packages whose cached copy may be why uv failed. Any other cause leaves the cache be."""
+def _suspect_packages(failed: Outcome, lock: Lock) -> list[str]:
+    """List the packages whose cached copy may be why uv failed, if that can be the cause."""
     if known_advice(failed):
         return []
     if "Failed to build" in failed.output:
         return [package.name for package in lock.pypi if package.is_source]
     # uv stops at the first hole in a package's metadata, and a purge leaves many.
     has_holes = re.search(r"/uv/archive-|\.dist-info", failed.output)
-    return [package.name for package in lock.pypi] if has_holes else []
+    if has_holes:
+        return [package.name for package in lock.pypi]
+    return []

@@ -11,7 +11,7 @@ from envkit.registries.uv import run_uv
 from envkit.registries.workspace import Workspace
 from envkit.system.files import remove_tree, walk
 
-RULES_OUT = (
+SLIM_LIMITS = (
     "Slim: it has no headers, static libraries or test data, so custom ops and other extensions "
     "cannot be compiled against it, and its packages' own tests cannot run."
 )
@@ -29,14 +29,14 @@ _OMITTED = re.compile(
 )
 
 
-def slim_down(build: Path) -> list[str]:
-    """Returns the files that it deleted."""
+def slim_build(build: Path) -> list[str]:
+    """Delete a build's headers, static libraries, manuals and test data, and list them."""
     omitted, directories = [], set()
     for entry in walk(build):
-        inner = entry.path.removeprefix(f"{build}/")
-        if not entry.is_dir() and _OMITTED.search(inner):
+        relative = entry.path.removeprefix(f"{build}/")
+        if not entry.is_dir() and _OMITTED.search(relative):
             os.unlink(entry)
-            omitted.append(inner)
+            omitted.append(relative)
             directories.add(os.path.dirname(entry.path))
     for directory in sorted(directories, reverse=True):
         with contextlib.suppress(OSError):
@@ -45,7 +45,7 @@ def slim_down(build: Path) -> list[str]:
 
 
 def drop_from_cache(lock: Lock, workspace: Workspace) -> None:
-    """The cache's copies hold all that was left out."""
+    """Delete a lock's packages from the cache, whose copies hold all that was left out."""
     if lock.pypi:
         run_uv(workspace, ["cache", "clean", "--force", *(each.name for each in lock.pypi)])
     for each in lock.conda:

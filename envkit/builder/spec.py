@@ -1,45 +1,150 @@
-"""A recipe from a record: what `add`, `repair` and `adopt` start from."""
+"""Say all that the builder needs, from a plan or from an existing environment's record."""
 
+import copy
+import datetime
 import os
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from msgspec import structs
 
 from envkit.activation.runner import activated_command, require_activatable
-from envkit.builder.pipeline import BuildSpec
-from envkit.envs.record import EnvRecord
+from envkit.compat.entry import Entry
+from envkit.envs.kinds import KINDS
+from envkit.envs.permissions import GroupAccess, compat_key
+from envkit.envs.record import FORMAT_VERSION, EnvRecord
 from envkit.errors import EnvkitError
+from envkit.inspection.interpreters import find_interpreter
 from envkit.inspection.python import describe_python
-from envkit.locks.lock import Lock
-from envkit.planning.modules import ModulePlan, python_of, with_cuda
+from envkit.locks.lock import Lock, stored_lock
+from envkit.planning.modules import ModulePlan, python_of, with_module_cuda
+from envkit.planning.plan import Plan
+from envkit.progress import Progress
 from envkit.projects.project import Project
 from envkit.sites.modules import ModuleSystem
 
 
+@dataclass(frozen=True)
+class BuildSpec:
+    """Describes one build of an environment."""
+
+    record: EnvRecord
+    entry: Entry
+    """The entry to resolve for. It has its own CUDA even where the record has a module's."""
+    project: Project
+    """The packages that are wanted beyond the entry."""
+    base_lock: Lock | None
+    """The lock whose versions are kept wherever they still fit."""
+    is_users_lock: bool = False
+    """Whether `base_lock` is the user's own, which holds whatever the matrix says today."""
+    bundle: Path | None = None
+    library_path: tuple[str, ...] = ()
+    """The directories that the modules' Python needs on LD_LIBRARY_PATH."""
+    module_cuda: Mapping[str, Path] = field(default_factory=dict)
+    """The modules' CUDA files, by their place in the environment's CUDA directory."""
+    provided: Mapping[str, str] | None = None
+    """The packages of the module or shared environment under it. None if there is neither."""
+    previous_build: Path | None = None
+    """A build from which the user's own files are carried over."""
+    replaces_all_packages: bool = False
+    """If not, packages that the previous build has beyond the lock count as the user's files."""
+    files_to_keep: Sequence[Path] | None = None
+    """The files to carry over, where the previous build has another layout than this one."""
+    directory: Path | None = None
+    """Where to build. By default, in a new directory."""
+    strict: bool = False
+    verify_cache: bool = False
+
+
+def spec_from_plan(plan: Plan, progress: Progress, *, is_shared: bool) -> BuildSpec:
+    """Describe the first build of a planned environment."""
+    matrix_entry, modules = plan.selection.matrix_entry, plan.modules
+    spec = BuildSpec(
+        record=_new_record(plan, progress, is_shared=is_shared),
+        entry=matrix_entry,
+        # Resolving may loosen it, and the plan must stay as it was shown.
+        project=copy.deepcopy(plan.project),
+        base_lock=plan.lock,
+        is_users_lock=plan.lock is not None,
+        bundle=plan.bundle,
+        strict=plan.request.strict,
+        verify_cache=plan.request.force,
+    )
+    if modules and modules.cuda:
+        spec = replace(spec, module_cuda=modules.cuda.files)
+    if modules and modules.python:
+        spec = replace(spec, library_path=tuple(modules.loaded.added("LD_LIBRARY_PATH")))
+        if modules.framework:
+            return replace(spec, provided=modules.python.packages)
+    return replace(spec, base_lock=plan.lock or stored_lock(matrix_entry))
+
+
 def spec_from_record(record: EnvRecord, lock: Lock | None, project: Project) -> BuildSpec:
-    spec = BuildSpec(record, record.entry, project, lock, is_base_given=True)
+    """Describe a further build of a recorded environment, for `add`, `repair` and `adopt`."""
+    spec = BuildSpec(record, record.entry, project, lock, is_users_lock=True)
     if record.modules:
         system = ModuleSystem()
-        loaded = system.load(record.modules.loaded)
-        spec = replace(spec, libraries=tuple(loaded.added("LD_LIBRARY_PATH")))
+        modules = ModulePlan(system, record.modules.asked, system.load(record.modules.loaded))
+        spec = replace(spec, library_path=tuple(modules.loaded.added("LD_LIBRARY_PATH")))
+        if not record.base:
+            return _on_modules(spec, modules)
     if record.base:
-        return _on_top_of(record.base, spec)
-    if not record.modules:
-        return spec
-    python = python_of(loaded, or_the_systems=True) if record.modules.framework else None
-    framework = record.entry if python else None
-    plan = ModulePlan(system, record.modules.asked, loaded, python, framework)
-    cuda = with_cuda(plan, record.entry, lambda build: True).cuda if record.modules.cuda else None
-    provided = python.packages if python else None
-    return replace(spec, module_cuda=cuda.files if cuda else {}, provided=provided)
+        return _on_shared_environment(spec, record.base)
+    return spec
 
 
-def _on_top_of(base: EnvRecord, spec: BuildSpec) -> BuildSpec:
+def _new_record(plan: Plan, progress: Progress, *, is_shared: bool) -> EnvRecord:
+    interpreter = plan.modules.interpreter if plan.modules else None
+    if not interpreter and KINDS[plan.kind].can_use_machine_python:
+        access = GroupAccess.of(plan.prefix.path) if is_shared else None
+        interpreter = find_interpreter(plan.python, access)
+    if interpreter:
+        progress.say(f"Using this machine's Python {plan.python}: {interpreter}")
+    record = EnvRecord(
+        # An older envkit can read all others.
+        version=FORMAT_VERSION if is_shared or plan.request.slim else 1,
+        name=plan.name,
+        kind=plan.kind,
+        prefix=str(plan.prefix.path),
+        created=datetime.datetime.now(datetime.UTC),
+        python=plan.python,
+        interpreter=str(interpreter) if interpreter else None,
+        requested=plan.packages,
+        planned=plan.packages_and_constraints,
+        slim=plan.request.slim,
+        entry=structs.replace(plan.entry, locks=""),
+        modules=plan.module_use,
+    )
+    if is_shared:
+        return structs.replace(record, compat_key=compat_key(record))
+    return record
+
+
+def _on_modules(spec: BuildSpec, modules: ModulePlan) -> BuildSpec:
+    """Add the packages and the CUDA files that the modules have today."""
+    record = spec.record
+    if record.has_module_framework:
+        python = python_of(modules.loaded, allow_system_python=True)
+        if python:
+            modules = replace(modules, python=python, framework=record.entry)
+            spec = replace(spec, provided=python.packages)
+    if record.has_module_cuda:
+        cuda = with_module_cuda(modules, record.entry, runs=lambda entry: True).cuda
+        if cuda:
+            spec = replace(spec, module_cuda=cuda.files)
+    return spec
+
+
+def _on_shared_environment(spec: BuildSpec, base: EnvRecord) -> BuildSpec:
+    """Add the packages that the shared environment under a layer has today."""
     python = describe_python(activated_command(require_activatable(base), ["python"]), os.environ)
     if python is None:
         raise EnvkitError(
             f"The Python of {base.path} does not start for you.",
             f"To see why: envkit doctor {base.path}",
         )
-    stack = base.entry.stack and structs.replace(base.entry.stack, wheels=())
-    return replace(spec, entry=structs.replace(base.entry, stack=stack), provided=python.packages)
+    entry = base.entry
+    if entry.stack:
+        entry = structs.replace(entry, stack=structs.replace(entry.stack, wheels=()))
+    return replace(spec, entry=entry, provided=python.packages)

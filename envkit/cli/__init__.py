@@ -1,1 +1,1 @@
-"""The command line: one module a command. Workflows return data, and this renders it."""
+"""Parse the command line and render results, one module for each command."""

@@ -1,24 +1,25 @@
-"""envkit activate"""
+"""Define `envkit activate`."""
 
-import os
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from envkit.activation.runner import require_activatable
+from envkit.activation.shells import SHELLS
 from envkit.cli import options, output
-from envkit.errors import EnvkitError, UsageError
-
-if TYPE_CHECKING:
-    from envkit.envs.record import EnvRecord
+from envkit.cli.shell import current_shell, parse_shell, source_command
+from envkit.errors import EnvkitError
 
 
 def activate(
     name: options.OptionalName = None,
     shell: Annotated[
         str | None,
-        typer.Option(metavar="bash|zsh|sh|tcsh|fish", help="Default: the shell that you are in."),
+        typer.Option(
+            metavar="bash|zsh|sh|tcsh|fish",
+            help="Shell to print it for. Default: the one that you are in.",
+        ),
     ] = None,
 ) -> None:
     """Print the command that enters an environment.
@@ -30,11 +31,8 @@ def activate(
 
     `source PATH/activate` does the same without envkit, and `deactivate` leaves.
     """
-    from envkit.activation.runner import require_activatable
-    from envkit.activation.shells import SHELLS
-
     try:
-        shell = checked_shell(shell) if shell else users_shell()
+        shell = parse_shell(shell) if shell else current_shell()
         record = options.chosen_environment(name)
         require_activatable(record, SHELLS[shell].script)
     except EnvkitError:
@@ -44,37 +42,4 @@ def activate(
         raise
     if sys.stdout.isatty():
         output.note("A program cannot change the shell that started it. Type this:")
-    typer.echo(source_command(record, shell))
-
-
-def checked_shell(typed: str) -> str:
-    from envkit.activation.shells import SHELLS
-
-    shell = os.path.basename(typed).lower()
-    if shell not in SHELLS:
-        raise UsageError(f"There is no activation for {shell!r}.", f"Use {', '.join(SHELLS)}.")
-    return shell
-
-
-def users_shell() -> str:
-    import shellingham
-
-    from envkit.activation.shells import SHELLS
-
-    try:
-        shell = str(shellingham.detect_shell()[0])
-    except shellingham.ShellDetectionFailure:
-        shell = os.path.basename(os.environ.get("SHELL", ""))
-    return shell if shell in SHELLS else "sh"
-
-
-def source_command(record: "EnvRecord", shell: str) -> str:
-    return source_at(record.path, shell)
-
-
-def source_at(path: Path, shell: str) -> str:
-    from envkit.activation.shells import SHELLS
-
-    family = SHELLS[shell]
-    verb = "." if shell in ("sh", "dash", "ksh") else "source"
-    return f"{verb} {family.quote(str(path / family.script))}"
+    typer.echo(source_command(record.path, shell))

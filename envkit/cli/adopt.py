@@ -1,18 +1,27 @@
-"""envkit adopt"""
+"""Define `envkit adopt`."""
 
 from typing import Annotated
 
 import typer
 
 from envkit.cli import options, output
-from envkit.cli.activate import source_command, users_shell
-from envkit.cli.listing import summary_of
+from envkit.cli.progress import Lines
+from envkit.cli.schemas.environments import Adopted
+from envkit.cli.shell import source_command
+from envkit.sites.storage import choose_prefix
+from envkit.system.files import absolute
+from envkit.workflows import adopt as workflow
 
 
 def adopt(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="Its PREFIX/envkit/envs/NAME.")],
+    path: Annotated[
+        str, typer.Argument(metavar="PATH", help="The shared environment: PREFIX/envkit/envs/NAME.")
+    ],
     name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="Default: the shared one's.")
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="Your name for it. Default: the shared one's name."
+        ),
     ] = None,
     prefix: options.PrefixOption = None,
     dry_run: options.DryRun = False,
@@ -20,33 +29,23 @@ def adopt(
     yes: options.UnusedYes = False,
 ) -> None:
     """Use a lab's shared environment, with your own on top."""
-    from envkit.cli.dask import configure_by_default
-    from envkit.cli.progress import Lines
-    from envkit.keras.directory import link_if_absent
-    from envkit.sites.node import require_linux_x86_64
-    from envkit.sites.storage import choose_prefix
-    from envkit.system.files import absolute
-    from envkit.workflows import adopt as adopting
-
-    require_linux_x86_64()
     site = options.the_site(None)
-    base = adopting.shared_at(absolute(path))
-    name = base.name if name is None else name
-    record = adopting.layer_on(base, name, choose_prefix(prefix, site).path)
-    known = adopting.already_adopted(record)
-    if not known and not dry_run:
-        record = adopting.adopt(record, Lines())
-        is_fine, text = link_if_absent(record.layout.keras)
-        (output.note if is_fine else output.warn)(text)
-        configure_by_default(record, site)
-    record = known or record
+    layer = workflow.plan_adopt(absolute(path), name, choose_prefix(prefix, site).path)
+    assert layer.base
+    shared, existing = layer.base.path, workflow.already_adopted(layer)
+    is_new = existing is None and not dry_run
+    record = existing or layer
+    if is_new:
+        record = workflow.adopt(layer, site, Lines(), link_keras=True)
+
     if as_json:
-        is_new = not known and not dry_run
-        output.print_json(summary_of(record) | {"shared": base.path, "adopted": is_new})
-    elif dry_run and not known:
-        output.say(f"Would adopt {base.path} as {record.name}, at {record.path}")
+        output.print_json(Adopted.from_record(record, shared=shared, adopted=is_new))
+    elif dry_run and existing is None:
+        output.say(f"Would adopt {shared} as {record.name}, at {record.path}")
     elif record.state != "ready":
-        output.say(f"You have it as {record.name}, which is {record.state}: envkit repair {name}")
+        output.say(
+            f"You have it as {record.name}, which is {record.state}: envkit repair {record.name}"
+        )
     else:
-        output.say(f"{'You have' if known else 'Adopted'} {base.path} as {record.name}.")
-        typer.echo(f"\nNext:\n  {source_command(record, users_shell())}")
+        output.say(f"{'Adopted' if is_new else 'You have'} {shared} as {record.name}.")
+        typer.echo(f"\nNext:\n  {source_command(record.path)}")

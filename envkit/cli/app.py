@@ -1,7 +1,6 @@
-"""Assemble the commands, and turn whatever goes wrong into a message and an exit status."""
+"""Run a command, and turn whatever goes wrong into a message and an exit status."""
 
 import errno
-import importlib
 import io
 import os
 import signal
@@ -13,54 +12,16 @@ import typer
 
 from envkit import __version__
 from envkit.cli import output
+from envkit.cli.commands import LazyGroup
 from envkit.errors import INTERRUPTED, EnvkitError, UsageError
 
-# Each is a function or a group in a module of this package. They import their workflows when
-# they run, so that `--help` and `list` start quickly.
-COMMANDS = {
-    "create": "create.create",
-    "doctor": "doctor.doctor",
-    "explain": "explain.explain",
-    "repair": "repair.repair",
-    "activate": "activate.activate",
-    "run": "run_command.run",
-    "job": "job.job",
-    "watch": "watch.watch",
-    "dask": "dask.dask",
-    "add": "add.add",
-    "export": "export.export",
-    "onboard": "onboard.onboard",
-    "adopt": "adopt.adopt",
-    "modulefile": "modulefile.modulefile",
-    "list": "listing.list_environments",
-    "info": "info.info",
-    "remove": "remove.remove",
-    "clean": "clean.clean",
-    "lock": "lock.lock",
-    "matrix": "matrix.app",
-    "site": "site.app",
-    "lab": "lab.app",
-    "keras": "keras.app",
-}
-
-
-def _app(first_word: str) -> typer.Typer:
-    """With only the command that is named, if one is."""
-    app = typer.Typer(
-        no_args_is_help=True,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback()(_main)
-    for name in [first_word] if first_word in COMMANDS else COMMANDS:
-        module, _, attribute = COMMANDS[name].partition(".")
-        command = getattr(importlib.import_module(f"envkit.cli.{module}"), attribute)
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name, context_settings={"allow_interspersed_args": name != "run"})(command)
-    return app
+app = typer.Typer(
+    cls=LazyGroup,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 
 def _print_version(wanted: bool) -> None:
@@ -69,6 +30,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+@app.callback()
 def _main(
     version: Annotated[
         bool,
@@ -95,17 +57,18 @@ def _prepare_process() -> None:
 
 
 def run() -> None:
+    """Parse the command line, run the command, and exit."""
     _prepare_process()
     arguments = sys.argv[1:]
-    own = [] if arguments[:1] == ["run"] else [*takewhile("--".__ne__, arguments)]
-    wants_json = "--json" in own
-    # Unquoted and unset, `--prefix $SCRATCH` would take the next option for its folder.
-    if "--prefix" in own:
-        after = own.index("--prefix") + 1
-        if after == len(own) or own[after].startswith("-"):
+    options = [] if arguments[:1] == ["run"] else [*takewhile("--".__ne__, arguments)]
+    wants_json = "--json" in options
+    # Unquoted and unset, `--prefix $SCRATCH` would take the next option for its directory.
+    if "--prefix" in options:
+        after = options.index("--prefix") + 1
+        if after == len(options) or options[after].startswith("-"):
             arguments.insert(after, "")
     try:
-        status = _app("".join(arguments[:1]))(arguments, prog_name="envkit", standalone_mode=False)
+        status = app(arguments, prog_name="envkit", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
         status = INTERRUPTED
     except typer.TyperException as error:
@@ -113,7 +76,7 @@ def run() -> None:
     except EnvkitError as error:
         _fail(error, wants_json)
     except OSError as error:
-        _fail(_explained(error), wants_json)
+        _fail(_from_os_error(error), wants_json)
     if status == INTERRUPTED:
         _fail(
             EnvkitError("Interrupted.", "It is safe to run the command again."), wants_json, status
@@ -124,22 +87,24 @@ def run() -> None:
 def _fail(error: EnvkitError, wants_json: bool, status: int | None = None) -> NoReturn:
     output.print_error(error)
     if wants_json:
-        output.print_json(
-            {"ok": False, "error": error.message, "detail": error.detail, "hint": error.hint}
-        )
+        # msgspec takes a while to import, and `--help` has no use for it.
+        from envkit.cli.schemas.errors import Failure
+
+        output.print_json(Failure(error=error.message, detail=error.detail, hint=error.hint))
     sys.exit(status or error.exit_status)
 
 
 def _usage_error(error: typer.TyperException) -> UsageError:
     message = error.format_message()
-    if message.startswith("Usage:"):
+    # A group without arguments raises its help as an error, of a class that typer keeps private.
+    if type(error).__name__ == "NoArgsIsHelpError":
         typer.echo(message, err=True)
         sys.exit(UsageError.exit_status)
     context = getattr(error, "ctx", None)
     return UsageError(message, f"See `{context.command_path if context else 'envkit'} --help`.")
 
 
-def _explained(error: OSError) -> EnvkitError:
+def _from_os_error(error: OSError) -> EnvkitError:
     full = "Free some space or inodes there (`envkit clean` may help), or choose another --prefix."
     hints = {
         errno.ENOSPC: full,

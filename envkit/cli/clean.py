@@ -1,8 +1,10 @@
-"""envkit clean"""
-
-import os
+"""Define `envkit clean`."""
 
 from envkit.cli import options, output
+from envkit.cli.progress import Lines
+from envkit.cli.schemas.environments import Cleaned
+from envkit.progress import size_text
+from envkit.workflows import clean as workflow
 
 
 def clean(
@@ -15,25 +17,9 @@ def clean(
 
     Without --prefix: on the default prefixes, and wherever you have an environment.
     """
-    from envkit.cli.progress import Lines
-    from envkit.envs import catalog
-    from envkit.envs.prefix import Prefix
-    from envkit.progress import size_text
-    from envkit.sites.storage import choose_prefix, default_prefixes
-    from envkit.workflows import remove
-
-    if prefix is None:
-        prefixes = [Prefix(each.path) for each in default_prefixes()]
-        prefixes += [record.layout for record in catalog.everything()]
-    else:
-        prefixes = [Prefix(choose_prefix(prefix).path)]
-    freed = {
-        each.path: remove.clean(each, Lines(), dry_run=dry_run)
-        for each in dict.fromkeys(prefixes)
-        if each.builds.is_dir() and os.access(each.builds, os.W_OK)
-    }
+    freed = workflow.clean(prefix, Lines(), dry_run=dry_run)
     if as_json:
-        output.print_json([{"prefix": path, "bytes": size} for path, size in freed.items()])
+        output.print_json([Cleaned(prefix=path, bytes=size) for path, size in freed.items()])
         return
     for path, size in freed.items():
         output.say(f"{'Would free' if dry_run else 'Freed'} {size_text(size)} in {path}")

@@ -1,4 +1,4 @@
-"""envkit create"""
+"""Define `envkit create`."""
 
 import time
 from pathlib import Path
@@ -6,31 +6,46 @@ from typing import Annotated
 
 import typer
 
-from envkit.cli import options, output
+from envkit.cli import create_report, options
+from envkit.cli.progress import showing_progress
+from envkit.planning.plan import Request
+from envkit.sites.targets import nodes_for
+from envkit.workflows import create as workflow
 
 
 def create(
     entry: Annotated[
         str | None,
-        options.entry_argument("Like tf-2.4-gpu. tf-gpu or torch-gpu is the newest that fits."),
+        options.entry_argument(
+            "Framework release to install, like tf-2.4-gpu. "
+            "tf-gpu, torch-gpu or jax-gpu is the newest that fits."
+        ),
     ] = None,
     prefix: options.PrefixOption = None,
     name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="Default: the entry's name.")
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="Name of the environment. Default: the entry's name."
+        ),
     ] = None,
     kind: Annotated[
         str | None,
         typer.Option(
             metavar="conda|venv|target",
-            help="Default: the site's, else conda where CUDA comes from conda-forge, else venv.",
+            help="Kind of environment. Default: from the site profile, else conda where CUDA "
+            "comes from conda-forge, else venv.",
         ),
     ] = None,
     python: Annotated[
-        str | None, typer.Option(metavar="VERSION", help="Another Python that the entry supports.")
+        str | None,
+        typer.Option(
+            metavar="VERSION",
+            help="Python version, one that the entry supports. Default: the entry's.",
+        ),
     ] = None,
     packages: Annotated[
         list[str] | None,
-        typer.Option("--with", metavar="PKG", help="One more package. May be repeated."),
+        typer.Option("--with", metavar="PKG", help="Another package to install. May be repeated."),
     ] = None,
     file: Annotated[
         Path | None,
@@ -48,7 +63,8 @@ def create(
         str | None,
         typer.Option(
             metavar="bundled|modules",
-            help="Download CUDA (the default), or use the site's modules.",
+            help="Download CUDA, or use the site's modules. "
+            "Default: from the site profile, else bundled.",
         ),
     ] = None,
     modules: Annotated[
@@ -56,8 +72,8 @@ def create(
         typer.Option(
             "--module",
             metavar="MODULE",
-            help="Load it on activation, and use its Python. With --kind target, its TensorFlow "
-            "too, and ENTRY may be left out. May be repeated.",
+            help="Module to load on activation, and take Python from. With --kind target, its "
+            "framework is used too, and ENTRY may be left out. May be repeated.",
         ),
     ] = None,
     site: options.SiteOption = None,
@@ -70,7 +86,7 @@ def create(
         bool, typer.Option("--force", help="Rebuild. The old one stays until the new one passes.")
     ] = False,
     slim: Annotated[
-        bool, typer.Option("--slim", help="No headers, static libraries or test data.")
+        bool, typer.Option("--slim", help="Leave out headers, static libraries and test data.")
     ] = False,
     shared: Annotated[
         bool, typer.Option("--shared", help="Let your group adopt it, read-only.")
@@ -84,14 +100,7 @@ def create(
     yes: options.UnusedYes = False,
 ) -> None:
     """Build an environment, and prove that it loads."""
-    from envkit.cli import create_report
-    from envkit.planning.existing import is_already_done, predecessor
-    from envkit.planning.plan import Request, make_plan
-    from envkit.sites.node import require_linux_x86_64
-    from envkit.sites.targets import nodes_for
-
     started = time.monotonic()
-    require_linux_x86_64()
     profile = options.the_site(site)
     request = Request(
         entry=entry,
@@ -111,28 +120,11 @@ def create(
         shared=shared,
         slim=slim,
     )
-    plan = make_plan(request, options.the_matrix(matrix))
-    old = predecessor(plan)
-    is_done = is_already_done(plan, old)
-    create_report.announce(plan, is_done)
-    replaced = old.path if old and not is_done and old.path.exists() else None
-    if replaced:
-        fate = "stays for running jobs until `envkit clean`" if old and old.shared else "is deleted"
-        output.note(f"This replaces {replaced}. Once the new one has passed, the old one {fate}.")
+    plan, decision = workflow.plan_create(request, options.the_matrix(matrix))
+    create_report.announce(plan, decision)
     if dry_run:
-        create_report.show_plan(plan, is_done, replaced, as_json)
+        create_report.show_plan(plan, decision, as_json)
         return
-
-    from envkit.cli.dask import configure_by_default
-    from envkit.cli.progress import showing_progress
-    from envkit.keras.directory import link_if_absent
-    from envkit.workflows import create as workflow
-
     with showing_progress() as progress:
-        created = workflow.create(plan, progress)
-    if not no_keras_link and not created.record.shared:
-        is_fine, text = link_if_absent(plan.layout.keras)
-        (output.note if is_fine else output.warn)(text)
-    if created.built:
-        configure_by_default(created.record, profile)
-    create_report.show_result(plan, created, time.monotonic() - started, as_json)
+        result = workflow.create(plan, progress, link_keras=not no_keras_link)
+    create_report.show_result(plan, result, time.monotonic() - started, as_json)

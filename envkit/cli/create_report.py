@@ -1,62 +1,151 @@
-"""What `envkit create` says before it builds, and after."""
+"""Print what `envkit create` says before it builds, and after."""
 
 import shlex
-from pathlib import Path
 
 import typer
 
-from envkit.builder.slim import RULES_OUT
+from envkit.builder.slim import SLIM_LIMITS
 from envkit.cli import output
-from envkit.cli.activate import source_command, users_shell
-from envkit.cli.add import print_changes
+from envkit.cli.schemas.create import Created, Planned
+from envkit.cli.shell import source_command
 from envkit.compat.selection import nodes_text
 from envkit.compat.verdict import Level
-from envkit.planning.disk_estimate import needed
+from envkit.envs.catalog import reference_to
+from envkit.planning.disk_estimate import estimate_disk, storage_warnings
+from envkit.planning.existing import Action, Decision
 from envkit.planning.modules import ModulePlan
 from envkit.planning.plan import Plan
 from envkit.progress import size_text
+from envkit.projects.project import Project
 from envkit.sites.module_names import is_cuda, is_cudnn
-from envkit.sites.quota import quota_room, quota_warning
-from envkit.sites.storage import home_warning, purge_warning
-from envkit.workflows.create import Created
+from envkit.workflows.create import CreateResult
 
 
-def announce(plan: Plan, is_done: bool) -> None:
+def announce(plan: Plan, decision: Decision) -> None:
+    """Tell the user what was chosen for them, and what may go wrong."""
+    will_build = decision.action != Action.KEEP
     if not plan.prefix.is_explicit:
         output.note(f"Prefix: {plan.prefix.path} ({plan.prefix.source})")
-    if not is_done:
-        _warn_of_storage(plan)
+    if will_build:
+        for warning in storage_warnings(plan):
+            output.warn(warning)
     if plan.modules:
         _announce_modules(plan, plan.modules)
     if plan.request.file:
-        output.note(f"{plan.request.file}: {plan.entry.name}, with Python {plan.python}.")
-    if not is_done:
+        python = _resulting_python(plan, decision)
+        output.note(f"{plan.request.file}: {plan.entry.name}, with Python {python}.")
+    if will_build:
         print_changes(plan.project)
     if plan.request.slim:
-        output.note(RULES_OUT)
-    _announce_choice(plan)
+        output.note(SLIM_LIMITS)
+    _announce_entry(plan)
+    if old := decision.replaced:
+        fate = "stays for running jobs until `envkit clean`" if old.shared else "is deleted"
+        output.note(f"This replaces {old.path}. Once the new one has passed, the old one {fate}.")
 
 
-def _warn_of_storage(plan: Plan) -> None:
-    prefix = plan.prefix.path
-    warnings = (
-        None if plan.prefix.is_explicit else home_warning(prefix),
-        purge_warning(prefix, plan.request.site),
-        quota_warning(quota_room(prefix), *needed(plan)),
-    )
-    for warning in filter(None, warnings):
-        output.warn(warning)
+def print_changes(project: Project) -> None:
+    """Print what envkit changed of a project's requirements, and its notes on them."""
+    for change in project.changes:
+        output.note(str(change))
+    for note in project.notes:
+        output.labelled("note", "blue", note)
 
 
-def _announce_choice(plan: Plan) -> None:
-    choice, nodes = plan.choice, plan.request.nodes
-    is_known = nodes.are_known and (plan.entry.is_gpu or not nodes.are_the_sites)
+def show_plan(plan: Plan, decision: Decision, as_json: bool) -> None:
+    """Print the result of a dry run."""
+    modules = plan.modules.loaded.names if plan.modules else []
+    if as_json:
+        output.print_json(
+            Planned(
+                entry=plan.entry.name,
+                name=plan.name,
+                kind=plan.kind,
+                path=plan.path,
+                python=_resulting_python(plan, decision),
+                packages=plan.packages,
+                changes=plan.project.changes,
+                notes=plan.project.notes,
+                site=plan.request.site.name,
+                modules=modules,
+                exists=decision.action == Action.KEEP,
+                replaces=decision.replaced.path if decision.replaced else None,
+            )
+        )
+    elif decision.action == Action.KEEP:
+        output.say(f"{plan.name} is already at {plan.path}; nothing would be done.")
+    else:
+        size, inodes = estimate_disk(plan)
+        output.say(f"Would create {plan.name}.")
+        output.print_fields(
+            [
+                ("Entry", f"{plan.entry.name} ({plan.entry.title}, Python {plan.python})"),
+                ("Kind", plan.kind),
+                ("Path", str(plan.path)),
+                ("Modules", " ".join(modules)),
+                ("With", ", ".join(plan.packages)),
+                ("Needs", f"about {size_text(size)} and {inodes:,} inodes"),
+            ]
+        )
+
+
+def show_result(plan: Plan, result: CreateResult, seconds: float, as_json: bool) -> None:
+    """Print what was built or found, and what to type next."""
+    record, built = result.record, result.built
+    changes, import_faults = plan.project.changes, {}
+    if built:
+        changes, import_faults = [*changes, *built.changes], built.load_check.faults
+    for name, fault in import_faults.items():
+        output.warn(f"{name} is installed, but does not import here: {fault}")
+    if as_json:
+        output.print_json(
+            Created(
+                entry=plan.entry.name,
+                name=plan.name,
+                kind=record.kind,
+                path=plan.path,
+                python=record.python,
+                packages=record.requested,
+                changes=changes,
+                notes=plan.project.notes,
+                site=plan.request.site.name,
+                modules=record.modules.loaded if record.modules else (),
+                import_faults=import_faults,
+                created=built is not None,
+            )
+        )
+        return
+    if built:
+        output.say(built.load_check.summary)
+        output.say(f"Created {record.name} ({record.kind}) in {seconds:.0f} s at {record.path}")
+    else:
+        output.say(f"{record.name} is already at {record.path}; --force rebuilds it.")
+    typer.echo(f"\nNext:\n  {source_command(record.path)}")
+    typer.echo(f"  envkit doctor {reference_to(record)}")
+    if record.shared:
+        typer.echo(f"Members:\n  envkit adopt {shlex.quote(str(record.path))}")
+
+
+def _resulting_python(plan: Plan, decision: Decision) -> str:
+    """Return the Python that the user ends up with: a kept environment's may not be the plan's."""
+    if decision.action == Action.KEEP and decision.existing:
+        return decision.existing.python
+    return plan.python
+
+
+def _announce_entry(plan: Plan) -> None:
+    choice, nodes = plan.selection.choice, plan.request.nodes
+    knows_gpus = nodes.are_known and (plan.entry.is_gpu or not nodes.are_the_sites)
     if choice.was_picked:
-        hint = "; name your GPUs with --gpu and --driver to be sure that it fits them"
-        fits = f" for {plan.request.site.title}'s GPUs: " if nodes.are_the_sites else " that fits "
-        reason = fits + nodes_text(nodes.targets) if is_known else hint * plan.entry.is_gpu
+        reason = ""
+        if knows_gpus and nodes.are_the_sites:
+            reason = f" for {plan.request.site.title}'s GPUs: {nodes_text(nodes.targets)}"
+        elif knows_gpus:
+            reason = f" that fits {nodes_text(nodes.targets)}"
+        elif plan.entry.is_gpu:
+            reason = "; name your GPUs with --gpu and --driver to be sure that it fits them"
         output.note(f"Chose {plan.entry.name}, the newest{reason}.")
-    if is_known and choice.verdict.level != Level.WORKS:
+    if knows_gpus and choice.verdict.level != Level.WORKS:
         for reason in choice.verdict.deciding:
             output.warn(reason)
     if choice.without_caveat:
@@ -72,64 +161,3 @@ def _announce_modules(plan: Plan, modules: ModulePlan) -> None:
         output.note(f"Their CUDA {stack.cuda} and cuDNN {stack.cudnn} load.")
     elif plan.entry.is_gpu and any(is_cuda(name) or is_cudnn(name) for name in modules.asked):
         output.warn("envkit's own CUDA comes before the modules'. To use theirs: --cuda modules.")
-
-
-def _described(plan: Plan) -> dict[str, object]:
-    return {
-        "entry": plan.entry.name,
-        "name": plan.name,
-        "kind": plan.kind,
-        "path": plan.path,
-        "python": plan.python,
-        "packages": plan.packages,
-        "changes": plan.project.changes,
-        "notes": plan.project.notes,
-        "site": plan.request.site.name,
-        "modules": plan.modules.loaded.names if plan.modules else [],
-    }
-
-
-def show_plan(plan: Plan, is_done: bool, replaced: Path | None, as_json: bool) -> None:
-    size, inodes = needed(plan)
-    if as_json:
-        output.print_json(_described(plan) | {"exists": is_done, "replaces": replaced})
-    elif is_done:
-        output.say(f"{plan.name} is already at {plan.path}; nothing would be done.")
-    else:
-        output.say(f"Would create {plan.name}.")
-        output.print_fields(
-            [
-                ("Entry", f"{plan.entry.name} ({plan.entry.title}, Python {plan.python})"),
-                ("Kind", plan.kind),
-                ("Path", str(plan.path)),
-                ("Modules", plan.modules and " ".join(plan.modules.loaded.names)),
-                ("With", ", ".join(plan.packages)),
-                ("Needs", f"about {size_text(size)} and {inodes:,} inodes"),
-            ]
-        )
-
-
-def show_result(plan: Plan, created: Created, seconds: float, as_json: bool) -> None:
-    record, built = created.record, created.built
-    for name, fault in built.proof.faults.items() if built else ():
-        output.warn(f"{name} is installed, but does not import here: {fault}")
-    if as_json:
-        actual: dict[str, object] = {
-            "kind": record.kind,
-            "python": record.python,
-            "packages": record.requested,
-        }
-        actual["modules"] = record.modules.loaded if record.modules else ()
-        actual["changes"] = [*plan.project.changes, *(built.changes if built else ())]
-        actual["import_faults"] = built.proof.faults if built else {}
-        output.print_json(_described(plan) | actual | {"created": created.built is not None})
-        return
-    if built:
-        output.say(built.proof.sentence)
-        output.say(f"Created {record.name} ({record.kind}) in {seconds:.0f} s at {record.path}")
-    else:
-        output.say(f"{record.name} is already at {record.path}; --force rebuilds it.")
-    typer.echo(f"\nNext:\n  {source_command(record, users_shell())}")
-    typer.echo(f"  envkit doctor {shlex.quote(record.name)}")
-    if record.shared:
-        typer.echo(f"Members:\n  envkit adopt {shlex.quote(str(record.path))}")

@@ -1,71 +1,78 @@
-"""envkit info"""
+"""Define `envkit info`."""
+
+import typer
 
 from envkit.cli import options, output
-from envkit.cli.activate import source_command, users_shell
-from envkit.cli.listing import summary_of
+from envkit.cli.schemas.environments import Info, LockedVersions
+from envkit.cli.shell import source_command
+from envkit.envs.catalog import reference_to
+from envkit.envs.record import EnvRecord
+from envkit.workflows.info import Contents, read_contents
 
 
 def info(name: options.OptionalName = None, as_json: options.Json = False) -> None:
-    """Describe an environment. With --json, every locked package too."""
-    from envkit.envs.layers import flatten_layer
-    from envkit.envs.pip_installed import pip_installed_packages
-    from envkit.envs.record import lock_file_of
-    from envkit.locks.lock import read_lock
-
+    """Describe an environment. With --json, list every locked package too."""
     record = options.chosen_environment(name)
-    entry, stack = record.entry, record.entry.stack
-    lock_file = lock_file_of(record)
-    lock = read_lock(lock_file) if lock_file else None
-    unlocked = {p.name: p.version for p in pip_installed_packages(record, lock)} if lock else {}
-    whole, lock = flatten_layer(record, lock) if lock else (record, None)
-    conda = [p for p in lock.conda if p.role == "cuda" or not whole.interpreter] if lock else []
+    contents = read_contents(record)
     if as_json:
-        details = {
-            "version": entry.version,
-            "python": record.python,
-            "interpreter": record.interpreter,
-            "cuda": stack and stack.cuda,
-            "cudnn": stack and stack.cudnn,
-            "created": record.created,
-            "packages": record.requested,
-            "modules": record.modules.loaded if record.modules else [],
-            "missing": record.missing,
-            "activate": record.path / "activate",
-            "lock": lock_file,
-            "unlocked": unlocked,
-            "slim": record.slim,
-            "shared": bool(record.shared),
-            "base": record.base and record.base.path,
-            "locked": {
-                "pypi": {package.name: package.version for package in (lock.pypi if lock else ())},
-                "conda": {package.name: package.version for package in conda},
-            },
-        }
-        output.print_json(summary_of(record) | details)
+        output.print_json(_document(record, contents))
         return
-    is_ready = record.state == "ready"
-    output.print_fields(
-        [
-            ("Name", record.name),
-            ("State", record.state),
-            ("Entry", f"{entry.name} ({entry.title})"),
-            ("Kind", record.kind + ", slim" * record.slim),
-            ("Path", str(record.path)),
-            ("Shared", record.shared and "with the group"),
-            ("On top of", record.base and record.base.path),
-            ("Python", f"{record.python}, from {whole.interpreter or 'conda-forge'}"),
-            ("CUDA", stack and f"{stack.cuda}, with cuDNN {stack.cudnn}"),
-            ("Modules", record.modules and " ".join(record.modules.loaded)),
-            ("With", ", ".join(record.requested)),
-            ("Packages", lock and f"{len(lock.pypi)} from PyPI, {len(conda)} from conda-forge"),
-            ("Lock", lock_file),
-            ("With pip", ", ".join(f"{name}=={version}" for name, version in unlocked.items())),
-            ("Created", f"{record.created.astimezone():%Y-%m-%d %H:%M}"),
-        ]
+    output.print_fields(_fields(record, contents))
+    if record.state != "ready":
+        typer.echo(f"\nTo restore it:\n  envkit repair {reference_to(record)}")
+        return
+    if contents.from_pip:
+        typer.echo("\nTo take what pip installed into the lock:")
+        typer.echo(f"  envkit add {reference_to(record)} --installed")
+    typer.echo(f"\nTo use it:\n  {source_command(record.path)}")
+
+
+def _document(record: EnvRecord, contents: Contents) -> Info:
+    stack = record.entry.stack
+    return Info.from_record(
+        record,
+        version=record.entry.version,
+        python=record.python,
+        interpreter=record.interpreter,
+        cuda=stack.cuda if stack else None,
+        cudnn=stack.cudnn if stack else None,
+        created=record.created,
+        packages=record.requested,
+        modules=record.modules.loaded if record.modules else (),
+        missing=record.missing,
+        activate=record.path / "activate",
+        lock=contents.lock_file,
+        unlocked=contents.from_pip,
+        slim=record.slim,
+        shared=record.shared,
+        base=record.base.path if record.base else None,
+        locked=LockedVersions(pypi=contents.pypi, conda=contents.conda),
     )
-    if unlocked and is_ready:
-        print(
-            f"\nTo take what pip installed into the lock:\n  envkit add {record.name} --installed"
-        )
-    step = source_command(record, users_shell()) if is_ready else f"envkit repair {record.name}"
-    print(f"\n{'To use it' if is_ready else 'To restore it'}:\n  {step}")
+
+
+def _fields(record: EnvRecord, contents: Contents) -> list[tuple[str, object]]:
+    entry = record.entry
+    fields: list[tuple[str, object]] = [
+        ("Name", record.name),
+        ("State", record.state),
+        ("Entry", f"{entry.name} ({entry.title})"),
+        ("Kind", f"{record.kind}, slim" if record.slim else record.kind),
+        ("Path", record.path),
+    ]
+    if record.shared:
+        fields.append(("Shared", "with the group"))
+    if record.base:
+        fields.append(("On top of", record.base.path))
+    fields.append(("Python", f"{record.python}, from {contents.interpreter or 'conda-forge'}"))
+    if entry.stack:
+        fields.append(("CUDA", f"{entry.stack.cuda}, with cuDNN {entry.stack.cudnn}"))
+    if record.modules:
+        fields.append(("Modules", " ".join(record.modules.loaded)))
+    fields.append(("With", ", ".join(record.requested)))
+    if contents.lock_file:
+        counts = f"{len(contents.pypi)} from PyPI, {len(contents.conda)} from conda-forge"
+        fields += [("Packages", counts), ("Lock", contents.lock_file)]
+    from_pip = (f"{name}=={version}" for name, version in contents.from_pip.items())
+    fields.append(("With pip", ", ".join(from_pip)))
+    fields.append(("Created", f"{record.created.astimezone():%Y-%m-%d %H:%M}"))
+    return fields

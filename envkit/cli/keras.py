@@ -1,13 +1,16 @@
-"""envkit keras"""
+"""Define `envkit keras` and its subcommands."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from envkit.cli import options, output
-
-if TYPE_CHECKING:
-    from envkit.keras.directory import Change
+from envkit.cli.progress import Lines
+from envkit.cli.schemas.keras import KerasStatus, Prefetched
+from envkit.keras import directory
+from envkit.keras.directory import KerasChange
+from envkit.keras.prefetch import datasets_directory, fetch_datasets
+from envkit.workflows.keras import link_keras
 
 app = typer.Typer()
 
@@ -16,32 +19,24 @@ app = typer.Typer()
 def status(context: typer.Context, as_json: options.Json = False) -> None:
     """Show or move ~/.keras, or fetch data sets into it."""
     if not options.has_subcommand(context):
-        from envkit.keras.directory import Change
-
-        _show(Change(), False, as_json)
+        _show(KerasChange(), False, as_json)
 
 
 @app.command()
 def link(
     prefix: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="Default: your environment's prefix, else as for create."),
+        typer.Option(
+            metavar="DIR",
+            help="Storage to move it to. Default: your environment's prefix, else as for create.",
+        ),
     ] = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
     """Move ~/.keras to PREFIX/.keras and link it, or mend the link."""
-    from envkit.envs import catalog
-    from envkit.envs.prefix import Prefix
-    from envkit.keras import directory as keras_dir
-    from envkit.sites.storage import choose_prefix, home_warning
-
-    found = catalog.active_or_newest() if prefix is None else None
-    layout = found[0].layout if found else Prefix(choose_prefix(prefix).path)
-    change = keras_dir.link(layout.keras, is_explicit=prefix is not None, dry_run=dry_run)
-    if prefix is None and change.actions and (warning := home_warning(layout.path)):
-        output.warn(warning)
+    change = link_keras(prefix, Lines(), dry_run=dry_run)
     _show(change, dry_run, as_json)
 
 
@@ -54,52 +49,57 @@ def unlink(
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
-    """Make ~/.keras a folder again. The prefix keeps its copy."""
-    from envkit.keras import directory as keras_dir
-
-    _show(keras_dir.unlink(copy_back=not no_copy, dry_run=dry_run), dry_run, as_json)
+    """Make ~/.keras a directory again. The prefix keeps its copy."""
+    _show(directory.unlink(copy_back=not no_copy, dry_run=dry_run), dry_run, as_json)
 
 
 @app.command()
 def prefetch(
     datasets: Annotated[
-        list[str], typer.Argument(metavar="DATASET...", help="Like mnist or cifar10.")
+        list[str],
+        typer.Argument(metavar="DATASET...", help="Keras's names for them, like mnist or cifar10."),
     ],
     name: Annotated[
         str | None,
-        typer.Option("--env", metavar="NAME", help="Whose Keras. Default: active, else newest."),
+        typer.Option(
+            "--env",
+            metavar="NAME",
+            help="Environment whose Keras fetches them. Default: the active one, else the newest.",
+        ),
     ] = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
     """Fetch Keras data sets now, for jobs on nodes without a network."""
-    from envkit.cli.progress import Lines
-    from envkit.keras import prefetch as workflow
-
     record = options.chosen_environment(name)
-    directory = workflow.datasets_directory(record, Lines(), dry_run=dry_run)
-    output.note(
-        f"{'Would fetch' if dry_run else 'Fetching'} {', '.join(datasets)} into {directory}"
-    )
-    new = [] if dry_run else workflow.prefetch(record, datasets, directory)
+    target = datasets_directory(record, Lines(), dry_run=dry_run)
+    output.note(f"{'Would fetch' if dry_run else 'Fetching'} {', '.join(datasets)} into {target}")
+    fetched = [] if dry_run else fetch_datasets(record, datasets, target)
     if as_json:
-        output.print_json({"path": directory, "datasets": datasets, "fetched": new})
+        output.print_json(Prefetched(path=target, datasets=datasets, fetched=fetched))
+    elif fetched:
+        output.say(f"Fetched {', '.join(path.name for path in fetched)}.")
     elif not dry_run:
-        output.say(f"Fetched {', '.join(p.name for p in new)}." if new else "It was all there.")
+        output.say("It was all there.")
 
 
-def _show(change: "Change", dry_run: bool, as_json: bool) -> None:
-    from envkit.keras.directory import keras_dir
-
-    now = keras_dir()
+def _show(change: KerasChange, dry_run: bool, as_json: bool) -> None:
+    now = directory.keras_dir()
     if as_json:
-        state = {"path": now.path, "state": now.state, "target": now.target}
-        output.print_json(state | {"actions": change.actions, "displaced": change.displaced})
+        output.print_json(
+            KerasStatus(
+                path=now.path,
+                state=now.state,
+                target=now.target,
+                actions=change.actions,
+                displaced=change.displaced,
+            )
+        )
         return
     for action in change.actions:
         output.say(f"{'Would' if dry_run else 'Done'}: {action[0].lower()}{action[1:]}")
     for path in change.displaced:
-        output.warn(f"Both places have that name. The prefix's is kept as {path}")
+        output.warn(f"~/.keras had a file of the same name. The prefix's is kept as {path}")
     if not (dry_run and change.actions):
         output.say(f"{now}.")

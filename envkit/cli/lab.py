@@ -1,24 +1,24 @@
-"""envkit lab"""
+"""Define the subcommands of `envkit lab`."""
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from envkit.cli import options, output
-from envkit.errors import EnvkitError
-
-if TYPE_CHECKING:
-    from envkit.onboarding.planner import Planner
+from envkit.cli.progress import showing_progress
+from envkit.cli.schemas import lab as schemas
+from envkit.onboarding import maintainer
+from envkit.onboarding.join_script import write_join_script
+from envkit.onboarding.lab_file import lab_path, read_lab
+from envkit.onboarding.lab_lock import lock_path
+from envkit.onboarding.planner import Planner
 
 app = typer.Typer(no_args_is_help=True, help="Keep the file that onboards a lab's members.")
 
 
-def _planner(file: Path | None, prefix: str | None = None) -> "Planner":
-    from envkit.onboarding.lab_file import read_lab
-    from envkit.onboarding.planner import Planner
-
+def _planner(file: Path | None, prefix: str | None = None) -> Planner:
     return Planner(read_lab(file), options.the_matrix(), prefix)
 
 
@@ -31,25 +31,16 @@ def init(
     yes: options.UnusedYes = False,
 ) -> None:
     """Draft a lab file, from your environments if you have any."""
-    from envkit.compat.selection import newest_for_nodes
-    from envkit.compat.verdict import Target
-    from envkit.envs.catalog import everything
-    from envkit.onboarding.lab_file import lab_path
-    from envkit.onboarding.maintainer import draft
-    from envkit.sites.targets import nodes_for
-    from envkit.system.files import write_new
-
-    path, profile = lab_path(file), options.the_site(site)
-    if os.path.lexists(path):
-        raise EnvkitError(f"{path} exists, and was left alone.", "Edit it, or name another file.")
-    nodes = nodes_for(Target(), profile, is_site_named=bool(site)).targets
-    text = draft(
-        everything(), profile, newest_for_nodes(options.the_matrix(), "tf-gpu", nodes).name
+    path = lab_path(file)
+    text = maintainer.draft_lab_file(
+        path,
+        options.the_site(site),
+        options.the_matrix(),
+        is_site_named=bool(site),
+        dry_run=dry_run,
     )
-    if not dry_run:
-        write_new(path, text)
     if as_json:
-        output.print_json({"path": path, "content": text, "written": not dry_run})
+        output.print_json(schemas.Drafted(path=path, content=text, written=not dry_run))
     else:
         typer.echo(text, nl=False)
         output.note(f"\n{'Would write' if dry_run else 'Wrote'} {path}")
@@ -58,29 +49,32 @@ def init(
 @app.command()
 def check(file: options.LabFile = None, as_json: options.Json = False) -> None:
     """Validate a lab file, with no network. Exits 1 if its lock is outdated."""
-    from envkit.onboarding import maintainer as maintaining
-
     planner = _planner(file)
-    plans, doubts = dict(maintaining.check(planner)), list(maintaining.doubts(planner))
-    for doubt in doubts:
-        output.warn(doubt)
+    plans, warnings = maintainer.check_environments(planner), maintainer.lab_warnings(planner)
+    for warning in warnings:
+        output.warn(warning)
     if as_json:
         envs = [
-            {"name": name, "entry": plan and plan.entry.name, "locked": bool(planner.lock(name))}
+            schemas.CheckedEnvironment(
+                name=name, entry=plan.entry.name if plan else None, locked=bool(planner.lock(name))
+            )
             for name, plan in plans.items()
         ]
-        output.print_json(
-            {"ok": not planner.outdated, "path": planner.lab.path, "envs": envs, "warnings": doubts}
-        )
-    for name, plan in plans.items() if not as_json else ():
-        what = f"{plan.entry.name}, {plan.kind}" if plan else "its modules were not checked"
-        state = (
-            "locked" if planner.lock(name) else "outdated lock" if planner.locks else "not locked"
-        )
-        output.say(f"{name}: {what}; {state}")
+        is_ok, path = not planner.outdated, planner.lab.path
+        output.print_json(schemas.Checked(ok=is_ok, path=path, envs=envs, warnings=warnings))
+    else:
+        for name, plan in plans.items():
+            what = f"{plan.entry.name}, {plan.kind}" if plan else "its modules were not checked"
+            output.say(f"{name}: {what}; {_lock_state(planner, name)}")
     if planner.outdated:
         output.warn("The lock is outdated. Run: envkit lab lock")
         raise typer.Exit(1)
+
+
+def _lock_state(planner: Planner, name: str) -> str:
+    if planner.lock(name):
+        return "locked"
+    return "outdated lock" if planner.locks else "not locked"
 
 
 @app.command()
@@ -95,19 +89,13 @@ def lock(
     yes: options.UnusedYes = False,
 ) -> None:
     """Pin every package, so that all members get the same."""
-    from envkit.cli.progress import showing_progress
-    from envkit.onboarding import maintainer as maintaining
-    from envkit.onboarding.lab_lock import lock_path
-    from envkit.sites.node import require_linux_x86_64
-
-    require_linux_x86_64()
     planner = _planner(file, prefix)
-    names, path = maintaining.to_lock(planner, upgrade=upgrade), lock_path(planner.lab)
+    names, path = maintainer.names_to_lock(planner, upgrade=upgrade), lock_path(planner.lab)
     if not dry_run:
         with showing_progress() as progress:
-            maintaining.lock(planner, progress, upgrade=upgrade)
+            maintainer.lock_lab(planner, progress, upgrade=upgrade)
     if as_json:
-        output.print_json({"path": path, "locked": names})
+        output.print_json(schemas.Locked(path=path, locked=names))
     elif names:
         output.say(f"{'Would lock' if dry_run else 'Locked'} {', '.join(names)} in {path}")
     else:
@@ -122,29 +110,25 @@ def build(
     yes: options.UnusedYes = False,
 ) -> None:
     """Build or update the shared environments, and their modulefiles."""
-    from envkit.activation.modulefile import publish
-    from envkit.cli.progress import showing_progress
-    from envkit.onboarding import maintainer as maintaining
-    from envkit.sites.node import require_linux_x86_64
-    from envkit.workflows.create import create
-
-    require_linux_x86_64()
-    planner, rows = _planner(file), []
-    if planner.outdated:
-        raise EnvkitError("The lock is outdated.", "First run: envkit lab lock")
-    for name, plan in list(maintaining.shared_plans(planner)):
-        path = planner.shared_path(name)
-        if plan and (dropped := maintaining.dropped_by(plan)):
-            output.warn(f"{name} loses what the lab file does not list: {', '.join(dropped)}")
-        if plan and not dry_run:
+    documents = []
+    for shared in maintainer.plan_shared(_planner(file)):
+        if shared.dropped:
+            dropped = ", ".join(shared.dropped)
+            output.warn(f"{shared.name} loses what the lab file does not list: {dropped}")
+        is_built = shared.plan is not None and not dry_run
+        if shared.plan and not dry_run:
             with showing_progress() as progress:
-                publish(create(plan, progress).record)
-        rows.append({"name": name, "path": path, "built": bool(plan) and not dry_run})
-        if not as_json:
-            verb = "Would build" if dry_run else "Built"
-            output.say(f"{verb} {path}" if plan else f"{path} is current.")
+                maintainer.build_shared(shared.plan, progress)
+        if as_json:
+            documents.append(
+                schemas.SharedBuild(name=shared.name, path=shared.path, built=is_built)
+            )
+        elif shared.plan:
+            output.say(f"{'Would build' if dry_run else 'Built'} {shared.path}")
+        else:
+            output.say(f"{shared.path} is current.")
     if as_json:
-        output.print_json(rows)
+        output.print_json(documents)
 
 
 @app.command()
@@ -153,28 +137,25 @@ def script(
     source: Annotated[
         str | None,
         typer.Option(
-            "--from", metavar="WHEEL|URL", help="The envkit to install. Default: install.source."
+            "--from",
+            metavar="WHEEL|URL",
+            help="Wheel or git URL of the envkit to install. Default: from the lab file.",
         ),
     ] = None,
     path: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Default: standard output."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="File to write. Default: standard output."
+        ),
     ] = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
     """Write a script that onboards an account with nothing installed."""
-    from envkit.onboarding.join_script import join_script_text, require_replaceable
-    from envkit.system.files import write_new
-
-    text = join_script_text(_planner(file), source)
-    if path:
-        require_replaceable(path, text)
-    if path and not dry_run:
-        write_new(path, text, executable=True)
+    text = write_join_script(_planner(file), source, path, dry_run=dry_run)
     if as_json:
-        output.print_json({"path": path, "script": text})
+        output.print_json(schemas.JoinScript(path=path, script=text))
     elif path:
         output.say(f"{'Would write' if dry_run else 'Wrote'} {path}")
     else:

@@ -1,34 +1,20 @@
-"""envkit list"""
-
-from typing import TYPE_CHECKING
+"""Define `envkit list`."""
 
 from envkit.cli import options, output
+from envkit.cli.schemas.environments import Summary
+from envkit.envs.catalog import everything
 
-if TYPE_CHECKING:
-    from envkit.envs.record import EnvRecord
+HEADINGS = ("NAME", "ENTRY", "KIND", "STATE", "PATH")
 
 
 def list_environments(as_json: options.Json = False) -> None:
     """List your environments."""
-    from envkit.envs.catalog import everything
-
     records = everything(lambda error: output.warn(f"{error.message} {error.hint}"))
-    rows = [summary_of(record) for record in records]
+    summaries = [Summary.from_record(record) for record in records]
     if as_json:
-        output.print_json(rows)
-    elif rows:
-        output.print_table(
-            [[key.upper() for key in rows[0]], *(list(row.values()) for row in rows)]
-        )
+        output.print_json(summaries)
+    elif summaries:
+        rows = [(s.name, s.entry, s.kind, s.state, str(s.path)) for s in summaries]
+        output.print_table([HEADINGS, *rows])
     else:
         output.say("You have no environment yet. `envkit create tf-gpu` makes one.")
-
-
-def summary_of(record: "EnvRecord") -> dict[str, str]:
-    return {
-        "name": record.name,
-        "entry": record.entry.name,
-        "kind": record.kind,
-        "state": record.state,
-        "path": str(record.path),
-    }

@@ -1,11 +1,13 @@
-"""envkit modulefile"""
+"""Define `envkit modulefile`."""
 
 import shlex
 
 import typer
 
+from envkit.activation.modulefile import module_link
 from envkit.cli import options, output
-from envkit.errors import EnvkitError
+from envkit.cli.schemas.environments import Modulefile
+from envkit.workflows.modulefile import publish_modulefile
 
 
 def modulefile(
@@ -15,21 +17,11 @@ def modulefile(
     yes: options.UnusedYes = False,
 ) -> None:
     """Let `module load` enter an environment."""
-    from envkit.activation.modulefile import is_loadable, module_link, publish
-    from envkit.activation.runner import require_activatable
-
     record = options.chosen_environment(name)
-    require_activatable(record)
-    if not is_loadable(record):
-        raise EnvkitError(
-            f"Module systems cannot read {record.prefix}, as it has a space or a bracket.",
-            f"Write it elsewhere: envkit export {record.name} --format modulefile -o FILE",
-        )
-    if not dry_run:
-        publish(record)
+    publish_modulefile(record, dry_run=dry_run)
     link, directory, module = module_link(record), record.layout.modules, f"envkit/{record.name}"
     if as_json:
-        output.print_json({"path": link, "modulepath": directory, "module": module})
+        output.print_json(Modulefile(path=link, modulepath=directory, module=module))
     else:
         output.note(f"{'Would write' if dry_run else 'Wrote'} {link}. To use it:")
         typer.echo(f"module use {shlex.quote(str(directory))}\nmodule load {module}")

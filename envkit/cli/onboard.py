@@ -1,30 +1,35 @@
-"""envkit onboard"""
+"""Define `envkit onboard`."""
 
-import os
 import shlex
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from envkit.cli import options, output
-from envkit.cli.activate import checked_shell, users_shell
 from envkit.cli.findings import conclusion, print_finding
+from envkit.cli.progress import showing_progress
+from envkit.cli.schemas import lab as schemas
+from envkit.cli.shell import login_shell, parse_shell, source_command
 from envkit.errors import INTERRUPTED
-
-if TYPE_CHECKING:
-    from envkit.onboarding.member import Member, Step
+from envkit.exports.examples import starter_of
+from envkit.onboarding.member import Member, Step, StepState
+from envkit.onboarding.onboard import plan_onboarding, run_steps
+from envkit.onboarding.undo import plan_undo
+from envkit.sites.recognition import SUBMIT_COMMANDS
 
 
 def onboard(
     file: options.LabFile = None,
     undo: Annotated[
-        bool, typer.Option("--undo", help="Take it back. Your own changes stay.")
+        bool, typer.Option("--undo", help="Undo the onboarding. Your own changes stay.")
     ] = False,
     prefix: options.LabPrefix = None,
     shell: Annotated[
         str | None,
-        typer.Option(metavar="bash|zsh|sh|tcsh|fish", help="Default: your login shell."),
+        typer.Option(
+            metavar="bash|zsh|sh|tcsh|fish",
+            help="Shell whose start-up file is set up. Default: your login shell.",
+        ),
     ] = None,
     no_doctor: Annotated[
         bool, typer.Option("--no-doctor", help="Skip the doctor, and its wait for a GPU.")
@@ -34,59 +39,46 @@ def onboard(
     yes: options.Yes = False,
 ) -> None:
     """Set up your account from a lab's file. Run it again when that changes."""
-    from envkit.activation.shells import SHELLS
-    from envkit.onboarding.journal import read_journal
-    from envkit.onboarding.lab_file import read_lab
-    from envkit.onboarding.member import Member
-    from envkit.onboarding.onboarding import plan_steps
-    from envkit.onboarding.planner import Planner
-    from envkit.sites.node import require_linux_x86_64
-
-    require_linux_x86_64()
     if undo:
         _undo(dry_run=dry_run, as_json=as_json, yes=yes)
         return
-    login = os.path.basename(os.environ.get("SHELL", ""))
-    shell = checked_shell(shell) if shell else login if login in SHELLS else users_shell()
-    journal = read_journal()
-    planner = Planner(
-        read_lab(file), options.the_matrix(), journal.prefix if prefix is None else prefix
-    )
-    journal.prefix = planner.told_prefix and str(planner.prefix)
-    member = Member(planner, journal, shell)
-    steps = plan_steps(member, with_doctor=not no_doctor)
+    shell = parse_shell(shell) if shell else login_shell()
+    matrix = options.the_matrix()
+    member, steps = plan_onboarding(file, matrix, prefix, shell, with_doctor=not no_doctor)
     output.note(f"Site: {member.planner.site.title}\nPrefix: {member.planner.prefix}")
     _show_plan(steps, member.warnings, as_json)
-    states = dict.fromkeys((step.id for step in steps), "planned")
-    if steps and not dry_run:
-        output.confirm("Go ahead?", yes=yes)
-        _run(steps, states)
+    states = _confirm_and_run(steps, dry_run=dry_run, yes=yes)
     is_ok = not {"failed", "stopped"} & set(states.values())
     if as_json:
-        output.print_json(_described(steps, states) | _outcome(member) | {"ok": is_ok})
+        output.print_json(
+            schemas.Onboarded(
+                steps=_step_documents(steps, states),
+                prefix=member.planner.prefix,
+                environments=_environment_documents(member),
+                warnings=member.warnings,
+                next=_next_commands(member),
+                ok=is_ok,
+            )
+        )
     elif not dry_run:
-        _conclude(member, is_new="shell" in states)
-    raise typer.Exit(INTERRUPTED if "stopped" in states.values() else int(not is_ok))
+        _conclude(member, needs_new_login="shell" in states)
+    if "stopped" in states.values():
+        raise typer.Exit(INTERRUPTED)
+    if not is_ok:
+        raise typer.Exit(1)
 
 
 def _undo(*, dry_run: bool, as_json: bool, yes: bool) -> None:
-    from envkit.onboarding.journal import read_journal
-    from envkit.onboarding.undo import undo_steps
-
-    kept: list[str] = []
-    steps = list(undo_steps(read_journal(), kept))
+    steps, kept = plan_undo()
     _show_plan(steps, kept, as_json)
-    states = dict.fromkeys((step.id for step in steps), "planned")
-    if steps and not dry_run:
-        output.confirm("Go ahead?", yes=yes)
-        _run(steps, states)
+    states = _confirm_and_run(steps, dry_run=dry_run, yes=yes)
     if as_json:
-        output.print_json(_described(steps, states) | {"ok": True, "kept": kept})
-    elif steps and not dry_run:
+        output.print_json(schemas.Undone(steps=_step_documents(steps, states), ok=True, kept=kept))
+    elif states:
         output.say("Undone. Shells that are open keep the block's variables until you log out.")
 
 
-def _show_plan(steps: "list[Step]", warnings: list[str], as_json: bool) -> None:
+def _show_plan(steps: list[Step], warnings: list[str], as_json: bool) -> None:
     for number, step in enumerate(steps, 1):
         typer.echo(output.wrapped(step.summary, " " * 4, first=f"{number:2}. "), err=as_json)
         for line in step.detail.splitlines():
@@ -97,58 +89,33 @@ def _show_plan(steps: "list[Step]", warnings: list[str], as_json: bool) -> None:
         output.warn(warning)
 
 
-def _run(steps: "list[Step]", states: dict[str, str]) -> None:
-    from envkit.cli.progress import showing_progress
-    from envkit.errors import EnvkitError
-
-    for number, step in enumerate(steps, 1):
-        output.note(f"[{number}/{len(steps)}] {step.summary}")
-        try:
-            with showing_progress() as progress:
-                step.run(progress)
-            states[step.id] = "done"
-        except (EnvkitError, KeyboardInterrupt) as error:
-            if step.is_vital:
-                raise
-            states[step.id] = "failed" if isinstance(error, EnvkitError) else "stopped"
-            if not isinstance(error, EnvkitError):
-                return
-            output.print_error(error)
+def _confirm_and_run(steps: list[Step], *, dry_run: bool, yes: bool) -> dict[str, StepState]:
+    if dry_run or not steps:
+        return {}
+    output.confirm("Go ahead?", yes=yes)
+    return run_steps(steps, showing_progress, output.print_error)
 
 
-def _described(steps: "list[Step]", states: dict[str, str]) -> dict[str, object]:
-    return {
-        "steps": [
-            {
-                "id": each.id,
-                "summary": each.summary,
-                "detail": each.detail,
-                "state": states[each.id],
-            }
-            for each in steps
-        ]
-    }
-
-
-def _outcome(member: "Member") -> dict[str, object]:
-    environments = [
-        {
-            "name": each.name,
-            "entry": each.entry.name,
-            "path": each.path,
-            "findings": member.findings.get(each.name, []),
-        }
-        for each in member.prospects
+def _step_documents(steps: list[Step], states: dict[str, StepState]) -> list[schemas.Step]:
+    return [
+        schemas.Step(id=s.id, summary=s.summary, detail=s.detail, state=states.get(s.id, "planned"))
+        for s in steps
     ]
-    return {
-        "prefix": member.planner.prefix,
-        "environments": environments,
-        "warnings": member.warnings,
-        "next": _next(member),
-    }
 
 
-def _conclude(member: "Member", *, is_new: bool) -> None:
+def _environment_documents(member: Member) -> list[schemas.OnboardedEnvironment]:
+    return [
+        schemas.OnboardedEnvironment(
+            name=each.name,
+            entry=each.entry.name,
+            path=each.path,
+            findings=member.findings.get(each.name, []),
+        )
+        for each in member.environments
+    ]
+
+
+def _conclude(member: Member, *, needs_new_login: bool) -> None:
     for name, findings in member.findings.items():
         output.say(f"\n{name}: {conclusion(findings)}")
         for finding in findings:
@@ -157,19 +124,21 @@ def _conclude(member: "Member", *, is_new: bool) -> None:
     if welcome := member.planner.lab.file.welcome.strip():
         # It is the lab's text, and no instruction to the terminal.
         output.say("\n" + "".join(c for c in welcome if c.isprintable() or c == "\n"))
-    typer.echo(f"\nWhat to type next{', after logging in again' * is_new}:")
-    for line in _next(member):
+    if needs_new_login:
+        typer.echo("\nWhat to type next, after logging in again:")
+    else:
+        typer.echo("\nWhat to type next:")
+    for line in _next_commands(member):
         typer.echo(f"  {line}")
 
 
-def _next(member: "Member") -> list[str]:
-    from envkit.cli.activate import source_at
-    from envkit.exports.examples import starter_of
-    from envkit.sites.recognition import SUBMIT_COMMANDS
-
-    first = member.prospects[0]
-    job: Path = member.starter / f"{first.name}.sh"
-    submit = SUBMIT_COMMANDS.get(member.planner.site.scheduler, "bash")
-    lines = [source_at(first.path, member.shell), f"cd {shlex.quote(str(member.starter))}"]
-    lines += [f"{submit} {job.name}"] if job.exists() else [f"python {starter_of(first.entry)[0]}"]
-    return [*lines, f"envkit job {first.name} --time 2h --submit -- python YOUR_SCRIPT.py"]
+def _next_commands(member: Member) -> list[str]:
+    first = member.environments[0]
+    lines = [source_command(first.path, member.shell), f"cd {shlex.quote(str(member.starter))}"]
+    job = member.starter / f"{first.name}.sh"
+    if job.exists():
+        lines.append(f"{SUBMIT_COMMANDS.get(member.planner.site.scheduler, 'bash')} {job.name}")
+    else:
+        lines.append(f"python {starter_of(first.entry)[0]}")
+    lines.append(f"envkit job {first.name} --time 2h --submit -- python YOUR_SCRIPT.py")
+    return lines

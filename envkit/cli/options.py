@@ -1,4 +1,7 @@
-"""Arguments and options that several commands share."""
+"""Define the arguments and options that several commands share, and read their values.
+
+Every command imports this, so what only some of them need is imported where it is used.
+"""
 
 import os
 import re
@@ -18,27 +21,30 @@ if TYPE_CHECKING:
 
 
 def the_matrix(files: list[Path] | None = None) -> "Matrix":
+    """Load the matrix, with the lab files of $ENVKIT_MATRIX and --matrix."""
     from envkit.compat.matrix import load_matrix
 
     from_variable = filter(None, os.environ.get("ENVKIT_MATRIX", "").split(os.pathsep))
     return load_matrix([*map(Path, from_variable), *(files or [])])
 
 
-def the_site(typed: str | None) -> "Site":
+def the_site(text: str | None) -> "Site":
+    """Load the site that --site names, or else recognise one and say which."""
     from envkit.sites.recognition import find_site
 
-    found = find_site(typed)
-    if typed is None and not found.site.is_generic:
+    found = find_site(text)
+    if text is None and not found.site.is_generic:
         note(f"Site: {found.site.title} ({found.reason})")
     return found.site
 
 
 def parse_target(gpus: list[str] | None, driver: str | None, glibc: str | None = None) -> "Target":
+    """Parse --gpu, --driver and --glibc."""
     from envkit.compat.gpus import parse_gpu
     from envkit.compat.verdict import Target
     from envkit.compat.versions import parse_driver, parse_version
 
-    names = [name for typed in gpus or [] for name in _split(typed)]
+    names = [name for text in gpus or [] for name in _split_gpu_list(text)]
     return Target(
         tuple(dict.fromkeys(map(parse_gpu, names))),
         None if driver is None else parse_driver(driver),
@@ -46,15 +52,15 @@ def parse_target(gpus: list[str] | None, driver: str | None, glibc: str | None =
     )
 
 
-def _split(typed: str) -> list[str]:
-    """As nvidia-smi, Slurm's resource lists and its constraints join several GPUs."""
-    sockets_removed = re.sub(r"\((S|IDX):[^)]*\)", "", typed)
+def _split_gpu_list(text: str) -> list[str]:
+    """Split several GPUs, as nvidia-smi, Slurm's resource lists and its constraints join them."""
+    sockets_removed = re.sub(r"\((S|IDX):[^)]*\)", "", text)
     parts = [part for part in re.split(r"[\n,|&;]|\+(?!me)", sockets_removed) if part.strip()]
-    return [part for part in parts if not re.match(r"\s*(mps|shard):", part)] or [typed]
+    return [part for part in parts if not re.match(r"\s*(mps|shard):", part)] or [text]
 
 
 def has_subcommand(context: typer.Context) -> bool:
-    """For a command that also works alone, and whose own options a subcommand would not get."""
+    """Tell whether a subcommand follows, and refuse options that it would not get."""
     command = context.invoked_subcommand
     if command and any(context.params.values()):
         hint = f"See `{context.command_path} {command} --help`."
@@ -80,6 +86,7 @@ def _environment_names() -> list[str]:
 
 
 def entry_argument(text: str) -> typer.models.ArgumentInfo:
+    """Return an ENTRY argument with a help text, and completion of entries' names."""
     argument: typer.models.ArgumentInfo = typer.Argument(
         help=text, metavar="ENTRY", autocompletion=_entry_names, show_default=False
     )
@@ -93,10 +100,18 @@ _NAME = typer.Argument(
     show_default=False,
 )
 Name = Annotated[str, _NAME]
-OptionalName = Annotated[str | None, _NAME]
+OptionalName = Annotated[
+    str | None,
+    typer.Argument(
+        help="An environment's name, or its path. Default: the active one, else your newest.",
+        metavar="NAME",
+        autocompletion=_environment_names,
+        show_default=False,
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and do nothing.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 # For commands that never ask, so that a script can pass --yes to all of them.
 UnusedYes = Annotated[bool, typer.Option("--yes", "-y", hidden=True)]
 PrefixOption = Annotated[
@@ -104,8 +119,8 @@ PrefixOption = Annotated[
     typer.Option(
         "--prefix",
         metavar="DIR",
-        help="Scratch or group storage. Default: $ENVKIT_PREFIX, the site's storage, "
-        "$SCRATCH, $OAK, $WORK, then your data folder.",
+        help="Scratch or group storage for environments. Default: $ENVKIT_PREFIX, the site's "
+        "storage, $SCRATCH, $OAK, $WORK, then your data directory.",
     ),
 ]
 SiteOption = Annotated[
@@ -118,33 +133,48 @@ SiteOption = Annotated[
     ),
 ]
 LabFile = Annotated[
-    Path | None, typer.Argument(metavar="LABFILE", help="Default: envkit.toml.", show_default=False)
+    Path | None,
+    typer.Argument(
+        metavar="LABFILE",
+        help="The lab's file, or its directory. Default: envkit.toml.",
+        show_default=False,
+    ),
 ]
 LabPrefix = Annotated[
-    str | None, typer.Option("--prefix", metavar="DIR", help="In place of the lab file's.")
+    str | None,
+    typer.Option(
+        "--prefix", metavar="DIR", help="Storage for your environments. Default: from the lab file."
+    ),
 ]
 Gpus = Annotated[
     list[str] | None,
     typer.Option(
         "--gpu",
         metavar="MODEL",
-        help="A GPU to run on: v100, 'RTX 2080 Ti', 8.0. Several mean all of them.",
+        help="GPU model that it must run on: v100, 'RTX 2080 Ti', 8.0. May be repeated.",
     ),
 ]
 DriverOption = Annotated[
     str | None,
-    typer.Option("--driver", metavar="VERSION", help="The GPU nodes' driver, like 535.54."),
+    typer.Option(
+        "--driver", metavar="VERSION", help="NVIDIA driver of the GPU nodes, like 535.54."
+    ),
 ]
 Glibc = Annotated[
     str | None, typer.Option("--glibc", metavar="VERSION", help="The nodes' glibc, like 2.28.")
 ]
 MatrixFiles = Annotated[
     list[Path] | None,
-    typer.Option("--matrix", metavar="FILE", help="A lab's own matrix file. Also: $ENVKIT_MATRIX."),
+    typer.Option(
+        "--matrix",
+        metavar="FILE",
+        help="A lab's own matrix file, read after those of $ENVKIT_MATRIX.",
+    ),
 ]
 
 
 def chosen_environment(name: str | None) -> "EnvRecord":
+    """Find the environment that NAME means, or else the active or newest one and say which."""
     from envkit.envs import catalog
 
     if name is not None:

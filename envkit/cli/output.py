@@ -1,4 +1,4 @@
-"""Text and JSON. Results go to standard output; progress, warnings and errors to standard error."""
+"""Print text and JSON. Results go to standard output, and all else to standard error."""
 
 import os
 import shutil
@@ -12,12 +12,14 @@ from envkit.errors import EnvkitError, UsageError
 
 
 def print_json(document: object) -> None:
+    """Print one of the documents in `schemas`, or a list of them."""
     from envkit.system.documents import as_json
 
     typer.echo(as_json(document), nl=False)
 
 
 def width() -> int:
+    """Return the terminal's width, or a width without limit if output goes elsewhere."""
     is_terminal = sys.stdout.isatty() and sys.stderr.isatty()
     return max(40, shutil.get_terminal_size().columns) if is_terminal else sys.maxsize
 
@@ -40,27 +42,35 @@ def wrapped(text: str, indent: str = "", first: str | None = None) -> str:
 
 
 def painted(text: str, colour: str) -> str:
-    return text if os.environ.get("NO_COLOR") else typer.style(text, fg=colour, bold=True)
+    """Colour a word, unless $NO_COLOR is set."""
+    if os.environ.get("NO_COLOR"):
+        return text
+    return typer.style(text, fg=colour, bold=True)
 
 
 def say(text: str) -> None:
+    """Print a result."""
     typer.echo(wrapped(text))
 
 
 def note(text: str) -> None:
+    """Print a remark on standard error."""
     typer.echo(wrapped(text), err=True)
 
 
 def labelled(label: str, colour: str, text: str) -> None:
+    """Print a remark after a coloured label."""
     line = wrapped(f"{label}: {text}")
     typer.echo(painted(label, colour) + line.removeprefix(label), err=True)
 
 
 def warn(text: str) -> None:
+    """Print a warning."""
     labelled("warning", "yellow", text)
 
 
 def print_error(error: EnvkitError) -> None:
+    """Print an error, another program's words about it, and the next step."""
     labelled("error", "red", error.message)
     if error.detail:
         typer.echo(textwrap.indent(error.detail, "  | "), err=True)
@@ -70,12 +80,14 @@ def print_error(error: EnvkitError) -> None:
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print rows in aligned columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def print_fields(fields: Sequence[tuple[str, object]]) -> None:
+    """Print labels and values, leaving out those whose value is empty."""
     width = max(len(label) for label, _ in fields) + 2
     for label, value in fields:
         if value:
@@ -83,6 +95,7 @@ def print_fields(fields: Sequence[tuple[str, object]]) -> None:
 
 
 def confirm(question: str, *, yes: bool) -> None:
+    """Ask before going on, unless --yes was given. Raise unless the answer is yes."""
     if yes:
         return
     if not sys.stdin.isatty():

@@ -1,4 +1,4 @@
-"""Progress: bars on a terminal, plain lines in a log."""
+"""Show progress: as bars on a terminal, and as plain lines in a log."""
 
 import contextlib
 import functools
@@ -19,6 +19,8 @@ LOG_EVERY_SECONDS = 20
 
 
 class Lines:
+    """Reports progress as lines of text."""
+
     def __init__(self) -> None:
         self._last_line: dict[str, float] = {}
 
@@ -41,7 +43,7 @@ class Lines:
 
 
 class Bars(Lines):
-    """The bars are live only between one message and the next, so that the two never tangle."""
+    """Draws downloads as bars, which stop for each message so that the two never tangle."""
 
     def __init__(self) -> None:
         self._bars: rich.progress.Progress | None = None
@@ -86,6 +88,7 @@ def _start_bars() -> "rich.progress.Progress":
 
 @contextlib.contextmanager
 def showing_progress() -> Iterator[Progress]:
+    """Yield the kind of progress that suits standard error."""
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         yield Lines()
         return
@@ -98,7 +101,7 @@ def showing_progress() -> Iterator[Progress]:
 
 @contextlib.contextmanager
 def status_line(hint: str) -> Iterator[Callable[[str], None]]:
-    """One line that is redrawn on a terminal. A log gets a line when the text changes."""
+    """Yield a function that shows a status: redrawn on a terminal, and logged when it changes."""
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         from rich import console, text
 

@@ -15,7 +15,7 @@ from envkit.system.files import absolute, is_mine, is_same_place
 
 
 def at_path(path: Path) -> EnvRecord | None:
-    """The environment that is really at a path, whoever made it."""
+    """Return the environment that is really at a path, whoever made it."""
     if not os.path.exists(f"{path}/{PRIVATE}/{RECORD}"):
         return None
     record = read_record(path / PRIVATE)
@@ -24,31 +24,38 @@ def at_path(path: Path) -> EnvRecord | None:
 
 
 def by_name(name: str) -> EnvRecord | None:
-    """The home folder says where to look. If it was read-only, the usual prefixes are searched."""
-    remembered = None
+    """Find the user's environment of a name.
+
+    The record in the home directory says where to look. If the home was read-only when the
+    environment was made, there is none, and the default prefixes are searched.
+    """
+    saved = None
     unreadable = None
-    at_home = records_directory() / name
-    if os.path.exists(f"{at_home}/{RECORD}"):
+    saved_at = records_directory() / name
+    if os.path.exists(f"{saved_at}/{RECORD}"):
         try:
-            remembered = read_record(at_home)
+            saved = read_record(saved_at)
         except UsageError as error:
             unreadable = error
-    prefixes = [remembered.layout] if remembered else [Prefix(p.path) for p in default_prefixes()]
+    if saved:
+        prefixes = [saved.layout]
+    else:
+        prefixes = [Prefix(default.path) for default in default_prefixes()]
     for path in (prefix.environment(name) for prefix in prefixes):
         try:
-            if os.path.lexists(path) and (remembered or is_mine(path)) and (found := at_path(path)):
+            if os.path.lexists(path) and (saved or is_mine(path)) and (found := at_path(path)):
                 return found
         except UsageError as error:
             unreadable = error
-    if unreadable and not remembered:
+    if unreadable and not saved:
         raise unreadable
-    return remembered
+    return saved
 
 
 def everything(
     on_unreadable: Callable[[EnvkitError], None] = lambda error: None,
 ) -> list[EnvRecord]:
-    """Oldest first."""
+    """List the user's environments, oldest first."""
     records = []
     for name in sorted(_names()):
         try:
@@ -59,6 +66,7 @@ def everything(
 
 
 def active() -> EnvRecord | None:
+    """Return the environment that is active in this shell."""
     for variable in ("ENVKIT_ACTIVE", "VIRTUAL_ENV", "CONDA_PREFIX"):
         if os.environ.get(variable) and (record := at_path(Path(os.environ[variable]))):
             return record
@@ -66,28 +74,32 @@ def active() -> EnvRecord | None:
 
 
 def active_or_newest() -> tuple[EnvRecord, str] | None:
+    """Return the environment that a command without NAME means, and words that say why."""
     if record := active():
         return record, "the active environment"
-    records = everything()
-    return (records[-1], "your newest environment") if records else None
+    if records := everything():
+        return records[-1], "your newest environment"
+    return None
 
 
-def find(typed: str) -> EnvRecord:
-    """By name in any letter case, or by path."""
-    if "/" in typed:
-        record = at_path(absolute(typed))
+def find(name_or_path: str) -> EnvRecord:
+    """Find an environment by its name in any letter case, or by its path."""
+    if "/" in name_or_path:
+        record = at_path(absolute(name_or_path))
+    elif re.fullmatch(NAME, name_or_path):
+        record = by_name(name_or_path)
     else:
-        record = by_name(typed) if re.fullmatch(NAME, typed) else None
+        record = None
     if record:
         return record
     records = everything()
-    spelling = typed.strip().lower()
-    alike = [each for each in records if spelling in _spellings(each)]
-    if len(alike) == 1:
-        return alike[0]
+    spelling = name_or_path.strip().lower()
+    matching = [each for each in records if spelling in _spellings(each)]
+    if len(matching) == 1:
+        return matching[0]
     advice = "`envkit list` shows yours." if records else "`envkit create tf-gpu` makes one."
     suggestion = did_you_mean(spelling, [each.name for each in records])
-    raise UsageError(f"There is no environment {typed!r}.", suggestion + advice)
+    raise UsageError(f"There is no environment {name_or_path!r}.", suggestion + advice)
 
 
 def reference_to(record: EnvRecord) -> str:
@@ -105,7 +117,7 @@ def reference_to(record: EnvRecord) -> str:
 
 
 def _spellings(record: EnvRecord) -> set[str]:
-    """What `create` took for an entry also finds the environment named after it."""
+    """List the names that find an environment, such as `tf-gpu` for one named after its entry."""
     names = {record.name.lower()}
     if record.name == record.entry.name:
         framework = record.entry.framework

@@ -1,6 +1,6 @@
 """Gather an environment's CUDA files, as links, in the layout of a CUDA toolkit.
 
-Only this folder goes on LD_LIBRARY_PATH, and it holds only CUDA. Conda's OpenSSL, ncurses or
+Only this directory goes on LD_LIBRARY_PATH, and it holds only CUDA. Conda's OpenSSL, ncurses or
 libstdc++ there would be loaded by ssh, git, vim and the scheduler's commands.
 """
 
@@ -22,6 +22,7 @@ _NVIDIA_PACKAGES = ("cuda", "libnv", "nccl")
 
 
 def cuda_home(root: Path) -> Path:
+    """Return the directory of an environment that is laid out as a CUDA toolkit."""
     return root / PRIVATE / "cuda"
 
 
@@ -32,14 +33,14 @@ def gather_cuda(
     conda_records: Sequence[Path],
     from_modules: Mapping[str, Path],
 ) -> None:
-    """Make the links. `conda_records` are the conda-meta files of CUDA and its dependencies."""
+    """Link CUDA's files into place. `conda_records` are the conda-meta files of its packages."""
     from_conda = [file for record in conda_records for file in _cuda_files(record, entry)]
     wheels = site_packages / "nvidia"
-    # cuSPARSELt's first wheels have a folder of their own.
+    # cuSPARSELt's first wheels have a directory of their own.
     from_wheels = [*site_packages.glob("cusparselt/lib/*")]
     from_wheels += [*wheels.glob("*/lib/*"), *wheels.glob("*/bin/*"), *wheels.glob("*/nvvm/*/*.bc")]
     # The toolkit comes last and wins: its libdevice is the one that the framework was built for.
-    links = {place: file for file in (*from_wheels, *from_conda) if (place := _place_of(file))}
+    links = {place: file for file in (*from_wheels, *from_conda) if (place := _toolkit_path(file))}
     for place, file in links.items():
         link_relatively(cuda_home(root) / place, file)
     for place, file in from_modules.items():
@@ -52,7 +53,7 @@ def gather_cuda(
 
 
 def outdated_files(root: Path) -> list[str]:
-    """List what an earlier envkit left out of this folder, or should not have put there."""
+    """List what an earlier envkit left out of this directory, or should not have put there."""
     home = cuda_home(root)
     files = sorted(home.glob("lib64/libstdc++.so*"))
     if _has_old_cudnn(root) and not os.path.lexists(home / UNVERSIONED_DRIVER):
@@ -89,7 +90,7 @@ def _add_unversioned_names(root: Path) -> None:
         link_relatively(nvrtc, versioned[0])
 
 
-def _place_of(file: Path) -> str | None:
+def _toolkit_path(file: Path) -> str | None:
     if ".so" in file.suffixes:
         return f"lib64/{file.name}"
     return next((place for place in (PTXAS, LIBDEVICE) if Path(place).name == file.name), None)

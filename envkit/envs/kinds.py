@@ -1,9 +1,9 @@
-"""The three kinds of environment. They differ in where things go, and in little else."""
+"""Lay out each kind of environment. They differ in where things go, and in little else."""
 
 import shlex
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from envkit.envs.prefix import PRIVATE, SHARED
 from envkit.envs.record import EnvRecord, KindName
@@ -46,50 +46,52 @@ if os.path.realpath(sys.executable) in map(os.path.realpath, _own):
 '''
 
 
-class Kind(Protocol):
-    can_use_machine_python: bool
+class Kind(ABC):
+    """Knows where the parts of one kind of environment go. `root` is always its directory."""
 
-    def conda_prefix(self, root: Path) -> Path: ...
+    can_use_machine_python = True
 
-    def site_packages(self, root: Path, python: str) -> Path: ...
+    def conda_prefix(self, root: Path) -> Path:
+        """Return the directory that conda packages are installed into."""
+        return root / PRIVATE / "conda"
 
-    def lay_out(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
-        """Make `root/bin/python` work."""
+    def site_packages(self, root: Path, python: str) -> Path:
+        """Return the directory that wheels are installed into."""
+        return root / f"lib/python{python}/site-packages"
 
     def install_options(self, root: Path) -> list[str]:
-        """What tells uv where wheels go."""
+        """Return the options that tell uv where wheels go."""
+        return []
 
+    @abstractmethod
+    def set_up_python(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
+        """Make `root/bin/python` work."""
+
+    @abstractmethod
     def variables(self, root: Path) -> dict[str, str]:
-        """What activation sets so that other tools recognise the environment."""
+        """Return what activation sets so that other tools recognise the environment."""
 
 
-class Conda:
+class Conda(Kind):
+    """Lays out a conda environment, which always has a Python of its own."""
+
     can_use_machine_python = False
 
     def conda_prefix(self, root: Path) -> Path:
         return root
 
-    def site_packages(self, root: Path, python: str) -> Path:
-        return root / f"lib/python{python}/site-packages"
-
-    def lay_out(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
-        # conda takes a folder for an environment only if it has this file.
+    def set_up_python(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
+        # conda takes a directory for an environment only if it has this file.
         (root / "conda-meta/history").touch()
-
-    def install_options(self, root: Path) -> list[str]:
-        return []
 
     def variables(self, root: Path) -> dict[str, str]:
         return {"CONDA_PREFIX": str(root)}
 
 
-class Venv(Conda):
-    can_use_machine_python = True
+class Venv(Kind):
+    """Lays out a virtual environment."""
 
-    def conda_prefix(self, root: Path) -> Path:
-        return root / PRIVATE / "conda"
-
-    def lay_out(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
+    def set_up_python(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
         # pip comes from the lock, so this also works on Pythons that lack ensurepip.
         command = [str(interpreter), "-I", "-m", "venv", "--without-pip", str(root)]
         outcome = process.run(command, env=workspace.variables())
@@ -100,52 +102,54 @@ class Venv(Conda):
         return {"VIRTUAL_ENV": str(root)}
 
 
-class PipTarget(Venv):
+class PipTarget(Kind):
+    """Lays out a `pip install --target` directory."""
+
     def site_packages(self, root: Path, python: str) -> Path:
         return root
 
-    def lay_out(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
+    def install_options(self, root: Path) -> list[str]:
+        return ["--target", str(root)]
+
+    def set_up_python(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
         for name in ("python", "python3"):
             point_link(root / "bin" / name, interpreter)
         write_new(root / "sitecustomize.py", SITECUSTOMIZE)
-
-    def install_options(self, root: Path) -> list[str]:
-        return ["--target", str(root)]
 
     def variables(self, root: Path) -> dict[str, str]:
         return {"PYTHONPATH": str(root), "PIP_TARGET": str(root)}
 
 
 class Overlay(PipTarget):
-    """A `target` folder on top of a module that has the framework."""
+    """Lays out a `target` directory on top of a module that has the framework."""
 
-    def lay_out(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
+    def set_up_python(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
         point_link(root / PRIVATE / "python", interpreter)
         # Through a link, a module that is itself a venv would lose its packages.
-        start = f'#!/bin/sh\nexec {shlex.quote(str(interpreter))} "$@"\n'
+        launcher = f'#!/bin/sh\nexec {shlex.quote(str(interpreter))} "$@"\n'
         for name in ("python", "python3"):
-            write_new(root / "bin" / name, start, executable=True)
+            write_new(root / "bin" / name, launcher, executable=True)
         write_new(root / "sitecustomize.py", OVERLAY_SITECUSTOMIZE)
 
 
 @dataclass(frozen=True)
 class Layer(PipTarget):
-    """A member's `target` folder on top of a shared environment."""
+    """Lays out a member's `target` directory on top of a shared environment."""
 
     record: EnvRecord
 
-    def lay_out(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
+    def set_up_python(self, root: Path, interpreter: Path, workspace: Workspace) -> None:
         shared = interpreter.parent.parent
         point_link(root / SHARED, shared)
         for file in ("cuda", "constraints.txt"):
             link_relatively(root / PRIVATE / file, root / SHARED / PRIVATE / file)
-        start = (
+        launcher = (
             f"#!/bin/sh\nshared={shlex.quote(str(shared))}\n"
             f'[ "${{ENVKIT_ACTIVE-}}" != {shlex.quote(str(self.record.path))} ] || '
             'shared=$ENVKIT_SHARED\nexec "$shared/bin/python" "$@"\n'
         )
         for name in ("python", "python3"):
-            write_new(root / "bin" / name, start, executable=True)
+            write_new(root / "bin" / name, launcher, executable=True)
         write_new(root / "sitecustomize.py", OVERLAY_SITECUSTOMIZE)
 
 
@@ -153,6 +157,14 @@ KINDS: dict[KindName, Kind] = {"conda": Conda(), "venv": Venv(), "target": PipTa
 
 
 def kind_of(record: EnvRecord) -> Kind:
+    """Return the layout of a recorded environment."""
     if record.base:
         return Layer(record)
-    return Overlay() if record.has_module_framework else KINDS[record.kind]
+    if record.has_module_framework:
+        return Overlay()
+    return KINDS[record.kind]
+
+
+def site_packages_of(record: EnvRecord, root: Path) -> Path:
+    """Return an environment's site-packages under `root`, which is its link or a build."""
+    return kind_of(record).site_packages(root, record.python)

@@ -1,4 +1,4 @@
-"""A member's layer and the shared environment under it, seen as one."""
+"""Combine a member's layer with the shared environment under it."""
 
 from msgspec import structs
 
@@ -8,11 +8,17 @@ from envkit.locks.lock import Lock, version_for
 
 
 def flatten_layer(record: EnvRecord, own: Lock) -> tuple[EnvRecord, Lock]:
-    base = record.base and catalog.at_path(record.base.path)
-    if not base:
+    """Return a layer's record and lock as if it held the shared environment's packages too.
+
+    Any other environment comes back unchanged.
+    """
+    base = catalog.at_path(record.base.path) if record.base else None
+    if base is None:
         return record, own
     lock = lock_of_record(base)
-    pypi = tuple(p for _, p in sorted({p.name: p for p in (*own.pypi, *lock.pypi)}.items()))
+    # The shared environment comes first on sys.path, so its version of a package wins.
+    by_name = {package.name: package for package in (*own.pypi, *lock.pypi)}
+    pypi = tuple(by_name[name] for name in sorted(by_name))
     requested = (*lock.requested, *own.requested)
     lock = structs.replace(
         lock,

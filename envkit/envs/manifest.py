@@ -1,4 +1,4 @@
-"""Compare a build's files with the sums that were recorded when it was made.
+"""Compare a build's files with the hashes that were recorded when it was made.
 
 Wheels have their RECORD files and conda packages their conda-meta; the manifest has the rest,
 those two included. Bytecode is left out, as Python does without it.
@@ -18,7 +18,7 @@ import msgspec
 
 from envkit.envs.kinds import kind_of
 from envkit.envs.prefix import PRIVATE
-from envkit.envs.record import EnvRecord, lock_of_record
+from envkit.envs.record import EnvRecord, installed_conda_packages, lock_of_record
 from envkit.envs.wheel_records import digest_of_file, installed_records, matches, rows_of
 from envkit.errors import UsageError
 from envkit.locks.lock import Lock
@@ -28,19 +28,23 @@ from envkit.system.files import walk, write_atomically
 FORMAT_VERSION = 1
 MANIFEST = f"{PRIVATE}/manifest.json"
 Claims = defaultdict[str, list[tuple[str, str]]]
-"""For each file, the sums and sizes that packages give it. One of them must be right."""
+"""For each file, the hashes and sizes that packages give it. One of them must be right."""
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """Records the hashes of the files that no package lists, and every link."""
+
     version: int
     files: dict[str, str]
     links: dict[str, str]
     omitted: tuple[str, ...] = ()
-    """Packages' files that a slim build is without; with a `/` at the end, whole folders."""
+    """Packages' files that a slim build is without; with a `/` at the end, whole directories."""
 
 
 @dataclass
 class Damage:
+    """Lists the files of a build that are not as they were made."""
+
     missing: list[str] = field(default_factory=list)
     altered: list[str] = field(default_factory=list)
     outdated: list[str] = field(default_factory=list)
@@ -50,39 +54,52 @@ class Damage:
         return bool(self.missing or self.altered or self.outdated)
 
     def __str__(self) -> str:
-        counts = {"missing": len(self.missing), "altered": len(self.altered)}
-        counts["outdated"] = len(self.outdated)
-        return " and ".join(f"{n:,} file{'s' * (n > 1)} {what}" for what, n in counts.items() if n)
+        groups = {"missing": self.missing, "altered": self.altered, "outdated": self.outdated}
+        parts = []
+        for state, files in groups.items():
+            if files:
+                noun = "file" if len(files) == 1 else "files"
+                parts.append(f"{len(files):,} {noun} {state}")
+        return " and ".join(parts)
+
+    def add(self, build: Path, file: str) -> None:
+        """Note a file that is not as recorded: as altered if it is there, else as missing."""
+        if os.path.lexists(build / file):
+            self.altered.append(file)
+        else:
+            self.missing.append(file)
 
 
 def write_manifest(record: EnvRecord, lock: Lock, build: Path, omitted: Sequence[str]) -> None:
-    claimed = _claims(record, lock, build, Damage())
+    """Record a finished build's files. `omitted` are those that --slim deleted."""
+    claimed = _read_claims(record, lock, build, Damage())
     files, links = {}, {}
     for entry in walk(build):
-        inner = entry.path.removeprefix(f"{build}/")
+        relative = entry.path.removeprefix(f"{build}/")
         if entry.is_symlink():
-            links[inner] = os.readlink(entry)
-        elif entry.is_file() and inner not in claimed and not inner.endswith(".pyc"):
-            files[inner] = digest_of_file(entry.path)
+            links[relative] = os.readlink(entry)
+        elif entry.is_file() and relative not in claimed and not relative.endswith(".pyc"):
+            files[relative] = digest_of_file(entry.path)
     manifest = Manifest(
         version=FORMAT_VERSION,
         files=dict(sorted(files.items())),
         links=dict(sorted(links.items())),
-        omitted=_shortest(omitted, build),
+        omitted=_collapse_omitted(omitted, build),
     )
     write_atomically(build / MANIFEST, as_json(manifest))
 
 
 def record_rewritten(record: EnvRecord, files: Iterable[Path]) -> None:
-    """Give the manifest the sums of files that envkit itself has renewed, so they are no damage."""
-    manifest = _manifest(record, record.path, Damage())
+    """Update the hashes of files that envkit itself has rewritten, so they are not damage."""
+    manifest = _read_manifest(record, record.path, Damage())
     if manifest:
-        sums = {str(file.relative_to(record.path)): digest_of_file(str(file)) for file in files}
-        renewed = msgspec.structs.replace(manifest, files=manifest.files | sums)
+        hashes = {str(file.relative_to(record.path)): digest_of_file(str(file)) for file in files}
+        renewed = msgspec.structs.replace(manifest, files=manifest.files | hashes)
         write_atomically(record.path / MANIFEST, as_json(renewed))
 
 
-def _shortest(omitted: Sequence[str], build: Path) -> tuple[str, ...]:
+def _collapse_omitted(omitted: Sequence[str], build: Path) -> tuple[str, ...]:
+    """Replace omitted files by their topmost directory that is gone too."""
     is_there = functools.cache(lambda directory: os.path.isdir(build / directory))
     tops = set()
     for file in omitted:
@@ -92,36 +109,45 @@ def _shortest(omitted: Sequence[str], build: Path) -> tuple[str, ...]:
 
 
 def find_damage(record: EnvRecord, lock: Lock, *, thorough: bool) -> Damage:
-    """Unless `thorough`, only files that were written to after the build's end are read."""
+    """Compare an environment's files with their recorded sizes and hashes.
+
+    Unless `thorough`, only files that were written to after the build ended are hashed.
+    """
     build, damage = Path(os.path.realpath(record.path)), Damage()
-    claims = _claims(record, lock, build, damage)
-    manifest = _manifest(record, build, damage)
-    if manifest and manifest.omitted:
-        for file in [each for each in claims if _is_omitted(each, manifest.omitted)]:
-            del claims[file]
-    for file, digest in manifest.files.items() if manifest else ():
-        claims[file].append((digest, ""))
-    for file, target in manifest.links.items() if manifest else ():
-        if not os.path.islink(build / file):
-            (damage.altered if os.path.lexists(build / file) else damage.missing).append(file)
-        elif os.readlink(build / file) != target:
-            damage.altered.append(file)
-    ended = os.lstat(record.path).st_mtime if os.path.lexists(record.path) else 0
-    for file, sums in claims.items():
+    claims = _read_claims(record, lock, build, damage)
+    manifest = _read_manifest(record, build, damage)
+    if manifest:
+        _apply_manifest(manifest, claims, build, damage)
+    finished_at = os.lstat(record.path).st_mtime if os.path.lexists(record.path) else 0
+    for file, hashes in claims.items():
         try:
-            is_read = os.stat(f"{build}/{file}").st_mtime > ended or thorough
+            is_hashed = os.stat(f"{build}/{file}").st_mtime > finished_at or thorough
         except (FileNotFoundError, NotADirectoryError):
             damage.missing.append(file)
             continue
         if not any(
-            matches(f"{build}/{file}", size, digest if is_read else None) for digest, size in sums
+            matches(f"{build}/{file}", size, digest if is_hashed else None)
+            for digest, size in hashes
         ):
             damage.altered.append(file)
     damage.missing += [file for file in record.missing if file not in claims]
     return Damage(sorted(set(damage.missing)), sorted(set(damage.altered)))
 
 
+def _apply_manifest(manifest: Manifest, claims: Claims, build: Path, damage: Damage) -> None:
+    """Correct the packages' claims by the manifest, and check its links."""
+    if manifest.omitted:
+        for file in [each for each in claims if _is_omitted(each, manifest.omitted)]:
+            del claims[file]
+    for file, digest in manifest.files.items():
+        claims[file].append((digest, ""))
+    for file, target in manifest.links.items():
+        if not os.path.islink(build / file) or os.readlink(build / file) != target:
+            damage.add(build, file)
+
+
 def quick_damage(record: EnvRecord) -> Damage:
+    """Find damage without hashing the files that have not been written to."""
     return find_damage(record, lock_of_record(record), thorough=False)
 
 
@@ -131,25 +157,27 @@ def _is_omitted(file: str, omitted: Sequence[str]) -> bool:
 
 
 def recorded_files(record: EnvRecord, lock: Lock) -> set[str]:
+    """List every file and link that envkit put into the environment."""
     build = Path(os.path.realpath(record.path))
-    manifest = _manifest(record, build, Damage())
-    others = (*manifest.files, *manifest.links) if manifest else ()
-    return {*_claims(record, lock, build, Damage()), *others}
+    manifest = _read_manifest(record, build, Damage())
+    files = set(_read_claims(record, lock, build, Damage()))
+    if manifest:
+        files.update(manifest.files, manifest.links)
+    return files
 
 
-def _manifest(record: EnvRecord, build: Path, damage: Damage) -> Manifest | None:
-    """An earlier envkit wrote none."""
+def _read_manifest(record: EnvRecord, build: Path, damage: Damage) -> Manifest | None:
+    """Read a build's manifest. Return None if it is damaged, or an early envkit wrote none."""
     try:
         return read_document(build / MANIFEST, Manifest, newest=FORMAT_VERSION)
     except UsageError:
         if MANIFEST in record.sentinel_files:
-            (damage.altered if os.path.exists(build / MANIFEST) else damage.missing).append(
-                MANIFEST
-            )
+            damage.add(build, MANIFEST)
         return None
 
 
-def _claims(record: EnvRecord, lock: Lock, build: Path, damage: Damage) -> Claims:
+def _read_claims(record: EnvRecord, lock: Lock, build: Path, damage: Damage) -> Claims:
+    """Collect what the locked packages say of their files, and note the lists that are lost."""
     claims: Claims = defaultdict(list)
     kind = kind_of(record)
     site_packages = kind.site_packages(build, record.python)
@@ -166,20 +194,18 @@ def _claims(record: EnvRecord, lock: Lock, build: Path, damage: Damage) -> Claim
             if digest and not file.endswith(".pyc"):
                 claims[os.path.normpath(f"{start}/{file}")].append((digest, size))
     prefix = kind.conda_prefix(build)
-    for each in (p for p in lock.conda if p.role == "cuda" or not record.interpreter):
-        note = prefix / f"conda-meta/{each.name}-{each.version}-{each.build}.json"
+    for each in installed_conda_packages(record, lock):
+        conda_record = prefix / f"conda-meta/{each.name}-{each.version}-{each.build}.json"
         try:
-            for file, digest in _conda_files(note):
+            for file, digest in _conda_files(conda_record):
                 claims[os.path.relpath(prefix / file, build)].append((f"sha256={digest}", ""))
         except (OSError, ValueError, KeyError, TypeError):
-            (damage.altered if note.exists() else damage.missing).append(
-                str(note.relative_to(build))
-            )
+            damage.add(build, str(conda_record.relative_to(build)))
     return claims
 
 
-def _conda_files(note: Path) -> Iterator[tuple[str, str]]:
-    for path in json.loads(note.read_bytes())["paths_data"]["paths"]:
+def _conda_files(conda_record: Path) -> Iterator[tuple[str, str]]:
+    for path in json.loads(conda_record.read_bytes())["paths_data"]["paths"]:
         digest = path.get("sha256_in_prefix") or path.get("sha256")
         if digest and path["path_type"] != "softlink" and not path["_path"].endswith(".pyc"):
             yield path["_path"], digest

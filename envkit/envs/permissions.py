@@ -17,41 +17,47 @@ from envkit.system.files import is_mine, nearest_existing, walk
 
 @dataclass(frozen=True)
 class GroupAccess:
-    """The group of the prefix, and everybody else if they can read the prefix."""
+    """Grants reading to the prefix's group, and to everybody if they can enter the prefix."""
 
     group: int
     has_others: bool
 
     @staticmethod
     def of(prefix: Path) -> "GroupAccess":
+        """Read the group and the mode of a prefix."""
         status = nearest_existing(prefix).stat()
         return GroupAccess(status.st_gid, bool(status.st_mode & stat.S_IXOTH))
 
     def admit(self, path: str | Path) -> None:
+        """Make a file or directory readable to the group, and writable only to its owner."""
         status = os.lstat(path)
         if stat.S_ISLNK(status.st_mode):
             return
         if status.st_gid != self.group:
-            # Not a member: `reaches` tells whether that matters.
+            # The maintainer may not be in the group. `obstacle` tells whether that matters.
             with contextlib.suppress(PermissionError):
                 os.chown(path, -1, self.group)
-        mode = (0o755 if status.st_mode & stat.S_IXUSR else 0o644) & ~(0 if self.has_others else 7)
-        mode |= status.st_mode & stat.S_ISGID if stat.S_ISDIR(status.st_mode) else 0
+        mode = 0o755 if status.st_mode & stat.S_IXUSR else 0o644
+        if not self.has_others:
+            mode &= ~stat.S_IRWXO
+        if stat.S_ISDIR(status.st_mode):
+            mode |= status.st_mode & stat.S_ISGID
         if stat.S_IMODE(status.st_mode) != mode:
             os.chmod(path, mode)
 
     def obstacle(self, path: Path) -> Path | None:
-        """The first folder on the way that they cannot enter."""
+        """Return the first directory on the way to a path that the group cannot enter."""
         real = Path(os.path.realpath(path))
         for each in (*reversed(real.parents), real):
             status = each.stat()
-            if not status.st_mode & (stat.S_IXGRP if status.st_gid == self.group else stat.S_IXOTH):
+            may_enter = stat.S_IXGRP if status.st_gid == self.group else stat.S_IXOTH
+            if not status.st_mode & may_enter:
                 return each
         return None
 
 
 def compat_key(record: EnvRecord) -> str:
-    """A digest of all that a member's layer assumes. Other packages may change under it."""
+    """Hash all that a member's layer assumes. Other packages may change under the layer."""
     entry = record.entry
     with_variables = entry.framework.variables_with.keys() & set(map(name_of, record.requested))
     facts = [entry.name, entry.version, entry.libraries, sorted(with_variables)]
@@ -59,7 +65,10 @@ def compat_key(record: EnvRecord) -> str:
 
 
 def prepare_prefix(layout: Prefix, progress: Progress) -> None:
-    """Whoever can write to these folders can swap a build for another."""
+    """Make the directories of a prefix that holds shared environments.
+
+    They must be the maintainer's own: whoever can write to them can swap a build for another.
+    """
     access = GroupAccess.of(layout.path)
     absent = [each for each in (*reversed(layout.path.parents), layout.path) if not each.exists()]
     for directory in (*absent, layout.root, layout.envs, layout.builds):
@@ -77,6 +86,7 @@ def prepare_prefix(layout: Prefix, progress: Progress) -> None:
 
 
 def open_build(layout: Prefix, build: Path) -> None:
+    """Let the group read every file of a finished build."""
     access = GroupAccess.of(layout.path)
     for entry in walk(build):
         access.admit(entry.path)

@@ -1,4 +1,4 @@
-"""Where things are on a prefix."""
+"""Name the directories of a prefix, and the files of a build."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _DISPOSABLE = ".disposable"
 MAX_PATH_BYTES = 250
 _RETIRED = ".retired"
 PRIVATE = ".envkit"
-"""The folder inside a build that holds envkit's own files."""
+"""The directory inside a build that holds envkit's own files."""
 SHARED = f"{PRIVATE}/shared"
 """In a member's layer, the link to the shared environment."""
 DASK_DIRECTORY = "etc/dask"
@@ -24,6 +24,7 @@ CONSTRAINTS = f"{PRIVATE}/constraints.txt"
 
 
 def checked_name(name: str) -> str:
+    """Return an environment's name, or raise if it cannot be one."""
     if not re.fullmatch(NAME, name):
         raise UsageError(
             f"{name[:80]!r} cannot be an environment's name.",
@@ -34,7 +35,7 @@ def checked_name(name: str) -> str:
 
 @dataclass(frozen=True)
 class Prefix:
-    """An environment is a link in `envs` to a folder in `builds`.
+    """Holds environments. Each is a link in `envs` to a directory in `builds`.
 
     A finished environment cannot be renamed, because its scripts hold its path. So each is built
     at a final, unique path, and comes into existence when the link is switched to it.
@@ -64,15 +65,16 @@ class Prefix:
 
     @property
     def cache(self) -> Path:
+        """Return this user's cache directory."""
         usual = self.root / "cache"
-        # `clean` deletes in it, and a link may lead to folders of the user's own.
+        # `clean` deletes in it, and a link may lead to directories of the user's own.
         if usual.is_symlink():
             return self.root / f"cache-{os.geteuid()}"
         return _own(usual, usual / f"user-{os.geteuid()}")
 
     @property
     def temporary(self) -> Path:
-        """Belongs to whoever holds the mutex."""
+        """Return the temporary directory, which belongs to whoever holds the mutex."""
         return self.cache / "envkit-tmp"
 
     @property
@@ -80,14 +82,16 @@ class Prefix:
         return _own(self.path / ".keras", self.path / f".keras-{os.geteuid()}")
 
     def environment(self, name: str) -> Path:
+        """Return the path of an environment's link."""
         # In one join, as `list` does this several times for each environment.
         return self.path / f"envkit/envs/{name}"
 
     def new_build(self, name: str) -> Path:
+        """Return an unused path for a build of an environment."""
         return self.builds / f"{name}.{os.urandom(4).hex()}"
 
     def build_of(self, name: str) -> Path | None:
-        """Where the name's link points, if that is a build of that name. It may be gone."""
+        """Return the build that a name links to, or None if it links to none. It may be gone."""
         target = Path(os.path.realpath(self.environment(name)))
         match = _BUILD.fullmatch(target.name)
         if not match or match[1] != name or str(target.parent) != os.path.realpath(self.builds):
@@ -96,32 +100,37 @@ class Prefix:
 
     def mark_disposable(self, build: Path) -> None:
         """Allow a sweep to delete a build whenever no link points to it. Nothing else is swept."""
-        mark_of(build).touch()
+        disposable_marker(build).touch()
 
     def disposable_builds(self) -> list[Path]:
+        """List the builds that a sweep may delete once no link points to them."""
         return self._marked(_DISPOSABLE)
 
     def retire(self, build: Path) -> None:
-        """A job may still be using it, so only `clean` and `remove` delete it."""
+        """Keep a replaced build for running jobs, until `clean` or `remove`."""
         build.with_name(build.name + _RETIRED).touch()
 
     def retired_builds(self) -> list[Path]:
+        """List the replaced builds that are kept for running jobs."""
         return self._marked(_RETIRED)
 
     def release_retired(self, name: str | None = None) -> None:
+        """Let the next sweep delete the retired builds of one environment, or of all."""
         for build in self.retired_builds():
             if name in (None, build.stem):
-                build.with_name(build.name + _RETIRED).replace(mark_of(build))
+                build.with_name(build.name + _RETIRED).replace(disposable_marker(build))
 
     def _marked(self, suffix: str) -> list[Path]:
         marks = self.builds.glob(f"*{suffix}")
         return [m.with_suffix("") for m in marks if _BUILD.fullmatch(m.stem) and is_mine(m)]
 
     def is_in_use(self, build: Path) -> bool:
+        """Tell whether any environment links to a build."""
         return os.path.realpath(build) in map(os.path.realpath, self.envs.glob("*"))
 
 
 def require_short(prefix: Prefix, name: str) -> None:
+    """Raise if an environment's path would be too long for conda's packages."""
     longest = prefix.new_build(name) / PRIVATE / "conda"
     excess = len(os.fsencode(os.path.realpath(longest))) - MAX_PATH_BYTES
     if excess > 0:
@@ -131,11 +140,12 @@ def require_short(prefix: Prefix, name: str) -> None:
         )
 
 
-def mark_of(build: Path) -> Path:
+def disposable_marker(build: Path) -> Path:
+    """Return the file that marks a build as disposable."""
     return build.with_name(build.name + _DISPOSABLE)
 
 
 def _own(usual: Path, personal: Path) -> Path:
-    """On group storage, someone else may have come first."""
+    """Return the usual path, unless another user of group storage has taken it."""
     is_taken = os.path.lexists(personal) or (os.path.lexists(usual) and not is_mine(usual))
     return personal if is_taken else usual

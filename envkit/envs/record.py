@@ -1,4 +1,4 @@
-"""What envkit remembers of an environment: once inside it, and once in the home folder."""
+"""Read and write an environment's record. It has two copies: inside it, and in the home."""
 
 import datetime
 import os
@@ -11,7 +11,7 @@ import platformdirs
 from envkit.compat.entry import Entry
 from envkit.envs.prefix import NAME, PRIVATE, Prefix
 from envkit.errors import UsageError
-from envkit.locks.lock import Lock, Origin, read_lock
+from envkit.locks.lock import CondaPackage, Lock, Origin, read_lock
 from envkit.progress import Progress
 from envkit.sites.profile import ModuleName
 from envkit.system.documents import as_json, read_document
@@ -23,12 +23,17 @@ LOCK = "lock.toml"
 
 KindName = Literal["conda", "venv", "target"]
 State = Literal["ready", "damaged", "purged"]
+CompatKey = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
+# How `EnvRecord.planned` stores a constraint.
+CONSTRAINT_PREFIX = "-c "
 
 
 class ModuleUse(msgspec.Struct, frozen=True, kw_only=True):
+    """Records what an environment takes from the site's modules."""
+
     asked: tuple[ModuleName, ...]
     loaded: tuple[ModuleName, ...]
-    """What activation loads: full names, in order, with those that others load."""
+    """The modules that activation loads: full names, in order, with those that others load."""
     command: str
     """The module system's program, for a job that has not been told of one."""
     directories: tuple[str, ...] = msgspec.field(name="folders")
@@ -38,6 +43,8 @@ class ModuleUse(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """Describes an environment: where it is, what it was made from, and its state now."""
+
     version: int
     name: Annotated[str, msgspec.Meta(pattern=rf"^{NAME}\Z")]
     kind: KindName
@@ -55,20 +62,30 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
     planned: tuple[str, ...] = ()
     """`requested` as it was before resolving loosened any, and constraints after `-c `."""
     slim: bool = False
-    shared: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")] | None = None
-    """If a group uses it: a digest of what their layers depend on."""
+    compat_key: CompatKey | None = msgspec.field(default=None, name="shared")
+    """If a group uses it: a hash of what their layers depend on."""
     base: "EnvRecord | None" = None
     """If it is a member's layer: the shared environment under it, as it was when adopted."""
 
     @property
+    def shared(self) -> bool:
+        return self.compat_key is not None
+
+    @property
+    def constraints(self) -> list[str]:
+        """List the constraints that it was made under."""
+        lines = (line for line in self.planned if line.startswith(CONSTRAINT_PREFIX))
+        return [line.removeprefix(CONSTRAINT_PREFIX) for line in lines]
+
+    @property
     def is_overlay(self) -> bool:
-        """The framework is not its own."""
+        """Tell whether its framework is a module's or a shared environment's."""
         return self.has_module_framework or self.base is not None
 
     @property
     def compat_marker(self) -> str:
-        """The file that shows that a build of the shared environment still suits it."""
-        return f"{PRIVATE}/fits-{(self.base or self).shared}"
+        """Name the file that shows that a shared environment's build still suits its layers."""
+        return f"{PRIVATE}/fits-{(self.base or self).compat_key}"
 
     @property
     def has_lost_its_base(self) -> bool:
@@ -92,6 +109,7 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def missing(self) -> list[str]:
+        """List the sentinel files that are gone."""
         try:
             # Opened once, so that the way to it is not looked up again for each file.
             directory = os.open(self.path, os.O_PATH | os.O_DIRECTORY)
@@ -108,41 +126,55 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def state(self) -> State:
+        """Judge by the sentinel files whether it is whole."""
         missing = self.missing
         # A purge leaves links, and this one may lead to the machine's Python.
         if set(self.sentinel_files) - set(missing) <= {"bin/python"}:
             return "purged"
-        return "damaged" if missing else "ready"
+        if missing:
+            return "damaged"
+        return "ready"
 
 
 def records_directory() -> Path:
+    """Return the directory in the user's home that has a copy of each record and lock."""
     return platformdirs.user_state_path("envkit") / "envs"
 
 
 def read_record(directory: Path) -> EnvRecord:
+    """Read the record in a directory."""
     return read_document(directory / RECORD, EnvRecord, newest=FORMAT_VERSION)
 
 
 def write_record(directory: Path, record: EnvRecord) -> None:
+    """Write a record into a directory."""
     write_atomically(directory / RECORD, as_json(record))
 
 
 def lock_file_of(record: EnvRecord) -> Path | None:
+    """Return the path of an environment's lock, or of the copy in the home if that is gone."""
     copies = (record.path / PRIVATE / LOCK, records_directory() / record.name / LOCK)
     return next((path for path in copies if os.path.exists(path)), None)
 
 
 def lock_of_record(record: EnvRecord) -> Lock:
-    own, spare = record.path / PRIVATE / LOCK, records_directory() / record.name / LOCK
+    """Read an environment's lock, or the copy in the home if that is gone or damaged."""
+    own, copy = record.path / PRIVATE / LOCK, records_directory() / record.name / LOCK
     try:
         return read_lock(own)
     except UsageError:
-        if not os.path.exists(spare):
+        if not os.path.exists(copy):
             raise
-        return read_lock(spare)
+        return read_lock(copy)
+
+
+def installed_conda_packages(record: EnvRecord, lock: Lock) -> list[CondaPackage]:
+    """List a lock's conda packages, less Python's where the machine's Python was used."""
+    return [each for each in lock.conda if each.role == "cuda" or not record.interpreter]
 
 
 def with_origin(record: EnvRecord, lock: Lock) -> Lock:
+    """Add to a lock what another account needs to make the same environment from it."""
     origin = Origin(
         kind=record.kind,
         modules=record.modules.asked if record.modules else (),
@@ -154,17 +186,18 @@ def with_origin(record: EnvRecord, lock: Lock) -> Lock:
 
 
 def save_record_or_warn(record: EnvRecord, progress: Progress) -> None:
+    """Save the record in the home directory, or warn if that is full or read-only."""
     try:
         save_record(record)
     except OSError as error:
         progress.warn(
-            f"Cannot keep a record of it in your home folder ({error.strerror}). Until you repeat "
-            f"this command with a writable home, name it by its path: {record.path}"
+            f"Cannot keep a record of it in your home directory ({error.strerror}). Until you "
+            f"repeat this command with a writable home, name it by its path: {record.path}"
         )
 
 
 def save_record(record: EnvRecord) -> None:
-    """Copy the record and lock to the home folder, out of a purge's reach."""
+    """Copy the record and lock to the home directory, out of a purge's reach."""
     for name in (LOCK, RECORD):
         content = (record.path / PRIVATE / name).read_bytes()
         copy = records_directory() / record.name / name

@@ -26,46 +26,53 @@ _UNMAPPED = "failed to map segment"
 
 @dataclass(frozen=True)
 class Library:
+    """Tells what came of loading one CUDA library, or of checking one of XLA's tools."""
+
     name: str
     path: str | None = None
     version: str | None = None
     error: str | None = None
     needs_driver: bool = False
-    """It is there, and links to a driver that this node lacks, as parts of cuDNN 9.28 do."""
+    """Whether it is there but links to a driver that this node lacks, as parts of cuDNN 9.28 do."""
+    is_too_old: bool = False
+    """Whether it is a cuDNN that loads, but is older than the framework was compiled against."""
 
     def is_under(self, root: Path) -> bool:
+        """Tell whether it was loaded from under a directory."""
         return self.path is not None and Path(self.path).is_relative_to(os.path.realpath(root))
 
     def belongs_to(self, root: Path) -> bool:
-        """It is the environment's own file, or the module's file that it links to."""
+        """Tell whether it is the environment's own file, or a module's that it links to."""
         place = {"ptxas": PTXAS, "libdevice": LIBDEVICE}.get(self.name, f"lib64/{self.name}")
         return self.is_under(root) or self.path == os.path.realpath(cuda_home(root) / place)
 
 
 def load_libraries(entry: Entry, runner: EnvRunner) -> list[Library]:
+    """Load an entry's CUDA libraries in its environment, and check XLA's tools."""
     if not entry.code or not entry.stack:
         return []
-    loaded = load_by_soname(entry.libraries, entry.code, runner.probe)
+    libraries = load_by_soname(entry.libraries, entry.code, runner.probe)
     home = cuda_home(runner.root)
-    tools = [check_ptxas(home / PTXAS, runner)] if entry.stack.ptxas else []
-    # An old toolkit from a site's modules may have neither.
-    needs_libdevice = entry.stack.ptxas or (entry.stack.is_installable and uses_xla(entry))
-    tools += [check_libdevice(home / LIBDEVICE)] if needs_libdevice else []
-    return [*loaded, *tools]
+    # An old toolkit from a site's modules may have neither of XLA's tools.
+    if entry.stack.ptxas:
+        libraries.append(check_ptxas(home / PTXAS, runner))
+    if entry.stack.ptxas or (entry.stack.is_installable and uses_xla(entry)):
+        libraries.append(check_libdevice(home / LIBDEVICE))
+    return libraries
 
 
 def load_by_soname(
     sonames: Sequence[str], code: GpuCode, probe: ProbeRunner, directories: Sequence[str] = ()
 ) -> list[Library]:
-    """`directories` are tried before the loader's own."""
-    return [_judged(each, code.cudnn) for each in _load(list(sonames), probe, directories)]
+    """Load libraries in a probe. `directories` are searched before the loader's own."""
+    return [_diagnose(each, code.cudnn) for each in _load(list(sonames), probe, directories)]
 
 
 def stack_as_loaded(expected: Stack, libraries: Sequence[Library]) -> Stack:
-    """With the versions of these libraries, and the GPU code in their cuDNN."""
+    """Correct a stack by the versions of loaded libraries, and the GPU code in their cuDNN."""
 
-    def version_of(start: str) -> str | None:
-        found = (each.version or "" for each in libraries if each.name.startswith(start))
+    def version_of(name_start: str) -> str | None:
+        found = (each.version or "" for each in libraries if each.name.startswith(name_start))
         return next((version for version in found if re.match(DOTTED, version)), None)
 
     cudnn = [Path(each.path) for each in libraries if each.path and "cudnn" in each.name]
@@ -80,19 +87,20 @@ def stack_as_loaded(expected: Stack, libraries: Sequence[Library]) -> Stack:
 
 
 def _load(sonames: list[str], probe: ProbeRunner, directories: Sequence[str]) -> Iterator[Library]:
+    """Load each library in turn, in as few processes as they fit in."""
     while sonames:
         report = probe(
             "libraries_probe.py", {"sonames": sonames, "folders": directories}, LOAD_SECONDS
         )
         answers = report.all("library")
         # Under `ulimit -v` they may not all fit in one process, so a new one takes the rest.
-        crowded = [n for n, each in enumerate(answers) if n and _UNMAPPED in each.get("error", "")]
-        if crowded:
-            answers = answers[: crowded[0]]
+        unmapped = [n for n, each in enumerate(answers) if n and _UNMAPPED in each.get("error", "")]
+        if unmapped:
+            answers = answers[: unmapped[0]]
         for each in answers:
             yield Library(each["soname"], each.get("path"), each.get("version"), each.get("error"))
         sonames = sonames[len(answers) :]
-        if crowded or not sonames:
+        if unmapped or not sonames:
             continue
         # A cut-off file kills the process that maps it. Blame that one, and go on with the rest.
         culprits = 1 if report.first("loading") and not report.outcome.timed_out else len(sonames)
@@ -105,8 +113,11 @@ def _load(sonames: list[str], probe: ProbeRunner, directories: Sequence[str]) ->
         sonames = sonames[culprits:]
 
 
-def _judged(library: Library, compiled_cudnn: str) -> Library:
-    """TensorFlow takes the same major of cuDNN, at an equal or higher minor."""
+def _diagnose(library: Library, compiled_cudnn: str) -> Library:
+    """Explain the loader's error, or add one for a cuDNN that is too old.
+
+    TensorFlow takes the same major version of cuDNN, at an equal or higher minor.
+    """
     if (library.error or "").startswith("libcuda.so.1: cannot open"):
         return Library(library.name, needs_driver=True)
     if _UNMAPPED in (library.error or "") and address_space_cap():
@@ -115,11 +126,14 @@ def _judged(library: Library, compiled_cudnn: str) -> Library:
     is_cudnn = library.name.startswith("libcudnn.so") and re.match(DOTTED, version)
     if is_cudnn and numbers(version)[:2] < numbers(compiled_cudnn)[:2]:
         error = f"it is cuDNN {version}, and the build was compiled against {compiled_cudnn}"
-        return Library(library.name, library.path, version, f"{library.path}: {error}")
+        return Library(
+            library.name, library.path, version, f"{library.path}: {error}", is_too_old=True
+        )
     return library
 
 
 def check_ptxas(path: Path, runner: EnvRunner) -> Library:
+    """Run ptxas for its version."""
     outcome = runner.run([path, "--version"], timeout=60)
     version = re.search(r"\bV([0-9.]+)", outcome.output)
     if outcome.status or not version:
@@ -128,6 +142,7 @@ def check_ptxas(path: Path, runner: EnvRunner) -> Library:
 
 
 def check_libdevice(path: Path) -> Library:
+    """Check that libdevice is there, and is LLVM bitcode."""
     try:
         with path.open("rb") as file:
             is_bitcode = file.read(4) in (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")

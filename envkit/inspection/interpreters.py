@@ -13,6 +13,7 @@ PROBE_SECONDS = 20
 
 
 def find_interpreter(python: str, access: GroupAccess | None = None) -> Path | None:
+    """Find a complete, stand-alone Python of a version, which the group can run if one is given."""
     directories = dict.fromkeys([*os.get_exec_path(), os.path.dirname(sys.executable)])
     candidates = (
         Path(directory) / f"python{python}" for directory in directories if os.path.isabs(directory)
@@ -32,6 +33,7 @@ def find_interpreter(python: str, access: GroupAccess | None = None) -> Path | N
 
 
 def _base_of(interpreter: Path, python: str, variables: dict[str, str]) -> Path | None:
+    """Return the installation behind an interpreter, if it is that version and is complete."""
     try:
         report = run_probe(
             [interpreter, "-I", "-B"],
@@ -49,7 +51,7 @@ def _base_of(interpreter: Path, python: str, variables: dict[str, str]) -> Path 
 
 
 def _stands_alone(interpreter: Path) -> bool:
-    """Another environment's Python goes when that environment does."""
+    """Tell whether a Python belongs to no environment, with which it would go away."""
     base = interpreter.resolve().parent.parent
     is_envkits = PRIVATE in base.parts or (base / PRIVATE).exists()
     return not is_envkits and not (base / "conda-meta").exists()

@@ -1,17 +1,18 @@
-"""A Python that envkit did not install: its packages, and what its framework was built for."""
+"""Describe a Python that envkit did not install: its packages, and its framework's build."""
 
 import contextlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 from msgspec import structs
 from packaging.utils import canonicalize_name
 
+from envkit.binaries.facts import BuildFacts
 from envkit.binaries.readers import read_build
-from envkit.compat.entry import Entry, GpuCode
+from envkit.compat.entry import Entry, GpuCode, Stack
 from envkit.compat.matrix import Matrix
 from envkit.compat.packages import is_framework
 from envkit.compat.versions import agree, is_older, release_in, series
@@ -23,49 +24,55 @@ PROBE_SECONDS = 120
 
 @dataclass(frozen=True)
 class InstalledPython:
+    """Holds what a Python reported of itself."""
+
     executable: Path
     program: Path
     """The file that really runs."""
     version: str
-    """Like 3.8."""
+    """The major and minor version, like 3.8."""
     prefix: Path
     base: Path
     user_site: Path | None
     missing: tuple[str, ...]
     """Parts of the standard library that it was built without, if that was asked."""
     packages: dict[str, str]
-    """Name and version of each that it imports."""
+    """The version of each package that it would import."""
     directories: dict[str, Path]
     hidden: dict[str, str]
     """The versions of copies further down the path."""
     installers: dict[str, str]
 
     def installer_of(self, name: str) -> str:
+        """Name the tool that installed a package, such as pip or conda."""
         return self.installers.get(name, "")
 
     @property
     def library_directories(self) -> list[Path]:
-        """Where installers put CUDA without telling the loader."""
+        """List the directories where installers put CUDA without telling the loader."""
         wheels = {each for f in set(self.directories.values()) for each in f.glob("nvidia/*/lib")}
         return [self.prefix / "lib", *sorted(wheels)]
 
     def conda_needs(self, pattern: str = "*") -> list[str]:
-        """What the conda packages whose names match depend on, like `cudnn >=8.2.1,<9`."""
+        """List the dependencies of the conda packages that match, like `cudnn >=8.2.1,<9`."""
         needs: list[str] = []
-        for note in self.prefix.glob(f"conda-meta/{pattern}.json"):
+        for record in self.prefix.glob(f"conda-meta/{pattern}.json"):
             with contextlib.suppress(OSError, msgspec.MsgspecError):
-                needs += msgspec.json.decode(note.read_bytes(), type=_CondaNote).depends
+                needs += msgspec.json.decode(record.read_bytes(), type=_CondaRecord).depends
         return needs
 
 
-class _CondaNote(msgspec.Struct):
+class _CondaRecord(msgspec.Struct):
     depends: list[str] = []
 
 
 def describe_python(
     command: Sequence[str | Path], variables: Mapping[str, str], *, with_missing: bool = False
 ) -> InstalledPython | None:
-    """None if it does not start. `command` ends with the interpreter."""
+    """Ask a Python about itself. Return None if it does not start.
+
+    `command` ends with the interpreter.
+    """
     try:
         report = run_probe(
             [*command, "-B"],
@@ -101,32 +108,29 @@ def describe_python(
 
 
 def frameworks_of(python: InstalledPython, matrix: Matrix) -> list[Entry]:
-    """Each that it has. A release that the matrix lacks is taken to be like its nearest."""
-    kins = map(matrix.of_framework, matrix.frameworks)
-    return [entry for kin in kins if (entry := framework_of(python, kin, or_nearest=True))]
+    """Describe each framework that a Python has.
 
-
-def _looks_like_gpu_build(python: InstalledPython, package: str, entries: Sequence[Entry]) -> bool:
-    """For one whose libraries are lost. Where both builds have one name, CUDA's wheels tell."""
-    kinds = {each.is_gpu for each in entries if each.package == package} or {entries[0].is_gpu}
-    return kinds.pop() if len(kinds) == 1 else any(n.startswith("nvidia-") for n in python.packages)
+    A release that the matrix lacks is taken to be like the nearest that it has.
+    """
+    matrices = map(matrix.of_framework, matrix.frameworks)
+    return [entry for each in matrices if (entry := framework_of(python, each, or_nearest=True))]
 
 
 def framework_of(
     python: InstalledPython, matrix: Matrix, *, or_nearest: bool = False
 ) -> Entry | None:
-    """An entry for its own build, whose facts may differ from its release's wheel."""
-    frameworks = matrix.frameworks
-    names = [name for entry in frameworks for name in entry.framework.distributions]
-    aliases = (n for n in python.packages if any(is_framework(n, b) for b in frameworks))
-    package = next((name for name in (*names, *aliases) if name in python.packages), None)
+    """Derive an entry from the installed framework's own files, or return None if there is none.
+
+    A site's or conda's build may differ from the wheel of its release.
+    """
+    package = _framework_package(python, matrix)
     if package is None:
         return None
     version = release_in(python.packages[package])
-    kin = [b for b in matrix.entries if is_framework(package, b)]
-    same = [entry for entry in kin if series(entry.version) == series(version)]
+    entries = [entry for entry in matrix.entries if is_framework(package, entry)]
+    same = [entry for entry in entries if series(entry.version) == series(version)]
     if not same and or_nearest:
-        same = [entry for entry in kin if is_older(entry.version, version)][-2:] or kin[:1]
+        same = [entry for entry in entries if is_older(entry.version, version)][-2:] or entries[:1]
     if not same:
         raise EnvkitError(
             f"The module has {package} {version}, a release that the matrix does not have.",
@@ -134,43 +138,85 @@ def framework_of(
         )
     facts = read_build(same[0].framework.short, python.directories[package], package, version)
     is_gpu = bool(facts.sonames) if facts else _looks_like_gpu_build(python, package, same)
-    like = next((entry for entry in same if entry.is_gpu == is_gpu), same[0])
-    code, stack = (like.code, like.stack) if is_gpu else (None, None)
-    if facts and code and stack and facts.cuda and not facts.cudnn:
-        # cuDNN is linked into it.
-        facts, stack = replace(facts, cudnn=code.cudnn), structs.replace(stack, libraries=())
-        code = structs.replace(code, cuda=facts.cuda or "")
-    if facts and code and stack and facts.cuda and facts.cudnn:
-        # The binary names only cuDNN's major version. conda notes the one that it was built with.
-        needs = "\n".join(python.conda_needs(f"{like.framework.distributions[0]}-base-*"))
-        noted = re.search(r"^cudnn >=([0-9]+\.[0-9]+)", needs, re.M)
-        cudnn = noted[1] if noted else facts.cudnn
-        is_as_published = facts.cuda == code.cuda and agree(cudnn, code.cudnn)
-        cuda = facts.cuda
-        alike = sorted(kin, key=lambda b: not (b.code and b.code.cuda == cuda))
-        major = facts.cudnn.split(".")[0]
-        stacks = (b.stack for b in alike if b.stack and b.code and agree(b.code.cudnn, major))
-        stack = stack if is_as_published else next(stacks, stack)
-        # The header goes on naming libraries that a release has stopped opening.
-        opened = {soname.partition(".so")[0] for soname in code.sonames}
-        sonames = [s for s in facts.sonames if "curand" not in s or "libcurand" in opened]
-        code = GpuCode(
-            cuda=facts.cuda,
-            cudnn=code.cudnn if is_as_published else cudnn,
-            native=facts.native,
-            ptx=facts.ptx,
-            mostly_ptx=facts.mostly_ptx,
-            sonames=tuple(sorted(sonames, key=lambda soname: "cudart" not in soname)),
-        )
+    model = next((entry for entry in same if entry.is_gpu == is_gpu), same[0])
+    name, code, stack = model.name, model.code, model.stack
+    if not is_gpu:
+        name, code, stack = name.replace("-gpu", "-cpu"), None, None
+    elif facts and code and stack:
+        code, stack = _gpu_facts(facts, code, stack, _conda_cudnn(python, model), entries)
+    if stack:
+        stack = structs.replace(stack, conda=(), conda_alone=(), wheels=(), ptxas=None)
     return structs.replace(
-        like,
-        name=like.name if is_gpu else like.name.replace("-gpu", "-cpu"),
+        model,
+        name=name,
         version=version,
         package=package,
         pythons=(python.version,),
         python=python.version,
-        glibc=(facts and facts.glibc) or like.glibc,
-        pins=tuple(structs.replace(pin, install=False) for pin in like.pins),
+        glibc=facts.glibc if facts and facts.glibc else model.glibc,
+        pins=tuple(structs.replace(pin, install=False) for pin in model.pins),
         code=code,
-        stack=stack and structs.replace(stack, conda=(), conda_alone=(), wheels=(), ptxas=None),
+        stack=stack,
     )
+
+
+def _framework_package(python: InstalledPython, matrix: Matrix) -> str | None:
+    """Name the installed distribution that is a framework, preferring the official names."""
+    frameworks = matrix.frameworks
+    names = [name for entry in frameworks for name in entry.framework.distributions]
+    aliases = (name for name in python.packages if any(is_framework(name, e) for e in frameworks))
+    return next((name for name in (*names, *aliases) if name in python.packages), None)
+
+
+def _looks_like_gpu_build(python: InstalledPython, package: str, entries: Sequence[Entry]) -> bool:
+    """Guess whether a framework whose libraries are lost was built for a GPU."""
+    answers = {each.is_gpu for each in entries if each.package == package} or {entries[0].is_gpu}
+    if len(answers) == 1:
+        return answers.pop()
+    # The CPU and GPU builds have one name, so CUDA's wheels must tell.
+    return any(name.startswith("nvidia-") for name in python.packages)
+
+
+def _conda_cudnn(python: InstalledPython, model: Entry) -> str | None:
+    """Return the cuDNN that conda's package was built with. The binary names only the major."""
+    needs = "\n".join(python.conda_needs(f"{model.framework.distributions[0]}-base-*"))
+    match = re.search(r"^cudnn >=([0-9]+\.[0-9]+)", needs, re.M)
+    return match[1] if match else None
+
+
+def _gpu_facts(
+    facts: BuildFacts,
+    code: GpuCode,
+    stack: Stack,
+    conda_cudnn: str | None,
+    entries: Sequence[Entry],
+) -> tuple[GpuCode, Stack]:
+    """Correct the published wheel's `code` and `stack` by what the installed files say."""
+    cuda, linked_cudnn = facts.cuda, facts.cudnn
+    if not cuda:
+        return code, stack
+    if not linked_cudnn:
+        # cuDNN is linked in statically.
+        linked_cudnn = code.cudnn
+        code, stack = structs.replace(code, cuda=cuda), structs.replace(stack, libraries=())
+    cudnn = conda_cudnn or linked_cudnn
+    if cuda == code.cuda and agree(cudnn, code.cudnn):
+        cudnn = code.cudnn
+    else:
+        # Borrow the stack of an entry with this major version of cuDNN, and this CUDA if any has.
+        major = linked_cudnn.split(".")[0]
+        nearest = sorted(entries, key=lambda entry: not (entry.code and entry.code.cuda == cuda))
+        stacks = (e.stack for e in nearest if e.stack and e.code and agree(e.code.cudnn, major))
+        stack = next(stacks, stack)
+    # The header goes on naming libraries that a release has stopped opening.
+    opened = {soname.partition(".so")[0] for soname in code.sonames}
+    sonames = [name for name in facts.sonames if "curand" not in name or "libcurand" in opened]
+    code = GpuCode(
+        cuda=cuda,
+        cudnn=cudnn,
+        native=facts.native,
+        ptx=facts.ptx,
+        mostly_ptx=facts.mostly_ptx,
+        sonames=tuple(sorted(sonames, key=lambda soname: "cudart" not in soname)),
+    )
+    return code, stack

@@ -1,4 +1,4 @@
-"""Copy one folder's content into another without losing a file of either."""
+"""Copy one directory's content into another without losing a file of either."""
 
 import filecmp
 import itertools
@@ -11,13 +11,13 @@ from envkit.system.files import is_same_place, walk
 
 
 def size_of(directory: Path) -> tuple[int, int]:
-    """Bytes and inodes."""
+    """Count the bytes and inodes under a directory."""
     sizes = [entry.stat(follow_symlinks=False).st_size for entry in walk(directory)]
     return sum(sizes), len(sizes)
 
 
 def clashes(source: Path, destination: Path) -> list[Path]:
-    """Where `merge` would put the destination's files aside. Raises if that would break a link."""
+    """List where `merge` would put the destination's files aside. Raise if that breaks a link."""
     taken: list[Path] = []
     for entry in walk(source):
         original = Path(entry.path)
@@ -37,9 +37,10 @@ def clashes(source: Path, destination: Path) -> list[Path]:
 
 
 def merge(source: Path, destination: Path) -> list[Path]:
-    """Where both have a name, the source's file gets it. Returns where the others were put.
+    """Copy a directory's content into another, and return the files that were put aside.
 
-    Repeating it after an interruption finishes the job.
+    Where both have a file of one name, the source's gets the name. Repeating this after an
+    interruption finishes the job.
     """
     displaced = []
     destination.mkdir(parents=True, exist_ok=True, mode=source.stat().st_mode | 0o700)
@@ -57,7 +58,7 @@ def merge(source: Path, destination: Path) -> list[Path]:
         elif entry.is_file():
             _copy_file(original, copy)
         else:
-            raise EnvkitError(f"{original} is not a file, a folder or a link.", "Move it away.")
+            raise EnvkitError(f"{original} is not a file, a directory or a link.", "Move it away.")
     return displaced
 
 
@@ -94,7 +95,10 @@ def _is_same(original: Path, copy: Path, source: Path) -> bool:
 
 
 def _link_target(link: Path, source: Path) -> Path:
-    """A relative link that leads out of the folder would break in its new place."""
+    """Return what a link's copy must point to.
+
+    A relative link that leads out of the directory would break in its new place.
+    """
     target = link.readlink()
     reached = Path(os.path.normpath(link.parent / target))
     return target if reached.is_relative_to(source) else reached

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envkit.activation.runner import EnvRunner, require_activatable
 from envkit.compat.packages import ecosystem_of
+from envkit.envs.catalog import reference_to
 from envkit.envs.layers import flatten_layer
 from envkit.envs.record import EnvRecord, lock_of_record
 from envkit.errors import EnvkitError, UsageError, did_you_mean
@@ -20,9 +21,10 @@ FETCH_SECONDS = 3600
 
 
 def datasets_directory(record: EnvRecord, progress: Progress, *, dry_run: bool) -> Path:
+    """Return the directory where jobs will look for data sets, linking ~/.keras if it is absent."""
     keras = keras_dir()
     if keras.state == "absent" and not dry_run:
-        progress.say(link_if_absent(record.layout.keras)[1])
+        link_if_absent(record.layout.keras, progress)
         keras = keras_dir()
     elif keras.state == "absent":
         return record.layout.keras / "datasets"
@@ -35,22 +37,24 @@ def datasets_directory(record: EnvRecord, progress: Progress, *, dry_run: bool) 
 
 
 def has_keras(record: EnvRecord) -> bool:
+    """Tell whether an environment has Keras, as a part of its framework or as a package."""
     if ecosystem_of(record.entry).has_own_keras:
         return True
     _, lock = flatten_layer(record, lock_of_record(record))
     return any(package.name == "keras" for package in lock.pypi)
 
 
-def prefetch(record: EnvRecord, typed: Sequence[str], directory: Path) -> list[Path]:
-    """Returns what is new in the folder.
+def fetch_datasets(record: EnvRecord, datasets: Sequence[str], directory: Path) -> list[Path]:
+    """Fetch data sets into a directory, and return what is new there.
 
-    Keras takes a cut-off download for a whole one where it has no sum, so it works in a folder
+    Keras takes a cut-off download for a whole one where it has no hash, so it works in a directory
     of links to what is there already, and only finished files are moved in.
     """
-    names = list(dict.fromkeys(each.strip().lower().replace("-", "_") for each in typed))
+    names = list(dict.fromkeys(each.strip().lower().replace("-", "_") for each in datasets))
     script = require_activatable(record)
     if not has_keras(record):
-        raise EnvkitError(f"{record.name} has no Keras.", f"Add it: envkit add {record.name} keras")
+        hint = f"Add it: envkit add {reference_to(record)} keras"
+        raise EnvkitError(f"{record.name} has no Keras.", hint)
     directory.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".envkit-", dir=directory.parent) as temporary:
         home = Path(temporary)
@@ -87,6 +91,6 @@ def _require_fetched(record: EnvRecord, names: list[str], report: Report) -> Non
     if len(fetched) < len(names):
         raise EnvkitError(
             f"Keras {ending_of(report.outcome)} before it had the data sets.",
-            f"Check the environment: envkit doctor {record.name}",
+            f"Check the environment: envkit doctor {reference_to(record)}",
             report.outcome.tail(8),
         )

@@ -1,1 +1,1 @@
-"""A lab's file, and what it does for a new member."""
+"""Set up a new member's account from a lab's file, and help its maintainer keep that file."""

@@ -1,4 +1,4 @@
-"""The script that a lab hands to an account with nothing installed."""
+"""Write the script that a lab hands to an account with nothing installed."""
 
 import os
 import re
@@ -7,12 +7,13 @@ import string
 from pathlib import Path
 
 from envkit.errors import EnvkitError, UsageError
-from envkit.onboarding.lab_file import Lab, spellings_of
+from envkit.onboarding.lab_file import Lab, alternatives_of
 from envkit.onboarding.lab_lock import lock_path
 from envkit.onboarding.planner import Planner
 from envkit.registries.credentials import strip_url_credentials
 from envkit.sites.profile import Site
 from envkit.system.documents import read_text
+from envkit.system.files import write_new
 from envkit.system.text import filled
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -30,20 +31,32 @@ USUALLY_LASTING = ("$WORK", "$GROUP_HOME/$USER", "$OAK/$USER")
 LAST_RESORT = "$HOME/.local/share"
 
 
-def join_script_text(planner: Planner, source: str | None) -> str:
+def write_join_script(
+    planner: Planner, source: str | None, path: Path | None, *, dry_run: bool
+) -> str:
+    """Render the script, and write it to a path if one is given."""
+    text = _script_text(planner, source)
+    if path:
+        _require_replaceable(path, text)
+        if not dry_run:
+            write_new(path, text, executable=True)
+    return text
+
+
+def _script_text(planner: Planner, source: str | None) -> str:
     lab = planner.lab
-    places = spellings_of(lab.file.install.prefix) or _lasting(planner.site)
-    files = {str(p.relative_to(lab.path.parent)): read_text(p) for p in _companions(planner)}
+    places = alternatives_of(lab.file.install.prefix) or _unpurged_places(planner.site)
+    files = {str(p.relative_to(lab.path.parent)): read_text(p) for p in _embedded_files(planner)}
     fields = {
         "title": shlex.quote(lab.title),
-        "source": shlex.quote(_source(lab, source)),
+        "source": shlex.quote(_install_source(lab, source)),
         "module": shlex.quote(lab.file.install.module or ""),
         "labfile": shlex.quote(str(lab.path)),
-        "places": "\n".join(map(_attempt, places)),
+        "places": "\n".join(map(_try_place_line, places)),
         "named": shlex.quote(", ".join(places)),
         "helpers": "".join(map(_helper, HELPERS)),
-        "copies": _unpacking(files),
-        "bootstrap": _unpacking(_bootstrap_sources()),
+        "copies": _unpack_commands(files),
+        "bootstrap": _unpack_commands(_bootstrap_sources()),
     }
     return filled(TEMPLATES / "onboard.sh", fields)
 
@@ -60,13 +73,14 @@ def _bootstrap_sources() -> dict[str, str]:
     return {str(path.relative_to(package.parent)): read_text(path) for path in paths}
 
 
-def _unpacking(files: dict[str, str]) -> str:
+def _unpack_commands(files: dict[str, str]) -> str:
     """Return the body of a shell function that writes the files under its argument."""
     calls = (f'keep "$1"/{shlex.join(each)}' for each in files.items())
     return "    " + " &&\n    ".join(calls)
 
 
-def require_replaceable(path: Path, text: str) -> None:
+def _require_replaceable(path: Path, text: str) -> None:
+    """Raise if a file is there that does not start as envkit's script does."""
     heading = text[: text.index(". ")].encode()
     if os.path.lexists(path):
         with path.open("rb") as file:
@@ -74,55 +88,58 @@ def require_replaceable(path: Path, text: str) -> None:
                 raise EnvkitError(f"{path} exists, and is not envkit's.", "Name another file.")
 
 
-def _source(lab: Lab, typed: str | None) -> str:
-    told = typed or lab.file.install.source
+def _install_source(lab: Lab, from_option: str | None) -> str:
+    """Return the wheel or URL that the script installs envkit from, as pip takes it."""
+    source = from_option or lab.file.install.source
     hint = "Give a wheel on storage that members can read, or a git URL: --from git+https://…"
-    if not told:
+    if not source:
         raise UsageError("It needs the copy of envkit to install: --from, or install.source.", hint)
-    if strip_url_credentials(told) != told:
-        raise UsageError("The address has a login, which the script would hand out.", hint)
-    if "://" in told:
-        return (
-            told
-            if told.startswith("git+") or told.endswith((".whl", ".tar.gz", ".zip"))
-            else f"git+{told}"
-        )
-    if scp := re.fullmatch(r"(\w+@[\w.-]+):(.+)", told):
+    if strip_url_credentials(source) != source:
+        raise UsageError("The URL has credentials, which the script would hand out.", hint)
+    if "://" in source:
+        if source.startswith("git+") or source.endswith((".whl", ".tar.gz", ".zip")):
+            return source
+        return f"git+{source}"
+    if scp := re.fullmatch(r"(\w+@[\w.-]+):(.+)", source):
         return f"git+ssh://{scp[1]}/{scp[2]}"
-    wheel = Path(os.path.abspath(typed or lab.beside(told)))
+    wheel = Path(os.path.abspath(from_option or lab.beside(source)))
     if wheel.suffix != ".whl" or not wheel.is_file():
         raise UsageError(f"{wheel} is not a wheel.", f"`pip wheel --no-deps .` makes one. {hint}")
     return str(wheel)
 
 
-def _lasting(site: Site) -> tuple[str, ...]:
-    stores = [site.storage[role] for role in site.prefix]
-    lasting = [
-        s + "/$USER" * each.shared for each in stores if not each.purge_days for s in each.spellings
-    ]
-    known = {s for each in site.storage.values() for s in each.spellings}
-    usual = [each for each in USUALLY_LASTING if each.split("/")[0] not in known]
-    return (*(each for each in lasting if "scratch" not in each.lower()), *usual, LAST_RESORT)
+def _unpurged_places(site: Site) -> tuple[str, ...]:
+    """List where to install envkit so that no purge takes it, best first."""
+    places = []
+    for storage in (site.storage[role] for role in site.prefix):
+        if not storage.purge_days:
+            suffix = "/$USER" if storage.shared else ""
+            places += [spelling + suffix for spelling in storage.spellings]
+    places = [place for place in places if "scratch" not in place.lower()]
+    known = {spelling for storage in site.storage.values() for spelling in storage.spellings}
+    places += [place for place in USUALLY_LASTING if place.split("/")[0] not in known]
+    return (*places, LAST_RESORT)
 
 
-def _attempt(place: str) -> str:
-    """A line that tries the folder if its variables are set. All else in it is text."""
+def _try_place_line(place: str) -> str:
+    """Render a line that tries a directory if its variables are set. All else in it is text."""
     place = re.sub(r"^~(?=/|$)", "$HOME", place)
     tests, words, end = [], [], 0
     for found in string.Template.pattern.finditer(place):
         if name := found["named"] or found["braced"]:
             tests.append(f'[ -n "${{{name}-}}" ] && ')
-            words += [_text(place[end : found.start()]), f'"${name}"']
+            words += [_quote_unless_empty(place[end : found.start()]), f'"${name}"']
             end = found.end()
-    return f"    {''.join(tests)}try_place {''.join(words)}{_text(place[end:])} && return"
+    words.append(_quote_unless_empty(place[end:]))
+    return f"    {''.join(tests)}try_place {''.join(words)} && return"
 
 
-def _text(part: str) -> str:
+def _quote_unless_empty(part: str) -> str:
     return shlex.quote(part) if part else ""
 
 
-def _companions(planner: Planner) -> list[Path]:
-    """What the script carries, for members who cannot read the lab's repository."""
+def _embedded_files(planner: Planner) -> list[Path]:
+    """List the files that the script carries, for members who cannot read the lab's repository."""
     lab = planner.lab
     unlocked = [n for n, table in lab.file.envs.items() if table.file and not planner.lock(n)]
     if planner.outdated or unlocked:
@@ -130,6 +147,10 @@ def _companions(planner: Planner) -> list[Path]:
             f"{(planner.outdated or unlocked)[0]} is not locked as the lab file has it.",
             "The script carries the lock. First run: envkit lab lock",
         )
+    files = [lab.path]
+    if planner.locks:
+        files.append(lock_path(lab))
     profile = Path(os.path.normpath(lab.beside(lab.file.site.name or "")))
-    beside = [profile] if profile.is_file() and profile.is_relative_to(lab.path.parent) else []
-    return [lab.path, *([lock_path(lab)] if planner.locks else []), *beside]
+    if profile.is_file() and profile.is_relative_to(lab.path.parent):
+        files.append(profile)
+    return files

@@ -1,4 +1,7 @@
-"""What onboarding has done. Each change is noted before it is made, so a rerun or undo finds it."""
+"""Record what onboarding has done.
+
+Each change is recorded before it is made, so that a rerun or an undo finds it.
+"""
 
 import datetime
 import os
@@ -14,57 +17,69 @@ from envkit.system.files import write_atomically
 FORMAT_VERSION = 1
 
 
-class Written(msgspec.Struct, frozen=True):
-    sums: tuple[str, ...]
-    """With any other, the file is the member's now. There are two while it is being replaced."""
+class WrittenFile(msgspec.Struct, frozen=True):
+    """Records a file that onboarding wrote."""
+
+    hashes: tuple[str, ...] = msgspec.field(name="sums")
+    """With any other hash, the file is the member's now. There are two while it is replaced."""
     inputs: str = ""
 
 
-class Made(msgspec.Struct, frozen=True):
+class CreatedEnv(msgspec.Struct, frozen=True):
+    """Records an environment that onboarding created or adopted."""
+
     created: datetime.datetime | None = None
-    """That of its record, which tells it from a namesake. None while it is being made."""
+    """Its record's date, which tells it from another of its name. None while it is made."""
     inputs: str = ""
     requested: tuple[str, ...] = ()
-    """Whatever else it has, the member added."""
+    """The lab's packages. Whatever else it has, the member added."""
 
 
 class Block(msgspec.Struct, frozen=True):
+    """Records the block that onboarding put into a shell's start-up file."""
+
     lines: tuple[str, ...]
     made_file: bool
     ended_line: bool
-    """The file's last line had no end, and was given one."""
+    """Whether the file's last line had no newline, and was given one."""
 
 
 class KerasLink(msgspec.Struct, frozen=True):
+    """Records what ~/.keras was before onboarding linked it."""
+
     was: Literal["absent", "folder"]
     target: str
 
 
 class Journal(msgspec.Struct, kw_only=True):
+    """Lists everything that onboarding changed in an account."""
+
     version: int
     prefix: str | None = None
     """The member's --prefix, which holds for later runs too."""
     directories: list[str] = msgspec.field(default_factory=list, name="folders")
-    files: dict[str, Written] = {}
+    files: dict[str, WrittenFile] = {}
     blocks: dict[str, Block] = {}
-    envs: dict[str, Made] = {}
+    envs: dict[str, CreatedEnv] = {}
     keras: KerasLink | None = None
     datasets: dict[str, list[str]] = {}
     examined: dict[str, str] = {}
     """For each environment, the build that passed the doctor."""
 
     def save(self) -> None:
-        self._note(journal_path().parent)
+        """Write the journal, if it has changed."""
+        self._add_absent(journal_path().parent)
         content = as_json(self)
         if not journal_path().exists() or journal_path().read_bytes() != content:
             write_atomically(journal_path(), content)
 
-    def will_make(self, *directories: Path) -> None:
+    def record_directories(self, *directories: Path) -> None:
+        """Record the directories on these paths that do not exist yet, and save."""
         for directory in directories:
-            self._note(directory)
+            self._add_absent(directory)
         self.save()
 
-    def _note(self, directory: Path) -> None:
+    def _add_absent(self, directory: Path) -> None:
         absent = [
             str(each) for each in (directory, *directory.parents) if not os.path.lexists(each)
         ]
@@ -72,10 +87,12 @@ class Journal(msgspec.Struct, kw_only=True):
 
 
 def journal_path() -> Path:
+    """Return where the journal is kept."""
     return records_directory().with_name("onboarding.json")
 
 
 def read_journal() -> Journal:
+    """Read the journal, or start an empty one."""
     if not os.path.lexists(journal_path()):
         return Journal(version=FORMAT_VERSION)
     return read_document(journal_path(), Journal, newest=FORMAT_VERSION)

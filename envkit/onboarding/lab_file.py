@@ -1,4 +1,4 @@
-"""The format of a lab file."""
+"""Read a lab file."""
 
 import os
 import re
@@ -16,14 +16,16 @@ from envkit.sites.variables import expanded
 from envkit.system.documents import read_tables
 
 FORMAT_VERSION = 1
-USUAL_NAME = "envkit.toml"
+DEFAULT_NAME = "envkit.toml"
 MAX_ENVIRONMENTS = 50
 OneWord = Annotated[str, msgspec.Meta(pattern=r"^[\w@.:+/,=${}-]+\Z")]
 Directory = Line | tuple[Line, ...]
-"""Of several, the first whose variables are set."""
+"""A directory, or several of which the first whose variables are set is used."""
 
 
 class Environment(Table, frozen=True, kw_only=True, omit_defaults=True):
+    """Is an [envs.NAME] table."""
+
     entry: Line | None = None
     kind: Line | None = None
     python: Line | None = None
@@ -37,6 +39,8 @@ class Environment(Table, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class SiteChoice(Table, frozen=True, kw_only=True, omit_defaults=True):
+    """Is the [site] table."""
+
     name: Line | None = None
     account: OneWord | None = None
     partition: Word | None = None
@@ -45,12 +49,16 @@ class SiteChoice(Table, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Install(Table, frozen=True, kw_only=True, omit_defaults=True):
+    """Is the [install] table."""
+
     source: Line | None = None
     prefix: Directory = ()
     module: ModuleName | None = None
 
 
 class LabFile(Table, frozen=True, kw_only=True, omit_defaults=True):
+    """Is the whole file."""
+
     version: int
     name: Line | None = None
     prefix: Directory | None = None
@@ -72,6 +80,8 @@ T = TypeVar("T", bound=Table)
 
 @dataclass(frozen=True)
 class Lab:
+    """Holds a lab file's content and its path, from which relative paths in it start."""
+
     path: Path
     file: LabFile
 
@@ -80,10 +90,12 @@ class Lab:
         return self.file.name or self.path.name
 
     def beside(self, name: str) -> Path:
+        """Resolve a path in the file against the file's own directory."""
         return self.path.parent / os.path.expanduser(name)
 
-    def directory(self, told: Directory, key: str) -> str:
-        spellings = spellings_of(told)
+    def directory(self, value: Directory, key: str) -> str:
+        """Expand the directory under a key, or raise if its variables are not set."""
+        spellings = alternatives_of(value)
         found = next(filter(None, map(expanded, spellings)), None)
         if found is None:
             raise EnvkitError(
@@ -93,21 +105,25 @@ class Lab:
         return str(self.beside(found))
 
     def error_in(self, key: str, error: EnvkitError) -> EnvkitError:
+        """Return an error again, with the file's name and the key that it is about."""
         kind = UsageError if isinstance(error, UsageError) else EnvkitError
         return kind(f"{self.path.name}, {key}: {error.message}", error.hint, error.detail)
 
 
-def spellings_of(told: Directory) -> tuple[str, ...]:
-    return (told,) if isinstance(told, str) else told
+def alternatives_of(value: Directory) -> tuple[str, ...]:
+    """List a directory's alternatives, whether the file gives one or several."""
+    return (value,) if isinstance(value, str) else value
 
 
-def lab_path(typed: Path | None) -> Path:
-    path = Path(os.path.abspath(typed or USUAL_NAME))
-    return path / USUAL_NAME if path.is_dir() else path
+def lab_path(given: Path | None) -> Path:
+    """Return the lab file that an argument means: a file, its directory, or by default here."""
+    path = Path(os.path.abspath(given or DEFAULT_NAME))
+    return path / DEFAULT_NAME if path.is_dir() else path
 
 
-def read_lab(typed: Path | None) -> Lab:
-    path = lab_path(typed)
+def read_lab(given: Path | None) -> Lab:
+    """Read and validate a lab file."""
+    path = lab_path(given)
     if not os.path.lexists(path):
         raise UsageError(
             f"There is no {path}.", "Name the lab's file. `envkit lab init` drafts one."
@@ -120,10 +136,10 @@ def read_lab(typed: Path | None) -> Lab:
         if len(envs) > MAX_ENVIRONMENTS:
             raise UsageError(f"{path} has over {MAX_ENVIRONMENTS} environments.", "Split it.")
         for name, table in envs.items():
-            _converted(table, Environment, path, f"envs.{checked_name(name)}")
+            _convert_table(table, Environment, path, f"envs.{checked_name(name)}")
     for key, shape in (("site", SiteChoice), ("install", Install)):
-        _converted(tables.get(key, {}), shape, path, key)
-    lab = Lab(path, _converted(tables, LabFile, path, ""))
+        _convert_table(tables.get(key, {}), shape, path, key)
+    lab = Lab(path, _convert_table(tables, LabFile, path, ""))
     names = [name.lower() for name in lab.file.envs]
     if not names or len(set(names)) < len(names):
         raise UsageError(
@@ -133,29 +149,29 @@ def read_lab(typed: Path | None) -> Lab:
     return lab
 
 
-def _converted(table: Any, shape: type[T], path: Path, place: str) -> T:
-    for key in table if isinstance(table, dict) else ():
-        if key not in shape.__struct_fields__:
-            where = f"[{place}] has" if place else "it has"
-            raise UsageError(
-                f"{path}: {where} the unknown key {key[:60]!r}.", _advice(table, key, shape)
-            )
+def _convert_table(table: Any, shape: type[T], path: Path, place: str) -> T:
+    """Convert one table, with an error that names the key in the lab file's own terms."""
+    if isinstance(table, dict):
+        for key in table:
+            if key not in shape.__struct_fields__:
+                where = f"[{place}] has" if place else "it has"
+                hint = _unknown_key_hint(table, key, shape)
+                raise UsageError(f"{path}: {where} the unknown key {key[:60]!r}.", hint)
     try:
         return msgspec.convert(table, shape)
     except msgspec.ValidationError as error:
         what, _, at = str(error).partition(" - at `$.")
         key = ".".join(filter(None, [place, at.rstrip("`")]))
-        what = (
-            "It is empty, or has a character that it may not" if "matching regex" in what else what
-        )
+        if "matching regex" in what:
+            what = "It is empty, or has a character that it may not"
         hint = 'Text and versions go in quotes, and lists in brackets: packages = ["pandas"]'
         raise UsageError(f"{path}: {key}: {re.sub(r'[`]| [|] null', '', what)}.", hint) from error
 
 
-def _advice(table: dict[str, Any], key: str, shape: type[Table]) -> str:
+def _unknown_key_hint(table: dict[str, Any], key: str, shape: type[Table]) -> str:
     if shape is Environment and isinstance(table[key], dict):
         return 'A name with a dot needs quotes: [envs."tf-2.4"]'
     own = shape.__struct_fields__
-    homes = [home for other, home in _TABLES.items() if key in other.__struct_fields__]
-    nearest = f"It belongs {homes[0]}. " if homes else did_you_mean(key.lower(), own)
+    places = [place for other, place in _TABLES.items() if key in other.__struct_fields__]
+    nearest = f"It belongs {places[0]}. " if places else did_you_mean(key.lower(), own)
     return f"{nearest}The keys here are {', '.join(own)}."

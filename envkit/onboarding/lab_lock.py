@@ -1,4 +1,4 @@
-"""The format of a lab's lock, and whether it is still that of the lab file."""
+"""Read a lab's lock, and tell whether it still matches the lab file."""
 
 import os
 from pathlib import Path
@@ -15,29 +15,35 @@ FORMAT_VERSION = 1
 
 
 class Locked(msgspec.Struct, frozen=True, kw_only=True):
+    """Holds one environment's lock."""
+
     table: str
     file: str
-    """Digests of what it was resolved from."""
+    """`table` and `file` are hashes of what it was resolved from."""
     lock: Lock
 
 
 class LabLock(msgspec.Struct, frozen=True, kw_only=True):
+    """Is the whole lock file."""
+
     version: int
     envs: dict[str, Locked]
 
 
 def lock_path(lab: Lab) -> Path:
+    """Return the path of the lock beside a lab file."""
     return lab.path.with_name(f"{lab.path.stem}.lock.toml")
 
 
 def read_lab_lock(lab: Lab) -> dict[str, Locked]:
+    """Read the lock of each environment. There are none if the lab has no lock."""
     if not os.path.lexists(lock_path(lab)):
         return {}
     return read_document(lock_path(lab), LabLock, newest=FORMAT_VERSION).envs
 
 
 def table_digest(lab: Lab, name: str) -> str:
-    """The order and letter case of packages decide nothing, and nor does sharing."""
+    """Hash an environment's table, ignoring sharing and the order and letter case of packages."""
     table = lab.file.envs[name]
     words = [(each or "").strip().lower() for each in (table.entry, table.kind, table.cuda)]
     packages = sorted(
@@ -47,7 +53,7 @@ def table_digest(lab: Lab, name: str) -> str:
 
 
 def file_digest(lab: Lab, name: str) -> str:
-    """Of what it asks for, so that comments and line endings may change."""
+    """Hash what an environment's project file asks for, ignoring comments and line endings."""
     file = lab.file.envs[name].file
     if file is None:
         return ""
@@ -58,7 +64,7 @@ def file_digest(lab: Lab, name: str) -> str:
     if isinstance(given, Lock):
         return given.digest
     dependencies = [*given.dependencies, *filter(None, [given.python])]
-    # A folder's address differs from clone to clone.
+    # A directory's URL differs from clone to clone.
     lines = [
         (w.written if w.url else w.requirement, w.marker, w.is_constraint) for w in dependencies
     ]
@@ -66,7 +72,10 @@ def file_digest(lab: Lab, name: str) -> str:
 
 
 def is_current(lab: Lab, name: str, locked: Locked) -> bool:
-    """The lock stands in for a project file that was not handed out with it."""
+    """Tell whether a lock still matches its table and its project file.
+
+    The lock stands in for a project file that was not handed out with it.
+    """
     file = lab.file.envs[name].file
     is_absent = file is not None and not lab.beside(file).exists()
     is_same_file = is_absent or locked.file == file_digest(lab, name)

@@ -1,4 +1,4 @@
-"""The site as the lab has it."""
+"""Apply a lab's settings to its cluster's profile."""
 
 import contextlib
 
@@ -14,31 +14,36 @@ from envkit.system.documents import as_toml
 HEADING = "# Written by `envkit onboard`, from the lab's file.\n"
 
 
-def site_of(lab: Lab) -> Site:
-    base = _base(lab)
+def lab_site(lab: Lab) -> Site:
+    """Return the cluster's profile, with the lab's account, partition, QOS and mail."""
+    base = _base_site(lab)
     return structs.replace(base, jobs=structs.replace(base.jobs, **_overrides(lab)))
 
 
 def profile_text(lab: Lab) -> str:
-    """A shipped profile is extended, so that its updates arrive. Any other is copied."""
-    base = _base(lab)
+    """Render the profile that a member keeps.
+
+    A shipped profile is extended, so that its updates arrive. Any other is copied.
+    """
+    base = _base_site(lab)
     if not is_shipped(base):
-        return HEADING + as_toml(site_of(lab)).decode()
+        return HEADING + as_toml(lab_site(lab)).decode()
     names = {"extends": base.name, "name": base.name, "title": base.title}
     return HEADING + as_toml({"version": FORMAT_VERSION, **names, "jobs": _overrides(lab)}).decode()
 
 
 def is_shipped(site: Site) -> bool:
+    """Tell whether a profile is one of envkit's own, unchanged."""
     return site.name in shipped_names() and site == load_site(site.name)
 
 
 def _overrides(lab: Lab) -> dict[str, str]:
-    told = lab.file.site
-    jobs = {"account": told.account, "gpu_partition": told.partition, "qos": told.qos}
-    return {key: value for key, value in (jobs | {"mail": told.mail}).items() if value}
+    choice = lab.file.site
+    jobs = {"account": choice.account, "gpu_partition": choice.partition, "qos": choice.qos}
+    return {key: value for key, value in (jobs | {"mail": choice.mail}).items() if value}
 
 
-def _base(lab: Lab) -> Site:
+def _base_site(lab: Lab) -> Site:
     if lab.file.site.name:
         try:
             with contextlib.chdir(lab.path.parent):

@@ -1,10 +1,14 @@
-"""What a lab's maintainer does: draft the file, check it, lock it, build what is shared."""
+"""Do a lab maintainer's tasks: draft the lab file, check it, lock it, and build what is shared."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from envkit.activation.modulefile import publish
+from envkit.compat.matrix import Matrix
+from envkit.compat.selection import newest_for_nodes
+from envkit.compat.verdict import Target
 from envkit.envs import catalog
 from envkit.envs.record import EnvRecord, lock_of_record
 from envkit.errors import EnvkitError, did_you_mean
@@ -14,13 +18,16 @@ from envkit.onboarding import lab_file, lab_lock
 from envkit.onboarding.lab_file import Environment, LabFile, SiteChoice
 from envkit.onboarding.lab_lock import LabLock, Locked, file_digest, lock_path, table_digest
 from envkit.onboarding.planner import KERNEL, Planner
-from envkit.planning.existing import predecessor
+from envkit.planning.existing import check_place
 from envkit.planning.plan import Plan
 from envkit.progress import Progress
 from envkit.sites.loading import shipped_names
+from envkit.sites.node import require_linux_x86_64
 from envkit.sites.profile import Site
+from envkit.sites.targets import nodes_for
 from envkit.system.documents import as_toml
-from envkit.system.files import write_atomically
+from envkit.system.files import write_atomically, write_new
+from envkit.workflows.create import create
 from envkit.workflows.lock import lock_for
 
 KERAS_DATASETS = (
@@ -34,8 +41,32 @@ DRAFT_HEADING = """\
 """
 
 
-def draft(records: Sequence[EnvRecord], site: Site, entry: str) -> str:
-    """`entry` is for when there are no environments to describe."""
+@dataclass(frozen=True)
+class SharedPlan:
+    """Says what `lab build` does for one shared environment."""
+
+    name: str
+    path: Path
+    plan: Plan | None
+    """None if it is already as the lab file says."""
+    dropped: Sequence[str] = ()
+    """The packages that it has now, and that the lab file does not list."""
+
+
+def draft_lab_file(
+    path: Path, site: Site, matrix: Matrix, *, is_site_named: bool, dry_run: bool
+) -> str:
+    """Write a first lab file from the user's environments, or else for the newest TensorFlow."""
+    if os.path.lexists(path):
+        raise EnvkitError(f"{path} exists, and was left alone.", "Edit it, or name another file.")
+    nodes = nodes_for(Target(), site, is_site_named=is_site_named).targets
+    text = _draft_text(catalog.everything(), site, newest_for_nodes(matrix, "tf-gpu", nodes).name)
+    if not dry_run:
+        write_new(path, text)
+    return text
+
+
+def _draft_text(records: Sequence[EnvRecord], site: Site, entry: str) -> str:
     envs = {record.name: _table_of(record) for record in records}
     file = LabFile(
         version=lab_file.FORMAT_VERSION,
@@ -60,48 +91,55 @@ def _table_of(layer: EnvRecord) -> Environment:
     )
 
 
-def check(planner: Planner) -> Iterator[tuple[str, Plan | None]]:
-    """Raises at the first mistake. An environment that needs the cluster's modules has no plan."""
+def check_environments(planner: Planner) -> dict[str, Plan | None]:
+    """Plan each environment, and raise at the first mistake.
+
+    One that needs the cluster's modules, where there are none, has no plan.
+    """
+    plans: dict[str, Plan | None] = {}
     for name, table in planner.lab.file.envs.items():
         needs_modules = table.modules or table.cuda or planner.site.modules.load
         if needs_modules and not os.environ.get("MODULEPATH") and table.cuda != "bundled":
             if table.entry:
                 planner.matrix.candidates(table.entry)
-            yield name, None
+            plans[name] = None
         else:
-            yield name, planner.plan(name, Path("/unused"), locked=False)
+            plans[name] = planner.plan(name, Path("/unused"), locked=False)
+    return plans
 
 
-def doubts(planner: Planner) -> Iterator[str]:
-    """What may be a mistake, or may only differ on this machine."""
+def lab_warnings(planner: Planner) -> list[str]:
+    """List what may be a mistake in the lab file, or may only differ on this machine."""
     lab, file = planner.lab, planner.lab.file
+    warnings = []
     for name in file.datasets:
         if (spelling := name.lower().replace("-", "_")) not in KERAS_DATASETS:
-            yield f"datasets: Keras has no {name!r}. {did_you_mean(spelling, KERAS_DATASETS)}"
+            suggestion = did_you_mean(spelling, KERAS_DATASETS)
+            warnings.append(f"datasets: Keras has no {name!r}. {suggestion}")
     directories = {"prefix": file.prefix, "install.prefix": file.install.prefix}
     directories |= {f"envs.{name}.shared": table.shared for name, table in file.envs.items()}
-    for key, told in directories.items():
+    for key, directory in directories.items():
         try:
-            lab.directory(told or ".", key)
+            lab.directory(directory or ".", key)
         except EnvkitError as error:
-            yield error.message
+            warnings.append(error.message)
     source = file.install.source
     if source and ":" not in source and not lab.beside(source).is_file():
-        yield f"install.source: {source} is not here."
+        warnings.append(f"install.source: {source} is not here.")
+    return warnings
 
 
-def dropped_by(plan: Plan) -> list[str]:
-    old = predecessor(plan)
-    wanted = set(map(name_of, plan.packages))
-    return [each for each in (old.requested if old else ()) if name_of(each) not in wanted]
-
-
-def to_lock(planner: Planner, *, upgrade: bool) -> list[str]:
+def names_to_lock(planner: Planner, *, upgrade: bool) -> list[str]:
+    """List the environments whose lock is missing or outdated, or all of them to upgrade."""
     return [name for name in planner.lab.file.envs if upgrade or not planner.lock(name)]
 
 
-def lock(planner: Planner, progress: Progress, *, upgrade: bool) -> None:
-    """Saved after each environment, so that a rerun goes on where this one stopped."""
+def lock_lab(planner: Planner, progress: Progress, *, upgrade: bool) -> None:
+    """Resolve the lab's environments.
+
+    The lock is saved after each one, so that a rerun goes on where this one stopped.
+    """
+    require_linux_x86_64()
     lab = planner.lab
     locks = {name: planner.locks[name] for name in lab.file.envs if name in planner.locks}
 
@@ -109,7 +147,7 @@ def lock(planner: Planner, progress: Progress, *, upgrade: bool) -> None:
         document = LabLock(version=lab_lock.FORMAT_VERSION, envs=dict(sorted(locks.items())))
         write_atomically(lock_path(lab), as_toml(document))
 
-    for name in to_lock(planner, upgrade=upgrade):
+    for name in names_to_lock(planner, upgrade=upgrade):
         plan = planner.plan(name, planner.prefix, locked=False)
         progress.say(f"Locking {name}: {plan.entry.name}, with Python {plan.python}")
         for change in plan.project.changes:
@@ -125,34 +163,51 @@ def lock(planner: Planner, progress: Progress, *, upgrade: bool) -> None:
         save()
 
 
-def shared_plans(planner: Planner) -> Iterator[tuple[str, Plan | None]]:
-    """No plan for one that is as the lab file says."""
-    names = [name for name, table in planner.lab.file.envs.items() if table.shared]
-    if not names:
+def plan_shared(planner: Planner) -> list[SharedPlan]:
+    """Compare each shared environment with the lab file."""
+    require_linux_x86_64()
+    if planner.outdated:
+        raise EnvkitError("The lock is outdated.", "First run: envkit lab lock")
+    paths = {name: planner.shared_path(name) for name in planner.lab.file.envs}
+    plans = [_plan_one_shared(planner, name, path) for name, path in paths.items() if path]
+    if not plans:
         raise EnvkitError(
             f"{planner.lab.path.name} has no shared environment.",
             'Give one a prefix on group storage: shared = "$GROUP_HOME"',
         )
-    for name in names:
-        path = planner.shared_path(name)
-        assert path
-        plan, old = planner.plan(name, path.parents[2]), catalog.at_path(path)
-        if old and old.shared and old.state == "ready" and _is_as_planned(old, plan):
-            yield name, None
-        else:
-            # A private one of that name, as after `lab init`, becomes the shared one.
-            request = replace(plan.request, shared=True, update=predecessor(plan) is not None)
-            yield name, replace(plan, request=request)
+    return plans
+
+
+def build_shared(plan: Plan, progress: Progress) -> None:
+    """Build or update a shared environment, and publish its modulefile."""
+    publish(create(plan, progress, link_keras=False).record)
+
+
+def _plan_one_shared(planner: Planner, name: str, path: Path) -> SharedPlan:
+    plan, current = planner.plan(name, path.parents[2]), catalog.at_path(path)
+    if current and current.shared and current.state == "ready" and _is_as_planned(current, plan):
+        return SharedPlan(name, path, None)
+    # A private one of that name, as after `lab init`, becomes the shared one.
+    old = check_place(plan)
+    plan = replace(plan, request=replace(plan.request, shared=True, update=old is not None))
+    if old is None:
+        return SharedPlan(name, path, plan)
+    listed = set(map(name_of, plan.packages))
+    return SharedPlan(
+        name, path, plan, [each for each in old.requested if name_of(each) not in listed]
+    )
 
 
 def has_packages_of(record: EnvRecord, lock: Lock) -> bool:
+    """Tell whether an environment was built from exactly a lock's packages."""
     own = lock_of_record(record)
     return (own.pypi, own.conda) == (lock.pypi, lock.conda)
 
 
 def _is_as_planned(old: EnvRecord, plan: Plan) -> bool:
-    modules = plan.modules.use if plan.modules else None
-    facts = (plan.entry.name, plan.kind, plan.python, modules)
-    if (old.entry.name, old.kind, old.python, old.modules) != facts:
+    planned = (plan.entry.name, plan.kind, plan.python, plan.module_use)
+    if (old.entry.name, old.kind, old.python, old.modules) != planned:
         return False
-    return has_packages_of(old, plan.lock) if plan.lock else set(old.planned) == set(plan.wishes)
+    if plan.lock:
+        return has_packages_of(old, plan.lock)
+    return set(old.planned) == set(plan.packages_and_constraints)

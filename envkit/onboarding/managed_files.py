@@ -1,4 +1,4 @@
-"""Files that onboarding writes. Once the member edits one, it is theirs."""
+"""Write and track onboarding's files. Once the member edits one, it is theirs."""
 
 import contextlib
 import os
@@ -6,23 +6,27 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from envkit.envs.wheel_records import digest_of_bytes, digest_of_file
-from envkit.onboarding.journal import Journal, Written
+from envkit.onboarding.journal import Journal, WrittenFile
 from envkit.onboarding.member import Member, Step
 from envkit.system.files import write_new
 
 
 def is_untouched(journal: Journal, path: Path) -> bool:
+    """Tell whether onboarding wrote a file, and nobody has changed it since."""
     known = journal.files.get(str(path))
     is_file = path.is_file() and not path.is_symlink()
-    return known is not None and is_file and digest_of_file(str(path)) in known.sums
+    return known is not None and is_file and digest_of_file(str(path)) in known.hashes
 
 
 def file_step(
     member: Member, step: str, summary: str, path: Path, text: str, *, inputs: str | None = None
 ) -> Iterator[Step]:
-    """With `inputs`, it is written anew only when those change."""
+    """Yield a step that writes a file, unless it is current or the member has edited it.
+
+    With `inputs`, it is written anew only when those change.
+    """
     journal, digest = member.journal, digest_of_bytes(os.fsencode(text))
-    known, inputs = journal.files.get(str(path), Written(())), inputs or digest
+    known, inputs = journal.files.get(str(path), WrittenFile(())), inputs or digest
     if os.path.lexists(path):
         if known.inputs == inputs or (path.is_file() and digest_of_file(str(path)) == digest):
             return
@@ -33,30 +37,31 @@ def file_step(
             return
 
     def run(_: object) -> None:
-        journal.files[str(path)] = Written((*known.sums, digest))
-        journal.will_make(path.parent)
+        journal.files[str(path)] = WrittenFile((*known.hashes, digest))
+        journal.record_directories(path.parent)
         write_new(path, text, executable=text.startswith("#!"))
-        journal.files[str(path)] = Written((digest,), inputs)
+        journal.files[str(path)] = WrittenFile((digest,), inputs)
         journal.save()
 
     yield Step(step, f"{summary}: {path}", run)
 
 
-def claim(journal: Journal, paths: Sequence[Path]) -> None:
-    """What another program has just written for onboarding."""
+def record_files(journal: Journal, paths: Sequence[Path]) -> None:
+    """Record files and directories that another program has just written for onboarding."""
     for path in paths:
         for each in (path, *path.rglob("*")):
             if each.is_dir():
                 journal.directories.append(str(each))
             elif each.is_file():
-                journal.files[str(each)] = Written((digest_of_file(str(each)),))
+                journal.files[str(each)] = WrittenFile((digest_of_file(str(each)),))
     journal.save()
 
 
 @contextlib.contextmanager
-def claiming(journal: Journal, *paths: Path) -> Iterator[None]:
+def recording_files(journal: Journal, *paths: Path) -> Iterator[None]:
+    """Record whatever the body writes at these paths, unless a path is already the member's."""
     own = [path for path in paths if not os.path.lexists(path) or is_untouched(journal, path)]
     try:
         yield
     finally:
-        claim(journal, own)
+        record_files(journal, own)

@@ -1,8 +1,9 @@
-"""What the steps of onboarding share."""
+"""Define what the steps of onboarding share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from envkit.compat.entry import Entry
 from envkit.diagnosis.finding import Finding
@@ -11,20 +12,24 @@ from envkit.onboarding.journal import Journal
 from envkit.onboarding.planner import Planner
 from envkit.progress import Progress
 
+StepState = Literal["planned", "done", "failed", "stopped"]
+
 
 @dataclass(frozen=True)
 class Step:
+    """Describes one change to the account, and how to make it."""
+
     id: str
     summary: str
     run: Callable[[Progress], object]
     detail: str = ""
-    is_vital: bool = True
-    """If it fails, the later ones are not tried."""
+    is_required: bool = True
+    """Whether its failure stops the later steps."""
 
 
 @dataclass(frozen=True)
-class Prospect:
-    """An environment as it will be once the steps have run."""
+class PlannedEnv:
+    """Describes an environment as it will be once the steps have run."""
 
     name: str
     entry: Entry
@@ -34,10 +39,12 @@ class Prospect:
 
 @dataclass
 class Member:
+    """Holds one member's onboarding: its inputs, and what the steps have found so far."""
+
     planner: Planner
     journal: Journal
     shell: str
-    prospects: list[Prospect] = field(default_factory=list)
+    environments: list[PlannedEnv] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     findings: dict[str, list[Finding]] = field(default_factory=dict)
 
@@ -47,5 +54,9 @@ class Member:
 
     @property
     def starter(self) -> Path:
-        """Jobs write their logs there, and a home may be read-only in jobs."""
+        """Return the directory of the starter jobs.
+
+        It is on the prefix, because jobs write their logs there and a home may be read-only in
+        jobs.
+        """
         return self.planner.prefix / "envkit-start"

@@ -1,4 +1,4 @@
-"""From an environment's table in the lab file to a plan for `create`."""
+"""Turn the environments of a lab file into plans for `create`."""
 
 import contextlib
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from envkit.onboarding.lab_lock import (
     read_lab_lock,
     table_digest,
 )
-from envkit.onboarding.lab_site import site_of
+from envkit.onboarding.lab_site import lab_site
 from envkit.planning.plan import Plan, Request, make_plan
 from envkit.sites.profile import Site
 from envkit.sites.storage import choose_prefix
@@ -31,21 +31,23 @@ KERNEL = "ipykernel"
 
 @dataclass
 class Planner:
+    """Plans a lab's environments for this account and this cluster."""
+
     lab: Lab
     matrix: Matrix
-    told_prefix: str | None = None
-    """In place of the lab's."""
+    prefix_option: str | None = None
+    """The member's --prefix, which takes the place of the lab's."""
 
     @cached_property
     def site(self) -> Site:
-        return site_of(self.lab)
+        return lab_site(self.lab)
 
     @cached_property
     def prefix(self) -> Path:
-        told, lab = self.told_prefix, self.lab
-        if told is None and lab.file.prefix:
-            told = lab.directory(lab.file.prefix, "prefix")
-        return choose_prefix(told, self.site).path
+        prefix_text, lab = self.prefix_option, self.lab
+        if prefix_text is None and lab.file.prefix:
+            prefix_text = lab.directory(lab.file.prefix, "prefix")
+        return choose_prefix(prefix_text, self.site).path
 
     @cached_property
     def locks(self) -> dict[str, Locked]:
@@ -53,7 +55,7 @@ class Planner:
 
     @cached_property
     def outdated(self) -> list[str]:
-        """None is, if the lab has no lock."""
+        """List the environments whose lock is outdated. None is, if the lab has no lock."""
         return [name for name in self.lab.file.envs if self.locks and not self.lock(name)]
 
     @cached_property
@@ -61,18 +63,20 @@ class Planner:
         return nodes_for(Target(), self.site, is_site_named=bool(self.lab.file.site.name))
 
     def lock(self, name: str) -> Lock | None:
+        """Return an environment's lock, if it has one that is current."""
         locked = self.locks.get(name)
         return locked.lock if locked and is_current(self.lab, name, locked) else None
 
     def shared_path(self, name: str) -> Path | None:
-        told = self.lab.file.envs[name].shared
-        if not told:
+        """Return where the maintainer builds an environment, if it is shared."""
+        prefix_text = self.lab.file.envs[name].shared
+        if not prefix_text:
             return None
-        prefix = choose_prefix(self.lab.directory(told, f"envs.{name}.shared"))
+        prefix = choose_prefix(self.lab.directory(prefix_text, f"envs.{name}.shared"))
         return Prefix(prefix.path).environment(name)
 
     def digest(self, name: str) -> str:
-        """Changes when the environment must."""
+        """Hash all that decides whether a member's environment must be built again."""
         if lock := self.lock(name):
             return digest_of([lock.digest, self.prefix])
         return digest_of([table_digest(self.lab, name), file_digest(self.lab, name), self.prefix])
@@ -80,7 +84,10 @@ class Planner:
     def plan(
         self, name: str, prefix: Path, *, locked: bool = True, extras: Sequence[str] = ()
     ) -> Plan:
-        """`extras` are a member's own packages. Where the lab names one too, the lab decides."""
+        """Plan one environment on a prefix.
+
+        `extras` are a member's own packages. Where the lab names one too, the lab decides.
+        """
         table, lock = self.lab.file.envs[name], self.lock(name) if locked else None
         request = Request(None, self.site, self._nodes, prefix=str(prefix), name=name, lock=lock)
         if lock is None:
@@ -94,16 +101,20 @@ class Planner:
                 modules=table.modules,
                 cuda=table.cuda,
             )
-        plan = self._made(request)
+        plan = self._make_plan(request)
         named = set(map(name_of, plan.packages))
-        wants_kernel = table.kernel and not plan.lock
-        wanted = {name_of(each): each for each in (*[KERNEL] * wants_kernel, *extras)}
+        wanted = {}
+        if table.kernel and not plan.lock:
+            wanted[KERNEL] = KERNEL
+        wanted |= {name_of(each): each for each in extras}
         more = [each for package, each in wanted.items() if package not in named]
-        return self._made(replace(request, packages=(*request.packages, *more))) if more else plan
+        if not more:
+            return plan
+        return self._make_plan(replace(request, packages=(*request.packages, *more)))
 
-    def _made(self, request: Request) -> Plan:
+    def _make_plan(self, request: Request) -> Plan:
         try:
-            # Packages may be folders, named from the lab file's own.
+            # Packages may be directories, named from the lab file's own.
             with contextlib.chdir(self.lab.path.parent):
                 return make_plan(request, self.matrix)
         except EnvkitError as error:

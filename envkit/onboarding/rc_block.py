@@ -1,4 +1,4 @@
-"""One marked block in a shell's start-up file. The rest of the file keeps every byte."""
+"""Keep one marked block in a shell's start-up file. The rest of the file keeps every byte."""
 
 import os
 import re
@@ -13,7 +13,8 @@ from envkit.system.files import replacing
 BEGIN, END = "# >>> envkit >>>", "# <<< envkit <<<"
 
 
-def read_start_file(path: Path) -> str:
+def read_rc_file(path: Path) -> str:
+    """Read a start-up file, which may be absent or in any encoding."""
     if not os.path.exists(path):
         return ""
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
@@ -21,8 +22,8 @@ def read_start_file(path: Path) -> str:
     return os.fsdecode(path.read_bytes())
 
 
-def write_start_file(path: Path, text: str, mode: int | None = None) -> None:
-    """It may be a link into a repository of dot files, and it may be private."""
+def write_rc_file(path: Path, text: str, mode: int | None = None) -> None:
+    """Replace a start-up file's text. A link to it stays a link, and a private file private."""
     real = Path(os.path.realpath(path))
     with replacing(real) as file:
         if mode or real.exists():
@@ -31,34 +32,42 @@ def write_start_file(path: Path, text: str, mode: int | None = None) -> None:
 
 
 def has_block(text: str, path: Path) -> bool:
+    """Tell whether a start-up file's text has envkit's block."""
     return _split(text, path) is not None
 
 
 def with_block(text: str, path: Path, lines: Sequence[str], earlier: Sequence[str]) -> str:
-    """Lines that the member wrote inside an earlier block come after the new one."""
+    """Add or replace the block. Lines that the member wrote inside it come after the new one."""
     block = "".join(f"{line}\n" for line in (BEGIN, *lines, END))
     if parts := _split(text, path):
         return parts[0] + block + _members_lines(parts[1], (*earlier, *lines)) + parts[2]
-    return text + "\n" * lacks_line_end(text) + block
+    if lacks_line_end(text):
+        text += "\n"
+    return text + block
 
 
 def without_block(text: str, path: Path, block: Block) -> str:
+    """Take the block out, but for lines that the member wrote inside it."""
     parts = _split(text, path)
     if not parts:
         return text
     rest = _members_lines(parts[1], block.lines) + parts[2]
-    return parts[0] + rest if rest or not block.ended_line else parts[0].removesuffix("\n")
+    if block.ended_line and not rest:
+        return parts[0].removesuffix("\n")
+    return parts[0] + rest
 
 
 def lacks_line_end(text: str) -> bool:
+    """Tell whether the last line has no newline."""
     return bool(text) and not text.endswith("\n")
 
 
-def _members_lines(runner: str, own: Sequence[str]) -> str:
-    return "".join(line for line in re.findall(r".*\n", runner) if line.rstrip() not in own)
+def _members_lines(block: str, own: Sequence[str]) -> str:
+    return "".join(line for line in re.findall(r".*\n", block) if line.rstrip() not in own)
 
 
 def _split(text: str, path: Path) -> tuple[str, str, str] | None:
+    """Split a file into what is before, inside and after the block, if it has one."""
     marks = list(re.finditer(rf"(?m)^[ \t]*({BEGIN}|{END})[ \t\r]*(\n|\Z)", text))
     if not marks:
         return None

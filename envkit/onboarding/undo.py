@@ -7,60 +7,63 @@ from functools import partial
 from pathlib import Path
 
 from envkit.builder.prefix_lock import locked_prefix
-from envkit.doctor.remote import submit as visit
 from envkit.envs.prefix import Prefix
-from envkit.envs.record import EnvRecord
-from envkit.keras import directory as keras_dir
-from envkit.onboarding import rc_block as block
-from envkit.onboarding.journal import Block, Journal, journal_path
+from envkit.keras.directory import keras_dir, unlink
+from envkit.onboarding import rc_block
+from envkit.onboarding.journal import Block, Journal, journal_path, read_journal
 from envkit.onboarding.managed_files import is_untouched
 from envkit.onboarding.member import Step
-from envkit.onboarding.steps.environments import made_by, members_changes
+from envkit.onboarding.steps.environments import changes_by_member, onboarded_env
 from envkit.progress import Progress
+from envkit.sites.node import require_linux_x86_64
 from envkit.system.files import remove_tree
-from envkit.workflows.remove import CACHES, remove
+from envkit.workflows.clean import CACHES
+from envkit.workflows.remove import remove
 
 
-def undo_steps(journal: Journal, kept: list[str]) -> Iterator[Step]:
-    """`kept` gets a sentence for each thing that stays."""
+def plan_undo() -> tuple[list[Step], list[str]]:
+    """List the steps that undo onboarding, and a sentence for each thing that stays."""
+    require_linux_x86_64()
+    kept: list[str] = []
+    return list(_undo_steps(read_journal(), kept)), kept
+
+
+def _undo_steps(journal: Journal, kept: list[str]) -> Iterator[Step]:
     for name, each in journal.blocks.items():
-        if block.has_block(block.read_start_file(Path(name)), Path(name)):
+        if rc_block.has_block(rc_block.read_rc_file(Path(name)), Path(name)):
             yield Step(
-                "shell", f"Take the block out of {name}", partial(_unblock, Path(name), each)
+                "shell", f"Take the block out of {name}", partial(_remove_block, Path(name), each)
             )
-    yield from _environments(journal, kept)
+    yield from _environment_steps(journal, kept)
     present = [path for path in map(Path, journal.files) if os.path.lexists(path)]
     own = [path for path in present if is_untouched(journal, path)]
     kept += [f"{path} stays, as it was edited." for path in present if path not in own]
     if own:
         summary = f"Delete the {len(own)} files that it wrote"
         yield Step("files", summary, partial(_delete, journal, own), "\n".join(map(str, own[:20])))
-    yield from _keras(journal, own, kept)
+    yield from _keras_steps(journal, own, kept)
     if journal_path().exists():
-        yield Step("folders", "Delete its empty folders, and its notes", partial(_finish, journal))
+        yield Step(
+            "folders", "Delete its empty directories, and its journal", partial(_finish, journal)
+        )
 
 
-def _unblock(path: Path, known: Block, _: Progress) -> None:
-    text = block.without_block(block.read_start_file(path), path, known)
+def _remove_block(path: Path, known: Block, _: Progress) -> None:
+    text = rc_block.without_block(rc_block.read_rc_file(path), path, known)
     if known.made_file and not text:
         path.unlink()
     else:
-        block.write_start_file(path, text)
+        rc_block.write_rc_file(path, text)
 
 
-def _environments(journal: Journal, kept: list[str]) -> Iterator[Step]:
+def _environment_steps(journal: Journal, kept: list[str]) -> Iterator[Step]:
     for name, made in journal.envs.items():
-        if not (record := made_by(journal, name)):
+        if not (record := onboarded_env(journal, name)):
             continue
-        if own := members_changes(record, made):
+        if own := changes_by_member(record, made):
             kept.append(f"{name} stays, with your {own[0]}. To delete it: envkit remove {name}")
         else:
-            yield Step(f"env.{name}", f"Delete {name} at {record.path}", partial(_remove, record))
-
-
-def _remove(record: EnvRecord, progress: Progress) -> None:
-    visit.cancel_all(record)
-    remove(record, progress)
+            yield Step(f"env.{name}", f"Delete {name} at {record.path}", partial(remove, record))
 
 
 def _delete(journal: Journal, paths: list[Path], _: Progress) -> None:
@@ -69,8 +72,8 @@ def _delete(journal: Journal, paths: list[Path], _: Progress) -> None:
             path.unlink()
 
 
-def _keras(journal: Journal, deleted: list[Path], kept: list[str]) -> Iterator[Step]:
-    link, now = journal.keras, keras_dir.keras_dir()
+def _keras_steps(journal: Journal, deleted: list[Path], kept: list[str]) -> Iterator[Step]:
+    link, now = journal.keras, keras_dir()
     if not link or not now.target or now.target != Path(os.path.realpath(link.target)):
         return
     if any(path.is_file() and path not in deleted for path in now.target.rglob("*")):
@@ -78,11 +81,13 @@ def _keras(journal: Journal, deleted: list[Path], kept: list[str]) -> Iterator[S
 
     def run(_: Progress) -> None:
         _remove_empty([each for each in journal.directories if now.target in Path(each).parents])
-        keras_dir.unlink(copy_back=link.was == "folder", dry_run=False)
+        unlink(copy_back=link.was == "folder", dry_run=False)
         if link.was == "folder":
             now.path.mkdir(exist_ok=True)
 
-    summary = "Make ~/.keras a folder again" if link.was == "folder" else "Remove the link ~/.keras"
+    summary = (
+        "Make ~/.keras a directory again" if link.was == "folder" else "Remove the link ~/.keras"
+    )
     yield Step("keras", summary, run)
 
 
@@ -92,7 +97,7 @@ def _finish(journal: Journal, progress: Progress) -> None:
         is_cache = directory == layout.cache and directory.is_dir()
         if is_cache and not any(layout.envs.glob("*")):
             with locked_prefix(layout, progress):
-                # Others may hold the member's downloads, or a login.
+                # Others may hold the member's downloads, or credentials.
                 for name in (*CACHES, "cuda", "visits"):
                     remove_tree(directory / name)
     journal_path().unlink()

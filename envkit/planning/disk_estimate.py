@@ -1,30 +1,33 @@
-"""How much room a new environment takes, so that `create` can stop before it starts."""
+"""Estimate the space that a new environment takes, so that `create` can stop before it starts."""
 
 from pathlib import Path
 
 from envkit.compat.verification import verification_of
 from envkit.locks.lock import stored_lock, without_cuda
 from envkit.planning.plan import Plan
-from envkit.sites.storage import require_room
+from envkit.sites.quota import quota_room, quota_warning
+from envkit.sites.storage import home_warning, purge_warning, require_room
 
 # A rough guess for an entry that was never measured, such as a lab's own.
 UNPACKED_PER_DOWNLOADED = 3.5
 TYPICAL_DOWNLOAD = 2_500_000_000
 TYPICAL_INODES = 50_000
-# Files in the cache are hard-linked, which leaves bytecode and folders.
+# Files in the cache are hard-linked, which leaves bytecode and directories.
 CACHED_BYTES = 300_000_000
 MARGIN = 1.1
 OVERLAY_BYTES, OVERLAY_INODES = 500_000_000, 10_000
 
 
-def needed(plan: Plan) -> tuple[int, int]:
-    """Bytes and inodes, caches included."""
+def estimate_disk(plan: Plan) -> tuple[int, int]:
+    """Estimate the bytes and inodes that a plan needs, caches included."""
     if plan.modules and plan.modules.framework:
         return OVERLAY_BYTES, OVERLAY_INODES
     if plan.modules and plan.modules.cuda:
-        lock = stored_lock(plan.matrix_entry)
+        lock = stored_lock(plan.selection.matrix_entry)
         download = (
-            without_cuda(lock, plan.matrix_entry, ()).download_bytes if lock else OVERLAY_BYTES
+            without_cuda(lock, plan.selection.matrix_entry, ()).download_bytes
+            if lock
+            else OVERLAY_BYTES
         )
         return int(download * UNPACKED_PER_DOWNLOADED * MARGIN), TYPICAL_INODES
     if measured := verification_of(plan.entry):
@@ -39,13 +42,28 @@ def needed(plan: Plan) -> tuple[int, int]:
 
 
 def require_space(plan: Plan) -> None:
+    """Raise if the prefix has too little space or too few inodes for a plan."""
     hint = "Free some with `envkit remove` and `envkit clean`, or choose another --prefix."
-    size, inodes = needed(plan)
-    unpacked = plan.bundle.stat().st_size if plan.bundle else 0
-    require_room(plan.prefix.path, size + unpacked, inodes, hint)
+    size, inodes = estimate_disk(plan)
+    if plan.bundle:
+        size += plan.bundle.stat().st_size
+    require_room(plan.prefix.path, size, inodes, hint)
+
+
+def storage_warnings(plan: Plan) -> list[str]:
+    """Warn of a prefix that is in the home by default, is purged, or is near its quota."""
+    prefix = plan.prefix.path
+    warnings = [
+        purge_warning(prefix, plan.request.site),
+        quota_warning(quota_room(prefix), *estimate_disk(plan)),
+    ]
+    if not plan.prefix.is_explicit:
+        warnings.insert(0, home_warning(prefix))
+    return [warning for warning in warnings if warning]
 
 
 def note_cached(plan: Plan) -> None:
+    """Mark a plan's packages as cached, which makes the next estimate for them smaller."""
     if plan.modules and (plan.modules.cuda or plan.modules.framework):
         return
     _cached_mark(plan).parent.mkdir(parents=True, exist_ok=True)

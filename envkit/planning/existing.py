@@ -1,15 +1,57 @@
-"""What a plan means for an environment that already has its name."""
+"""Decide what a plan means for an environment that already has its name."""
 
+import enum
 import os
+from dataclasses import dataclass
 
+from envkit.envs.catalog import reference_to
 from envkit.envs.record import EnvRecord, lock_of_record
 from envkit.errors import EnvkitError
 from envkit.planning.plan import Plan, existing_env
 from envkit.system.files import is_mine
 
+_CHOICES = "Give the new one another --name, or replace the old one with --force."
 
-def predecessor(plan: Plan) -> EnvRecord | None:
-    """The environment that already has this name. Raises if the place is not envkit's to use."""
+
+class Action(enum.Enum):
+    """Says what `create` does about the name."""
+
+    CREATE = enum.auto()
+    REPLACE = enum.auto()
+    KEEP = enum.auto()
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Holds the action, and the environment that has the name now. That may be purged."""
+
+    action: Action
+    existing: EnvRecord | None
+
+    @property
+    def replaced(self) -> EnvRecord | None:
+        return self.existing if self.action == Action.REPLACE else None
+
+
+def decide(plan: Plan) -> Decision:
+    """Decide whether to create, replace or keep.
+
+    Raise if going on would replace something that the user did not say to replace.
+    """
+    existing = check_place(plan)
+    may_replace = plan.request.force or plan.request.update
+    if existing is None:
+        if plan.path.exists() and not may_replace:
+            raise EnvkitError(f"{plan.path} has lost its record.", "Rebuild it with --force.")
+        return Decision(Action.CREATE, None)
+    if may_replace or existing.state == "purged":
+        return Decision(Action.REPLACE if existing.path.exists() else Action.CREATE, existing)
+    require_as_planned(plan, existing)
+    return Decision(Action.KEEP, existing)
+
+
+def check_place(plan: Plan) -> EnvRecord | None:
+    """Raise if a plan's path is not envkit's to use. Return the environment that has its name."""
     if os.path.lexists(plan.path):
         if not plan.layout.build_of(plan.name):
             raise EnvkitError(
@@ -24,49 +66,58 @@ def predecessor(plan: Plan) -> EnvRecord | None:
     return existing_env(plan)
 
 
-def is_already_done(plan: Plan, old: EnvRecord | None) -> bool:
-    """Raises if going on would replace something that the user did not say to replace."""
-    if plan.request.force or plan.request.update:
-        return False
-    if old is None or old.state == "purged":
-        if plan.path.exists() and old is None:
-            raise EnvkitError(f"{plan.path} has lost its record.", "Rebuild it with --force.")
-        return False
-    choices = "Give the new one another --name, or replace the old one with --force."
+def require_as_planned(plan: Plan, old: EnvRecord) -> None:
+    """Raise unless an environment is whole, and has all that a plan asks for."""
     if plan.is_elsewhere_than(old):
-        raise EnvkitError(f"You already have an environment {old.name}, at {old.path}.", choices)
-    asked = plan.request
-    modules = plan.modules.use if plan.modules else None
-    has_them = set(modules.loaded if modules else ()) <= set(
-        old.modules.loaded if old.modules else ()
+        raise EnvkitError(f"You already have an environment {old.name}, at {old.path}.", _CHOICES)
+    difference = (
+        _base_difference(plan, old)
+        or _package_difference(plan, old)
+        or _option_difference(plan, old)
     )
-    differences = [
-        (old.entry.name != plan.entry.name, f"is {old.entry.name}"),
-        (asked.kind and old.kind != plan.kind, f"is of kind {old.kind}"),
-        (asked.python and old.python != plan.python, f"has Python {old.python}"),
-        (
-            not set(plan.wishes) <= {*old.requested, *old.planned},
-            "was made without some of those packages",
-        ),
-        (
-            plan.lock
-            and plan.lock.pypi != lock_of_record(old).pypi
-            and not plan.project.dependencies,
-            "has other versions",
-        ),
-        (asked.strict and not set(plan.packages) <= set(old.requested), "was made with changes"),
-        (asked.slim and not old.slim, "is not slim"),
-        (asked.shared and not old.shared, "is not shared"),
-        (old.base, "is a layer on a shared one"),
-        (asked.modules and not has_them, "was made without some of those modules"),
-        (asked.cuda and old.has_module_cuda != bool(modules and modules.cuda), "has another CUDA"),
-    ]
-    for differs, text in differences:
-        if differs:
-            raise EnvkitError(f"{old.name} already exists, and {text}.", choices)
+    if difference:
+        raise EnvkitError(f"{old.name} already exists, and {difference}.", _CHOICES)
     if old.state == "damaged":
         raise EnvkitError(
             f"{old.name} exists, but is damaged: {old.missing[0]} is gone.",
-            f"Restore it: envkit repair {old.name}",
+            f"Restore it: envkit repair {reference_to(old)}",
         )
-    return True
+
+
+def _base_difference(plan: Plan, old: EnvRecord) -> str | None:
+    """Compare the entry, and the kind and the Python if they were asked for."""
+    if old.entry.name != plan.entry.name:
+        return f"is {old.entry.name}"
+    if plan.request.kind and old.kind != plan.kind:
+        return f"is of kind {old.kind}"
+    if old.python != plan.python:
+        in_file = plan.project.python
+        if plan.request.python or (in_file and in_file.clashes_with(f"=={old.python}.*")):
+            return f"has Python {old.python}"
+    return None
+
+
+def _package_difference(plan: Plan, old: EnvRecord) -> str | None:
+    if not set(plan.packages_and_constraints) <= {*old.requested, *old.planned}:
+        return "was made without some of those packages"
+    if plan.lock and not plan.project.dependencies and plan.lock.pypi != lock_of_record(old).pypi:
+        return "has other versions"
+    if plan.request.strict and not set(plan.packages) <= set(old.requested):
+        return "was made with changes"
+    return None
+
+
+def _option_difference(plan: Plan, old: EnvRecord) -> str | None:
+    request, modules = plan.request, plan.module_use
+    if request.slim and not old.slim:
+        return "is not slim"
+    if request.shared and not old.shared:
+        return "is not shared"
+    if old.base:
+        return "is a layer on a shared one"
+    old_modules = old.modules.loaded if old.modules else ()
+    if request.modules and modules and not set(modules.loaded) <= set(old_modules):
+        return "was made without some of those modules"
+    if request.cuda and old.has_module_cuda != bool(modules and modules.cuda):
+        return "has another CUDA"
+    return None

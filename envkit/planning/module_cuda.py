@@ -1,4 +1,4 @@
-"""Find the site's modules that give a build its CUDA and cuDNN."""
+"""Find the site's modules that give an entry its CUDA and cuDNN."""
 
 import os
 import re
@@ -21,58 +21,76 @@ from envkit.system.own_python import library_directories, probe_here
 
 MAX_TRIALS = 12
 MAX_LISTED = 30
-_BESIDE = ("lib64", "lib", "extras/CUPTI/lib64", "targets/x86_64-linux/lib", "cuda/lib64")
+_LIBRARY_SUBDIRECTORIES = (
+    "lib64",
+    "lib",
+    "extras/CUPTI/lib64",
+    "targets/x86_64-linux/lib",
+    "cuda/lib64",
+)
 # CUDA's own, which load each other late; never the driver's.
 _COMPANION = re.compile(r"lib(?!cuda\.so|nvidia-)(cu|nv|nccl)[\w-]*\.so\.[0-9]")
 
 
 @dataclass(frozen=True)
 class ModuleCuda:
+    """Holds modules whose CUDA libraries were all seen to load."""
+
     loaded: Loaded
     stack: Stack
     files: dict[str, Path]
-    """By their place in the environment's CUDA folder."""
+    """The modules' files, by their place in the environment's CUDA directory."""
 
 
 @dataclass
 class CudaSearch:
+    """Tries a site's CUDA and cuDNN modules for an entry, by loading their libraries."""
+
     entry: Entry
     code: GpuCode
     stack: Stack
     system: ModuleSystem
-    base: Loaded
+    named: Loaded
+    """The modules that the user named."""
     more_directories: Sequence[Path] = ()
-    refusals: dict[str, str] = field(default_factory=dict)
+    rejections: dict[str, str] = field(default_factory=dict)
+    """Why each module that was tried does not fit."""
 
     def fits(self) -> Iterator[ModuleCuda]:
-        """Best first. Modules that the user named are never replaced."""
-        is_named = bool(self.base.names)
-        if is_named and (found := self._confirm(self.base, is_named=True)):
+        """Yield the sets of modules that fit, best first. Those the user named always stay."""
+        is_named = bool(self.named.names)
+        if is_named and (found := self._confirm(self.named, is_named=True)):
             yield found
             return
-        has_cuda = any(map(is_cuda, self.base.names))
-        has_cudnn = any(map(is_cudnn, self.base.names))
-        for cuda in [self.base] if has_cuda else self._cuda_modules():
-            if lacking := self._lacking(cuda, self._toolkit):
-                self._refuse(cuda, f"has no {', '.join(lacking)}")
-            elif has_cudnn or not self._lacking(cuda, self.entry.libraries):
-                yield from filter(None, [self._confirm(cuda, is_named=has_cuda)])
+        has_cuda = any(map(is_cuda, self.named.names))
+        has_cudnn = any(map(is_cudnn, self.named.names))
+        for cuda in [self.named] if has_cuda else self._cuda_modules():
+            if missing := self._missing(cuda, self._toolkit):
+                self._reject(cuda, f"has no {', '.join(missing)}")
+            elif has_cudnn or not self._missing(cuda, self.entry.libraries):
+                if found := self._confirm(cuda, is_named=has_cuda):
+                    yield found
             else:
                 yield from self._with_cudnn(cuda, is_named=has_cuda)
         # Some sites hide CUDA behind the cuDNN module that loads it.
-        if not has_cuda and not has_cudnn and not self.refusals:
-            yield from self._with_cudnn(self.base, is_named=False)
+        if not has_cuda and not has_cudnn and not self.rejections:
+            yield from self._with_cudnn(self.named, is_named=False)
 
     def failure(self) -> EnvkitError:
-        names = [n for n in self.system.everything(self.base) if is_cuda(n) or is_cudnn(n)]
-        shown = ", ".join(names[:MAX_LISTED]) + (" and more" if names[MAX_LISTED:] else "")
+        """Return the error that says what was needed, and why each module would not do."""
+        names = [n for n in self.system.everything(self.named) if is_cuda(n) or is_cudnn(n)]
+        shown = ", ".join(names[:MAX_LISTED])
+        if len(names) > MAX_LISTED:
+            shown += " and more"
         lines = [
             f"Needed: CUDA {self.code.cuda}, and cuDNN {series(self.code.cudnn)} or a later "
             f"{self.code.cudnn.split('.')[0]}.x ({', '.join(self.code.sonames)})",
             f"Here: {shown or 'no module that is named like CUDA or cuDNN'}",
-            *(f"{modules} {reason}" for modules, reason in self.refusals.items()),
+            *(f"{modules} {reason}" for modules, reason in self.rejections.items()),
         ]
-        bundled = "Use --cuda bundled, and envkit brings its own. " * self.stack.is_installable
+        bundled = ""
+        if self.stack.is_installable:
+            bundled = "Use --cuda bundled, and envkit brings its own. "
         return EnvkitError(
             f"No modules here give {self.entry.name} its CUDA libraries.",
             f"{bundled}If yours are named otherwise, give each with --module. "
@@ -86,8 +104,8 @@ class CudaSearch:
 
     @cached_property
     def _on_system(self) -> dict[str, Path]:
-        """What the loader finds with no module's help."""
-        loaded = self._load(self.entry.libraries, [])
+        """Find the libraries that the loader has without any module."""
+        loaded = self._load_libraries(self.entry.libraries, [])
         return {each.name: Path(each.path) for each in loaded if each.path}
 
     def _cuda_modules(self) -> Iterator[Loaded]:
@@ -95,11 +113,12 @@ class CudaSearch:
         # The hierarchy is slow to read, so it comes second.
         for listing in (self.system.available, self.system.everything):
             names = [
-                n for n in cuda_candidates(listing(self.base), self.code.cuda) if n not in tried
+                n for n in cuda_candidates(listing(self.named), self.code.cuda) if n not in tried
             ]
             tried += names
             for name in names[:MAX_TRIALS]:
-                yield from filter(None, [self._try(self.base, name)])
+                if loaded := self._load_module(self.named, name):
+                    yield loaded
 
     def _with_cudnn(self, cuda: Loaded, *, is_named: bool) -> Iterator[ModuleCuda]:
         runtime = self._files(cuda).get(self.code.sonames[0])
@@ -110,46 +129,48 @@ class CudaSearch:
             names = [n for n in cudnn_candidates(listing(cuda), *wanted) if n not in tried]
             tried += names
             for name in names[:MAX_TRIALS]:
-                if both := self._try(cuda, name):
-                    yield from filter(None, [self._confirm(both, is_named=is_named)])
+                both = self._load_module(cuda, name)
+                if both and (found := self._confirm(both, is_named=is_named)):
+                    yield found
         if not tried and cuda.names:
-            self._refuse(cuda, "fits, but no cuDNN module goes with it")
+            self._reject(cuda, "fits, but no cuDNN module goes with it")
 
-    def _try(self, loaded: Loaded, name: str) -> Loaded | None:
+    def _load_module(self, loaded: Loaded, name: str) -> Loaded | None:
         try:
             more = self.system.load_more(loaded, name)
         except NotLoadedError as error:
-            self.refusals[name] = f"does not load: {' '.join(error.detail.split())[:160]}"
+            self.rejections[name] = f"does not load: {' '.join(error.detail.split())[:160]}"
             return None
-        if replaced := [each for each in self.base.names if each not in more.names]:
-            self.refusals[name] = f"would replace {replaced[0]}"
+        if replaced := [each for each in self.named.names if each not in more.names]:
+            self.rejections[name] = f"would replace {replaced[0]}"
             return None
         return more
 
     def _confirm(self, loaded: Loaded, *, is_named: bool) -> ModuleCuda | None:
+        """Load the libraries of a set of modules. Note the reason if that fails."""
         sonames = [*self.code.sonames, *(n for n in self.stack.libraries if "cudnn" in n)]
-        if lacking := self._lacking(loaded, sonames):
-            self._refuse(loaded, f"has no {', '.join(lacking)}")
+        if missing := self._missing(loaded, sonames):
+            self._reject(loaded, f"has no {', '.join(missing)}")
             return None
         files = self._files(loaded)
         late = tuple(soname for soname in self.stack.libraries if soname in files)
-        libraries = self._load([*self.code.sonames, *late], self._directories(loaded))
+        libraries = self._load_libraries([*self.code.sonames, *late], self._directories(loaded))
         if broken := next((each for each in libraries if each.error), None):
-            self._refuse(loaded, f"does not load {broken.name}: {broken.error}")
+            self._reject(loaded, f"does not load {broken.name}: {broken.error}")
             return None
         bare = structs.replace(self.stack, libraries=late, conda=(), conda_alone=())
         stack = stack_as_loaded(bare, libraries)
         if not is_named and is_older(series(stack.cuda), self.code.cuda):
-            self._refuse(loaded, f"is CUDA {stack.cuda}, older than the build's")
+            self._reject(loaded, f"is CUDA {stack.cuda}, older than the build's")
             return None
         places = {f"lib64/{name}": path for name, path in files.items()}
         return _with_tools(ModuleCuda(loaded, stack, places), self._directories(loaded))
 
-    def _refuse(self, loaded: Loaded, reason: str) -> None:
+    def _reject(self, loaded: Loaded, reason: str) -> None:
         own = [name for name in loaded.names if is_cuda(name) or is_cudnn(name)]
-        self.refusals[" + ".join(own or loaded.names)] = reason
+        self.rejections[" + ".join(own or loaded.names)] = reason
 
-    def _lacking(self, loaded: Loaded, sonames: Sequence[str]) -> list[str]:
+    def _missing(self, loaded: Loaded, sonames: Sequence[str]) -> list[str]:
         files = self._files(loaded)
         return [soname for soname in sonames if soname not in files]
 
@@ -157,19 +178,23 @@ class CudaSearch:
         files: dict[str, Path] = {}
         for directory in self._directories(loaded):
             for name in os.listdir(directory):
-                if (name in self.entry.libraries or _COMPANION.match(name)) and name not in files:
-                    files |= {name: directory / name} if os.path.exists(directory / name) else {}
+                is_wanted = name in self.entry.libraries or _COMPANION.match(name)
+                if is_wanted and name not in files and os.path.exists(directory / name):
+                    files[name] = directory / name
         return self._on_system | files
 
     def _directories(self, loaded: Loaded) -> list[Path]:
-        """Some sites' modules set CUDA_HOME or the linker's path, and not the loader's."""
+        """List where the modules may keep libraries.
+
+        Some sites' modules set CUDA_HOME or the linker's path, and not the loader's.
+        """
         listed = [
             Path(each) for each in loaded.added("LD_LIBRARY_PATH") + loaded.added("LIBRARY_PATH")
         ]
         values = [loaded.variables[name] for name in loaded.changed]
         roots = [Path(value) for value in values if value.startswith("/") and ":" not in value]
         roots += [Path(each).parent for each in loaded.added("PATH")]
-        guessed = [root / inner for root in roots for inner in _BESIDE]
+        guessed = [root / inner for root in roots for inner in _LIBRARY_SUBDIRECTORIES]
         return [
             directory
             for directory in dict.fromkeys([*listed, *guessed, *self.more_directories])
@@ -178,13 +203,13 @@ class CudaSearch:
             and os.access(directory, os.R_OK)
         ]
 
-    def _load(self, sonames: Sequence[str], directories: Sequence[Path]) -> list[Library]:
+    def _load_libraries(self, sonames: Sequence[str], directories: Sequence[Path]) -> list[Library]:
         path = os.pathsep.join([*map(str, directories), *library_directories()])
         return load_by_soname(sonames, self.code, probe_here({"LD_LIBRARY_PATH": path}))
 
 
 def _with_tools(found: ModuleCuda, directories: Sequence[Path]) -> ModuleCuda:
-    """XLA's tools and the driver's stub, where the modules have them."""
+    """Add XLA's tools and the driver's stub, where the modules have them."""
 
     def first(*places: str) -> Path | None:
         paths = (directory / place for directory in directories for place in places)
@@ -192,13 +217,15 @@ def _with_tools(found: ModuleCuda, directories: Sequence[Path]) -> ModuleCuda:
 
     stub, ptxas = first("stubs/libcuda.so"), first(f"../{PTXAS}")
     libdevice = first(f"../{LIBDEVICE}", Path(LIBDEVICE).name)
-    told = process.ask([ptxas, "--version"], 60).output if ptxas else ""
-    version = re.search(r"\bV([0-9]+\.[0-9]+)", told)
+    output = process.ask([ptxas, "--version"], 60).output if ptxas else ""
+    version = re.search(r"\bV([0-9]+\.[0-9]+)", output)
     stack = structs.replace(found.stack, driver_stub=str(stub) if stub else None)
     if ptxas and libdevice and version:
         stack = structs.replace(stack, ptxas=version[1], wheels=())
         return ModuleCuda(found.loaded, stack, found.files | {PTXAS: ptxas, LIBDEVICE: libdevice})
     # The compiler's wheel is small, and has both.
     wheels = tuple(wheel for wheel in stack.wheels if "nvcc" in wheel)
-    files = found.files | ({LIBDEVICE: libdevice} if libdevice else {})
+    files = dict(found.files)
+    if libdevice:
+        files[LIBDEVICE] = libdevice
     return ModuleCuda(found.loaded, structs.replace(stack, wheels=wheels), files)

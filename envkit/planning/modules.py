@@ -19,22 +19,28 @@ from envkit.sites.modules import Loaded, ModuleSystem, NotLoadedError, module_co
 
 @dataclass(frozen=True)
 class ModulePlan:
+    """Holds the modules that an environment loads, and what it uses of them."""
+
     system: ModuleSystem
     asked: tuple[str, ...]
     loaded: Loaded
     python: InstalledPython | None = None
     framework: Entry | None = None
-    """The modules' own, on which the environment only adds packages."""
+    """The modules' own framework, to which the environment only adds packages."""
     cuda: ModuleCuda | None = None
 
     @property
     def interpreter(self) -> Path | None:
-        if self.python and not self.framework:
-            return self.python.base / f"bin/python{self.python.version}"
-        return self.python.executable if self.python else None
+        """Return the modules' Python to build on, if they bring one."""
+        if self.python is None:
+            return None
+        if self.framework:
+            return self.python.executable
+        return self.python.base / f"bin/python{self.python.version}"
 
     @property
     def use(self) -> ModuleUse:
+        """Return what the environment's record keeps of this."""
         return ModuleUse(
             asked=self.asked,
             loaded=tuple(self.loaded.names),
@@ -45,14 +51,19 @@ class ModulePlan:
         )
 
     def adapted(self, entry: Entry) -> Entry:
-        """The entry, with the CUDA that it really gets."""
+        """Return an entry with the modules' CUDA, if that is what it gets."""
         return structs.replace(entry, stack=self.cuda.stack) if self.cuda else entry
 
 
-def python_of(loaded: Loaded, *, or_the_systems: bool = False) -> InstalledPython | None:
-    """`or_the_systems`: a module may add packages to a Python that is there without it."""
+def python_of(loaded: Loaded, *, allow_system_python: bool = False) -> InstalledPython | None:
+    """Describe the Python that loaded modules put on PATH.
+
+    With `allow_system_python`, a module may also add packages to a Python that is there without it.
+    """
     added = os.pathsep.join(loaded.added("PATH"))
-    paths = [added, os.defpath] if or_the_systems and loaded.added("PYTHONPATH") else [added]
+    paths = [added]
+    if allow_system_python and loaded.added("PYTHONPATH"):
+        paths.append(os.defpath)
     names = (shutil.which(name, path=path) for path in paths for name in ("python3", "python"))
     executable = next(filter(None, names), None)
     if executable is None:
@@ -67,10 +78,11 @@ def python_of(loaded: Loaded, *, or_the_systems: bool = False) -> InstalledPytho
     return python
 
 
-def from_named(names: Sequence[str], matrix: Matrix, *, may_have_framework: bool) -> ModulePlan:
+def plan_modules(names: Sequence[str], matrix: Matrix, *, may_have_framework: bool) -> ModulePlan:
+    """Load modules by name, and find the Python and the framework that they bring."""
     system = ModuleSystem()
     loaded = system.load(names)
-    python = python_of(loaded, or_the_systems=True) if may_have_framework else None
+    python = python_of(loaded, allow_system_python=True) if may_have_framework else None
     if python and (framework := framework_of(python, matrix)):
         return ModulePlan(system, tuple(names), loaded, python, framework)
     python = python_of(loaded)
@@ -83,7 +95,7 @@ def from_named(names: Sequence[str], matrix: Matrix, *, may_have_framework: bool
 
 
 def with_loaded_python(plan: ModulePlan | None, version: str) -> ModulePlan | None:
-    """If the Python on PATH is a loaded module's, the environment needs that module from now on."""
+    """Add the loaded module that the Python on PATH comes from, as the environment will need it."""
     executable = shutil.which(f"python{version}")
     if not executable or not os.environ.get("LOADEDMODULES") or not module_command():
         return plan
@@ -101,17 +113,18 @@ def with_loaded_python(plan: ModulePlan | None, version: str) -> ModulePlan | No
     return ModulePlan(system, (*(plan.asked if plan else ()), owner), loaded, python)
 
 
-def search_for(entry: Entry, plan: ModulePlan) -> CudaSearch:
+def _cuda_search(entry: Entry, plan: ModulePlan) -> CudaSearch:
     assert entry.code and entry.stack
     # A conda build finds its libraries beside its Python, and a wheel among other wheels.
-    python = plan.python if plan.framework else None
-    beside = [python.base / "lib", *python.library_directories] if python else []
+    beside = []
+    if plan.framework and plan.python:
+        beside = [plan.python.base / "lib", *plan.python.library_directories]
     return CudaSearch(entry, entry.code, entry.stack, plan.system, plan.loaded, beside)
 
 
-def with_cuda(plan: ModulePlan, entry: Entry, runs: Callable[[Entry], bool]) -> ModulePlan:
-    """The first modules that fit and that `runs` accepts, else the first that fit."""
-    search = search_for(entry, plan)
+def with_module_cuda(plan: ModulePlan, entry: Entry, runs: Callable[[Entry], bool]) -> ModulePlan:
+    """Add the first CUDA modules that fit and that `runs` accepts, or else the first that fit."""
+    search = _cuda_search(entry, plan)
     first = None
     for found in search.fits():
         candidate = replace(plan, loaded=found.loaded, cuda=found)

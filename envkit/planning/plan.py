@@ -8,17 +8,16 @@ from pathlib import Path
 
 from envkit.compat.entry import Entry
 from envkit.compat.matrix import Matrix
-from envkit.compat.selection import Choice
 from envkit.envs import catalog
 from envkit.envs.kinds import KINDS
 from envkit.envs.prefix import Prefix, checked_name, require_short
-from envkit.envs.record import EnvRecord, KindName
+from envkit.envs.record import CONSTRAINT_PREFIX, EnvRecord, KindName, ModuleUse
 from envkit.errors import UsageError, did_you_mean
 from envkit.locks.bundle import is_bundle
 from envkit.locks.lock import Lock
 from envkit.locks.requests import parse_python
 from envkit.planning.modules import ModulePlan
-from envkit.planning.selection import choose_source
+from envkit.planning.selection import Selection, select
 from envkit.projects.fit import fit
 from envkit.projects.infer_entry import narrowed, python_for
 from envkit.projects.normalize import clean
@@ -32,8 +31,10 @@ from envkit.system.files import is_same_place
 
 @dataclass(frozen=True)
 class Request:
+    """Holds the options of `create`, as the user or a lab file gave them."""
+
     entry: str | None
-    """None if a module has the framework."""
+    """None if a module or a file decides the framework."""
     site: Site
     nodes: Nodes
     prefix: str | None = None
@@ -48,7 +49,7 @@ class Request:
     force: bool = False
     anyway: bool = False
     lock: Lock | None = None
-    """In place of a file."""
+    """A lock that is read already, in place of a file."""
     shared: bool = False
     slim: bool = False
     update: bool = False
@@ -57,44 +58,57 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
+    """Says what will be built, and where."""
+
     request: Request
-    matrix_entry: Entry
-    """As the matrix has it, or as a module's own build is."""
-    choice: Choice
-    modules: ModulePlan | None
+    selection: Selection
     name: str
-    kind: KindName
-    python: str
     project: Project
-    """What is wanted beyond the entry, or beyond the lock."""
+    """The packages that are wanted beyond the entry, or beyond the lock."""
     lock: Lock | None
-    """The user's own, to be built as it is."""
+    """The user's own lock, to be built as it is."""
     prefix: ChosenPrefix
 
     @property
-    def packages(self) -> tuple[str, ...]:
-        is_exact = self.lock and not self.project.dependencies
-        return self.lock.requested if self.lock and is_exact else tuple(self.project.requirements)
+    def entry(self) -> Entry:
+        """Return the entry, with the CUDA that it gets here."""
+        return self.selection.choice.entry
 
     @property
-    def wishes(self) -> tuple[str, ...]:
-        """The packages, and the constraints on them."""
-        limits = (
-            f"-c {dependency.requirement}"
-            for dependency in self.project.dependencies
-            if dependency.is_constraint
-        )
-        return (*self.packages, *limits)
+    def kind(self) -> KindName:
+        return self.selection.kind
+
+    @property
+    def python(self) -> str:
+        return self.selection.python
+
+    @property
+    def modules(self) -> ModulePlan | None:
+        return self.selection.modules
+
+    @property
+    def module_use(self) -> ModuleUse | None:
+        """Return what the record will say of modules."""
+        return self.modules.use if self.modules else None
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """List the requirements beyond the entry."""
+        if self.lock and not self.project.dependencies:
+            return self.lock.requested
+        return tuple(self.project.requirements)
+
+    @property
+    def packages_and_constraints(self) -> tuple[str, ...]:
+        """List the requirements, then the constraints, as `EnvRecord.planned` stores them."""
+        constraints = [each for each in self.project.dependencies if each.is_constraint]
+        return (*self.packages, *(CONSTRAINT_PREFIX + each.requirement for each in constraints))
 
     @property
     def bundle(self) -> Path | None:
+        """Return the file that was given, if it is a bundle."""
         file = self.request.file
         return file.absolute() if file and is_bundle(file) else None
-
-    @property
-    def entry(self) -> Entry:
-        """The entry, with the CUDA that it gets here."""
-        return self.choice.entry
 
     @property
     def layout(self) -> Prefix:
@@ -105,10 +119,12 @@ class Plan:
         return self.layout.environment(self.name)
 
     def is_elsewhere_than(self, record: EnvRecord) -> bool:
+        """Tell whether it is for another prefix than an environment is on."""
         return not is_same_place(record.layout.envs, self.layout.envs)
 
 
 def make_plan(request: Request, matrix: Matrix) -> Plan:
+    """Check a request, read its file, and choose the entry, the Python and the place."""
     prefix = choose_prefix(request.prefix, request.site)
     if os.path.exists(prefix.path / "envkit/__init__.py"):
         raise UsageError(f"{prefix.path} holds envkit's own source.", "Choose another --prefix.")
@@ -117,15 +133,16 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
     project = given if isinstance(given, Project) else Project()
     add_typed_dependencies(request.packages, project)
     clean(project, matrix)
-    typed = request.entry
+
+    entry_name = request.entry
     if lock:
-        matrix, request = _as_locked(matrix, request, lock)
-        typed = request.entry
+        matrix, request = _request_for_lock(matrix, request, lock)
+        entry_name = request.entry
     elif given:
-        matrix, typed = narrowed(matrix, project, typed, anyway=request.anyway)
-    source = choose_source(
+        matrix, entry_name = narrowed(matrix, project, entry_name, anyway=request.anyway)
+    selection = select(
         matrix,
-        typed,
+        entry_name,
         request.site,
         request.nodes,
         kind=None if request.kind is None else _parse_kind(request.kind),
@@ -133,41 +150,49 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
         modules=request.modules,
         cuda=request.cuda,
         anyway=request.anyway,
-        usual_python=partial(python_for, project),
+        default_python=partial(python_for, project),
     )
-    entry = source.choice.entry
-    fit(project, entry, source.python)
+    entry = selection.choice.entry
+    fit(project, entry, selection.python)
     if request.strict:
         require_unchanged(project.changes)
     if lock and project.dependencies:
         keep_requested(lock, project)
-    plan = Plan(
-        request=request,
-        matrix_entry=source.entry,
-        choice=source.choice,
-        modules=source.modules,
-        name=entry.name if request.name is None else checked_name(request.name),
-        kind=source.kind,
-        python=source.python,
-        project=project,
-        lock=lock,
-        prefix=prefix,
-    )
-    if not prefix.is_explicit and (known := existing_env(plan)) and known.path.parent.exists():
-        plan = replace(plan, prefix=ChosenPrefix(Path(known.prefix), f"where {plan.name} is"))
-    require_short(plan.layout, plan.name)
+
+    name = entry.name if request.name is None else checked_name(request.name)
+    plan = Plan(request, selection, name, project, lock, prefix)
+    if (
+        not prefix.is_explicit
+        and (existing := existing_env(plan))
+        and existing.path.parent.exists()
+    ):
+        plan = replace(plan, prefix=ChosenPrefix(Path(existing.prefix), f"where {name} is"))
+    require_short(plan.layout, name)
     return plan
 
 
-def _as_locked(matrix: Matrix, request: Request, lock: Lock) -> tuple[Matrix, Request]:
-    """The request that makes a lock's environment again. The kind may be another."""
+def existing_env(plan: Plan) -> EnvRecord | None:
+    """Find the environment that already has a plan's name, on its prefix or another."""
+    try:
+        if plan.prefix.is_explicit and (record := catalog.at_path(plan.path)):
+            return record
+        return catalog.by_name(plan.name)
+    except UsageError:
+        # An unreadable record must not stand in the way of its replacement.
+        if plan.request.force:
+            return None
+        raise
+
+
+def _request_for_lock(matrix: Matrix, request: Request, lock: Lock) -> tuple[Matrix, Request]:
+    """Complete a request so that it makes a lock's environment again. The kind may differ."""
     origin, file = lock.origin, request.file
     if request.packages and file and is_bundle(file):
         raise UsageError("A bundle has only its own packages.", "Create it, then use `envkit add`.")
-    is_other = request.entry and lock.entry not in [
-        b.name for b in matrix.candidates(request.entry)
-    ]
-    if is_other or (request.python and parse_python(request.python) != lock.python):
+    is_other_entry = request.entry and all(
+        entry.name != lock.entry for entry in matrix.candidates(request.entry)
+    )
+    if is_other_entry or (request.python and parse_python(request.python) != lock.python):
         raise UsageError(
             f"{file} locks {lock.entry} on Python {lock.python}.",
             "Leave out the entry and --python.",
@@ -175,34 +200,26 @@ def _as_locked(matrix: Matrix, request: Request, lock: Lock) -> tuple[Matrix, Re
     request = replace(request, entry=lock.entry, python=lock.python)
     if origin is None:
         return matrix, request
-    if not origin.has_module_framework:
+    if origin.has_module_framework:
+        request = replace(request, entry=None)
+    else:
+        # A lab's own entry travels in the lock.
         entry = origin.decoded_entry
-        known = [b for b in matrix.entries if (b.name, b.version) == (entry.name, entry.version)]
-        matrix = matrix if known else Matrix((entry,))
+        if all((each.name, each.version) != (entry.name, entry.version) for each in matrix.entries):
+            matrix = Matrix((entry,))
     return matrix, replace(
         request,
-        entry=None if origin.has_module_framework else lock.entry,
         kind=request.kind or origin.kind,
         modules=request.modules or origin.modules or ["none"],
         cuda=request.cuda or ("modules" if origin.has_module_cuda else "bundled"),
     )
 
 
-def existing_env(plan: Plan) -> EnvRecord | None:
-    try:
-        here = catalog.at_path(plan.path) if plan.prefix.is_explicit else None
-        return here or catalog.by_name(plan.name)
-    except UsageError:
-        if plan.request.force:
-            return None
-        raise
-
-
-def _parse_kind(typed: str) -> KindName:
-    wanted = typed.strip().lower().replace("virtualenv", "venv")
+def _parse_kind(text: str) -> KindName:
+    wanted = text.strip().lower().replace("virtualenv", "venv")
     for kind in KINDS:
         if kind == wanted:
             return kind
     raise UsageError(
-        f"There is no kind {typed!r}.", f"{did_you_mean(wanted, KINDS)}Use conda, venv or target."
+        f"There is no kind {text!r}.", f"{did_you_mean(wanted, KINDS)}Use conda, venv or target."
     )

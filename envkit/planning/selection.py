@@ -1,4 +1,4 @@
-"""Where an environment's framework, CUDA and Python come from."""
+"""Choose where an environment's framework, CUDA and Python come from."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,23 +13,27 @@ from envkit.envs.record import KindName
 from envkit.errors import EnvkitError, UsageError
 from envkit.locks.lock import require_installable
 from envkit.locks.requests import checked_python, parse_python
-from envkit.planning.modules import ModulePlan, from_named, with_cuda, with_loaded_python
+from envkit.planning.modules import ModulePlan, plan_modules, with_loaded_python, with_module_cuda
 from envkit.sites.profile import Site
 from envkit.sites.targets import Nodes
 
 
 @dataclass(frozen=True)
-class Source:
-    entry: Entry
+class Selection:
+    """Says which framework, CUDA and Python an environment gets, and from where."""
+
+    matrix_entry: Entry
+    """The entry as the matrix has it, or as a module's own build is."""
     choice: Choice
+    """The entry with the CUDA that it gets here, and the verdict on that."""
     kind: KindName
     python: str
     modules: ModulePlan | None
 
 
-def choose_source(
+def select(
     matrix: Matrix,
-    typed: str | None,
+    entry_name: str | None,
     site: Site,
     nodes: Nodes,
     *,
@@ -38,115 +42,145 @@ def choose_source(
     modules: Sequence[str],
     cuda: str | None,
     anyway: bool,
-    usual_python: Callable[[Entry], str | None],
-) -> Source:
+    default_python: Callable[[Entry], str | None],
+) -> Selection:
+    """Choose the entry, the kind, the Python and the modules, and raise if they disagree."""
     for node in nodes.targets:
         require_known_gpus(node)
-    names = [name for each in modules for name in each.split() or [each]] or site.modules.load
-    names = [name for name in names if name != "none"]
-    may_have_framework = (kind or site.kind) == "target" or (typed is None and kind is None)
-    plan: ModulePlan | None
-    kin = matrix.of_framework(matrix.candidates(typed)[0]) if typed else matrix
-    plan = from_named(names, kin, may_have_framework=may_have_framework) if names else None
+    plan = _load_named_modules(matrix, entry_name, site, modules, kind)
     python = _agreed_python(plan, python, kind)
     wants_modules = _parse_cuda(site.modules.cuda if cuda is None else cuda) == "modules"
     if plan and plan.framework:
-        entry, kind = _agreed_framework(plan.framework, matrix, typed, cuda), "target"
-        plan = _cuda_for([entry], plan, nodes)[1] if entry.is_gpu else plan
-    elif typed is None:
+        matrix_entry = _agreed_framework(plan.framework, matrix, entry_name, cuda)
+        kind, entry_name = "target", None
+        if matrix_entry.is_gpu:
+            _, plan = _find_module_cuda([matrix_entry], plan, nodes)
+    elif entry_name is None:
         raise UsageError(
             "It needs an entry, a --file that asks for a framework, or --kind target with a "
             "--module that has it.",
             "Like: envkit create tf-2.4-gpu",
         )
     else:
-        matrix = _with_python(matrix, typed, python)
-        entry = newest_for_nodes(matrix, typed, nodes.targets)
-        if wants_modules and entry.is_gpu and _takes_modules(entry, is_asked=cuda is not None):
-            plan = plan or from_named((), matrix, may_have_framework=False)
-            entry, plan = _cuda_for(matrix.candidates(typed), plan, nodes)
-    build = plan.adapted(entry) if plan else entry
-    is_own = plan and plan.framework
-    choice = choose(matrix, None if is_own else typed, build, nodes.for_build(build), anyway=anyway)
+        matrix = _with_python(matrix, entry_name, python)
+        matrix_entry = newest_for_nodes(matrix, entry_name, nodes.targets)
+        is_explicit = cuda is not None
+        if wants_modules and matrix_entry.is_gpu and _takes_modules(matrix_entry, is_explicit):
+            plan = plan or plan_modules((), matrix, may_have_framework=False)
+            matrix_entry, plan = _find_module_cuda(matrix.candidates(entry_name), plan, nodes)
+
+    entry = plan.adapted(matrix_entry) if plan else matrix_entry
+    choice = choose(matrix, entry_name, entry, nodes.for_build(entry), anyway=anyway)
     if not (plan and plan.cuda):
-        require_installable(entry)
-    python = checked_python(build, usual_python(build) if python is None else python)
-    kind = kind or _usual_kind(build, site, has_python=bool(plan and plan.python))
-    if KINDS[kind].can_use_machine_python and not (plan and plan.python):
+        require_installable(matrix_entry)
+    python = checked_python(entry, default_python(entry) if python is None else python)
+    has_module_python = bool(plan and plan.python)
+    kind = kind or _default_kind(entry, site, has_module_python=has_module_python)
+    if KINDS[kind].can_use_machine_python and not has_module_python:
         plan = with_loaded_python(plan, python)
-    return Source(entry, choice, kind, python, plan)
+    return Selection(matrix_entry, choice, kind, python, plan)
 
 
-def _takes_modules(entry: Entry, *, is_asked: bool) -> bool:
-    if is_asked and not ecosystem_of(entry).takes_module_cuda:
+def _load_named_modules(
+    matrix: Matrix,
+    entry_name: str | None,
+    site: Site,
+    modules: Sequence[str],
+    kind: KindName | None,
+) -> ModulePlan | None:
+    """Load the modules of --module, or else the site's, and see what they bring."""
+    names = [name for each in modules for name in each.split() or [each]] or site.modules.load
+    names = [name for name in names if name != "none"]
+    if entry_name:
+        matrix = matrix.of_framework(matrix.candidates(entry_name)[0])
+    if not names:
+        return None
+    may_have_framework = (kind or site.kind) == "target" or (entry_name is None and kind is None)
+    return plan_modules(names, matrix, may_have_framework=may_have_framework)
+
+
+def _takes_modules(entry: Entry, is_explicit: bool) -> bool:
+    """Tell whether a framework can use a site's CUDA. Raise if it cannot and --cuda says to."""
+    if is_explicit and not ecosystem_of(entry).takes_module_cuda:
         title = entry.framework.title
         raise UsageError(f"{title} gets its CUDA as wheels of its own.", "Leave out --cuda.")
     return ecosystem_of(entry).takes_module_cuda
 
 
-def _parse_cuda(typed: str) -> str:
+def _parse_cuda(given: str) -> str:
     choice = {"bundled": "bundled", "module": "modules", "modules": "modules"}
-    if typed.strip().lower() not in choice:
+    if given.strip().lower() not in choice:
         raise UsageError(
-            f"--cuda is bundled or modules, not {typed!r}.",
+            f"--cuda is bundled or modules, not {given!r}.",
             "The entry decides the version: `envkit matrix --cuda 11.2` lists those for one.",
         )
-    return choice[typed.strip().lower()]
+    return choice[given.strip().lower()]
 
 
-def _agreed_python(plan: ModulePlan | None, typed: str | None, kind: KindName | None) -> str | None:
+def _agreed_python(plan: ModulePlan | None, given: str | None, kind: KindName | None) -> str | None:
+    """Return the modules' Python if they bring one, or else the one given. Raise on a conflict."""
     if not plan or not plan.python:
-        return typed
+        return given
     has = f"{' '.join(plan.asked)} has Python {plan.python.version}"
     if kind == "conda":
         raise UsageError(f"{has}, and a conda environment has its own.", "Use --kind venv.")
-    if typed is not None and parse_python(typed) != plan.python.version:
-        raise UsageError(f"{has}, not {typed}.", "Leave out --python, or choose another module.")
+    if given is not None and parse_python(given) != plan.python.version:
+        raise UsageError(f"{has}, not {given}.", "Leave out --python, or choose another module.")
     return plan.python.version
 
 
-def _agreed_framework(own: Entry, matrix: Matrix, typed: str | None, cuda: str | None) -> Entry:
-    if typed is not None and own.name not in [each.name for each in matrix.candidates(typed)]:
+def _agreed_framework(
+    from_module: Entry, matrix: Matrix, given: str | None, cuda: str | None
+) -> Entry:
+    """Return the module's framework, unless the entry or --cuda contradicts it."""
+    if given is not None and from_module.name not in [
+        each.name for each in matrix.candidates(given)
+    ]:
         raise UsageError(
-            f"The module has {own.name}, not {typed}, and envkit does not shadow its packages.",
+            f"The module has {from_module.name}, not {given}, "
+            "and envkit does not shadow its packages.",
             "Leave out the entry to use the module's, or use --kind venv to have your own.",
         )
-    if cuda is not None and own.is_gpu and _parse_cuda(cuda) == "bundled":
+    if cuda is not None and from_module.is_gpu and _parse_cuda(cuda) == "bundled":
         raise UsageError(
-            f"A module's {own.framework.title} uses the site's CUDA.", "Leave out --cuda."
+            f"A module's {from_module.framework.title} uses the site's CUDA.", "Leave out --cuda."
         )
-    return own
+    return from_module
 
 
-def _cuda_for(
+def _find_module_cuda(
     candidates: Sequence[Entry], plan: ModulePlan, nodes: Nodes
 ) -> tuple[Entry, ModulePlan]:
-    """The newest entry that there are modules for, of those that run on the most nodes."""
+    """Find the newest entry that there are modules for, of those that run on the most nodes."""
 
-    def reach(build: Entry) -> int:
-        return sum(judge(build, node).level != Level.FAILS for node in nodes.targets)
+    def nodes_served(entry: Entry) -> int:
+        return sum(judge(entry, node).level != Level.FAILS for node in nodes.targets)
 
-    def runs(build: Entry) -> bool:
-        return judge_nodes(build, nodes.targets).level != Level.FAILS
+    def runs(entry: Entry) -> bool:
+        return judge_nodes(entry, nodes.targets).level != Level.FAILS
 
-    ranked = sorted(candidates, key=reach)[::-1]
+    ranked = sorted(candidates, key=nodes_served)[::-1]
     failures = []
-    for entry in [each for each in ranked if reach(each)] or ranked[:1]:
+    for entry in [each for each in ranked if nodes_served(each)] or ranked[:1]:
         try:
-            return entry, with_cuda(plan, entry, runs)
+            return entry, with_module_cuda(plan, entry, runs)
         except EnvkitError as error:
             failures.append(error)
     raise failures[0]
 
 
-def _with_python(matrix: Matrix, entry: str, python: str | None) -> Matrix:
-    """`tf-gpu --python 3.8` is the newest of those that have that Python, if any has."""
-    wanted = python and parse_python(python)
-    if not any(wanted in build.pythons for build in matrix.candidates(entry)):
+def _with_python(matrix: Matrix, entry_name: str, python: str | None) -> Matrix:
+    """Keep the entries that support a Python, so that `tf-gpu --python 3.8` picks one of them."""
+    if not python:
         return matrix
-    return Matrix(tuple(build for build in matrix.entries if wanted in build.pythons))
+    wanted = parse_python(python)
+    if not any(wanted in entry.pythons for entry in matrix.candidates(entry_name)):
+        return matrix
+    return Matrix(tuple(entry for entry in matrix.entries if wanted in entry.pythons))
 
 
-def _usual_kind(entry: Entry, site: Site, *, has_python: bool) -> KindName:
+def _default_kind(entry: Entry, site: Site, *, has_module_python: bool) -> KindName:
     kind = site.kind or ("conda" if entry.stack and entry.stack.conda else "venv")
-    return "venv" if kind == "conda" and has_python else kind
+    if kind == "conda" and has_module_python:
+        return "venv"
+    return kind

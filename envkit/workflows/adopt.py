@@ -1,4 +1,4 @@
-"""Take up a shared environment, as a thin layer of the member's own on top of it."""
+"""Adopt a shared environment, as a thin layer of the member's own on top of it."""
 
 import datetime
 import os
@@ -11,29 +11,44 @@ from envkit.envs import catalog
 from envkit.envs.prefix import PRIVATE, checked_name, require_short
 from envkit.envs.record import RECORD, EnvRecord, save_record_or_warn
 from envkit.errors import EnvkitError
+from envkit.keras.directory import link_if_absent
 from envkit.progress import Progress
 from envkit.projects.project import Project
+from envkit.sites.node import require_linux_x86_64
+from envkit.sites.profile import Site
 from envkit.system.files import is_same_place, link_relatively, nearest_existing
+from envkit.workflows.finish import configure_dask
+
+
+def plan_adopt(path: Path, name: str | None, prefix: Path) -> EnvRecord:
+    """Return the record of the layer that a member would get on the environment at a path."""
+    require_linux_x86_64()
+    base = shared_at(path)
+    return layer_on(base, base.name if name is None else name, prefix)
 
 
 def shared_at(path: Path) -> EnvRecord:
-    found = catalog.at_path(path)
-    if found is None and not os.access(nearest_existing(path / PRIVATE / RECORD), os.X_OK):
-        raise EnvkitError(f"You cannot read {path}.", "Ask to be added to the group that owns it.")
-    if found is None or found.state != "ready":
-        raise EnvkitError(
-            f"The shared environment {path} is {found.state if found else 'not there'}.",
-            f"Its maintainer can {'`envkit repair` it' if found else 'build it: envkit lab build'}",
-        )
-    if not found.shared:
+    """Return the shared environment at a path, or raise with why it cannot be adopted."""
+    record = catalog.at_path(path)
+    if record is None:
+        if not os.access(nearest_existing(path / PRIVATE / RECORD), os.X_OK):
+            hint = "Ask to be added to the group that owns it."
+            raise EnvkitError(f"You cannot read {path}.", hint)
+        hint = "Its maintainer can build it: envkit lab build"
+        raise EnvkitError(f"The shared environment {path} is not there.", hint)
+    if record.state != "ready":
+        hint = "Its maintainer can `envkit repair` it"
+        raise EnvkitError(f"The shared environment {path} is {record.state}.", hint)
+    if not record.shared:
         raise EnvkitError(
             f"{path} was not built to be shared.",
             "Its owner can create it again with --shared --force.",
         )
-    return found
+    return record
 
 
 def layer_on(base: EnvRecord, name: str, prefix: Path) -> EnvRecord:
+    """Return the record of an empty layer on a shared environment."""
     return EnvRecord(
         version=base.version,
         name=checked_name(name),
@@ -50,11 +65,10 @@ def layer_on(base: EnvRecord, name: str, prefix: Path) -> EnvRecord:
 
 
 def already_adopted(layer: EnvRecord) -> EnvRecord | None:
-    """Raises if its name or its place is another's."""
+    """Return the member's layer if it exists. Raise if its name or its place is another's."""
     assert layer.base
     known = catalog.by_name(layer.name)
-    source = known and (known.base or known).path
-    if source and is_same_place(source, layer.base.path):
+    if known and is_same_place((known.base or known).path, layer.base.path):
         return known
     if known or os.path.lexists(layer.path):
         raise EnvkitError(
@@ -64,7 +78,8 @@ def already_adopted(layer: EnvRecord) -> EnvRecord | None:
     return None
 
 
-def adopt(layer: EnvRecord, progress: Progress) -> EnvRecord:
+def adopt(layer: EnvRecord, site: Site, progress: Progress, *, link_keras: bool) -> EnvRecord:
+    """Build a layer, then set up Keras and Dask for it."""
     require_short(layer.layout, layer.name)
     require_writable_prefix(
         layer.layout, "Your layer needs a --prefix of your own, such as scratch."
@@ -76,4 +91,7 @@ def adopt(layer: EnvRecord, progress: Progress) -> EnvRecord:
         built = build(spec_from_record(layer, None, Project()), workspace, progress)
         link_relatively(layer.path, built.directory)
         save_record_or_warn(built.record, progress)
+    if link_keras:
+        link_if_absent(layer.layout.keras, progress)
+    configure_dask(built.record, site, progress)
     return built.record

@@ -1,4 +1,4 @@
-"""Locks that make the same environment on another account."""
+"""Resolve a plan into a lock that makes the same environment on any account."""
 
 from dataclasses import replace
 
@@ -6,21 +6,21 @@ from msgspec import structs
 
 from envkit.builder.pipeline import resolve
 from envkit.builder.prefix_lock import locked_prefix
+from envkit.builder.spec import spec_from_plan
 from envkit.envs.record import with_origin
 from envkit.locks.lock import Lock
 from envkit.planning.plan import Plan
 from envkit.progress import Progress
 from envkit.sites.storage import require_writable
-from envkit.workflows.create import spec_from_plan
 
 
 def lock_for(plan: Plan, earlier: Lock | None, progress: Progress) -> Lock:
-    """Resolve, and install nothing but Python. The versions of `earlier` stay where they fit."""
-    spec = spec_from_plan(plan, None, progress)
-    if earlier and spec.base and not plan.lock and plan.project.dependencies:
-        is_alike = (earlier.entry, earlier.python) == (plan.matrix_entry.name, plan.python)
-        preferred = earlier.pypi if is_alike else spec.base.pypi
-        spec = replace(spec, base=structs.replace(spec.base, pypi=preferred))
+    """Resolve a plan, keeping the versions of an earlier lock where they still fit."""
+    spec = spec_from_plan(plan, progress, is_shared=plan.request.shared)
+    if earlier and spec.base_lock and not plan.lock and plan.project.dependencies:
+        planned = (plan.selection.matrix_entry.name, plan.python)
+        if (earlier.entry, earlier.python) == planned:
+            spec = replace(spec, base_lock=structs.replace(spec.base_lock, pypi=earlier.pypi))
     require_writable(plan.layout.builds, "Resolving needs a --prefix of your own.")
     with locked_prefix(plan.layout, progress) as workspace:
         return with_origin(spec.record, resolve(spec, workspace, progress))

@@ -4,7 +4,7 @@ A script notes each change in exported variables, so that any shell that inherit
 say) can take the changes back before it activates again:
 
     _ENVKIT_CHANGED       the names, each followed by a comma
-    _ENVKIT_ADDED_<name>  the folders put on a search path; only those are taken off again
+    _ENVKIT_ADDED_<name>  the directories put on a search path; only those are taken off again
     _ENVKIT_OLD_<name>    the value before, if there was one
     _ENVKIT_NEW_<name>    the value set; if the user has changed it since, theirs stays
     _ENVKIT_MODULES       the script that loaded modules; _OURS are those, _BEFORE those swapped out
@@ -22,6 +22,8 @@ from envkit.system.text import filled
 
 @dataclass(frozen=True)
 class Shell:
+    """Holds the syntax of one family of shells, and renders scripts in it."""
+
     suffix: str
     quote: Callable[[str], str]
     set: str
@@ -37,9 +39,11 @@ class Shell:
         return "activate" if self.suffix == "sh" else f"activate.{self.suffix}"
 
     def template(self, name: str, **fields: str) -> str:
+        """Fill in this shell's template of a name."""
         return filled(Path(__file__).parent / f"{name}.{self.suffix}", fields)
 
     def changes(self, activation: Activation) -> str:
+        """Render the lines that set an activation's variables."""
         steps = [
             (self.unset if value is None else self.set, name, value or "")
             for name, value in activation.variables.items()
@@ -52,28 +56,33 @@ class Shell:
         )
 
     def word(self, text: str) -> str:
+        """Quote a value, leaving the shared build's path to be filled in when the script runs."""
         return self.join([self.quote(part) for part in text.split(SHARED_BUILD)])
 
     def share(self, activation: Activation) -> str:
-        if not (share := activation.share):
+        """Render the lines that find a shared environment's build and check it."""
+        base = activation.shared_base
+        if base is None:
             return ""
-        link, mark, refusal = map(self.quote, (share.link, share.mark, share.refusal))
-        return self.template("share", path=link, mark=mark, message=refusal)
+        link, marker, error = map(self.quote, (base.link, base.marker, base.error))
+        return self.template("share", path=link, mark=marker, message=error)
 
     def enter(self, activation: Activation) -> str:
-        """The changes alone, with no prompt and no `deactivate` command."""
-        helper = activation.module_helper
+        """Render the changes alone, with no prompt and no `deactivate` command."""
+        load = self.share(activation)
+        if activation.module_helper:
+            load += self.template("load", helper=self.quote(activation.module_helper))
         return self.template(
             "enter",
             undo=self.template("undo"),
-            load=self.share(activation)
-            + (self.template("load", helper=self.quote(helper)) if helper else ""),
+            load=load,
             changes=self.changes(activation),
             directories=" ".join(map(self.quote, activation.directories)),
             keras=self.quote(activation.keras),
         )
 
     def activate(self, activation: Activation, root: Path) -> str:
+        """Render the whole `activate` script."""
         return self.template(
             "activate",
             enter=self.enter(activation),

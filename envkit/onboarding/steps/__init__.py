@@ -1,1 +1,1 @@
-"""The steps of onboarding, one subject a module. Each yields only what is still to do."""
+"""Plan the steps of onboarding, one subject a module. Each yields only what is still to do."""

@@ -13,8 +13,8 @@ from envkit.envs import catalog
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
 from envkit.keras.directory import keras_dir
-from envkit.onboarding.managed_files import claiming
-from envkit.onboarding.member import Member, Prospect, Step
+from envkit.onboarding.managed_files import recording_files
+from envkit.onboarding.member import Member, PlannedEnv, Step
 from envkit.progress import Progress
 from envkit.sites.observations import observations_path, save_observations
 from envkit.sites.schedulers.job import JobOptions
@@ -22,17 +22,19 @@ from envkit.sites.survey import surveyed
 
 
 def steps(member: Member) -> Iterator[Step]:
-    for each in member.prospects:
+    for each in member.environments:
         if each.is_changing or member.journal.examined.get(each.name) != each.path.resolve().name:
             is_sent = each.entry.is_gpu and member.planner.site.scheduler != "local"
             summary = f"Run the doctor on {each.name}{', on a GPU node' * is_sent}"
             run = partial(_examine, member, each, is_sent)
-            yield Step(f"doctor.{each.name}", summary, run, is_vital=False)
+            yield Step(f"doctor.{each.name}", summary, run, is_required=False)
 
 
-def _examine(member: Member, each: Prospect, is_sent: bool, progress: Progress) -> None:
+def _examine(member: Member, each: PlannedEnv, is_sent: bool, progress: Progress) -> None:
     record, keras = catalog.find(str(each.path)), keras_dir()
-    with claiming(member.journal, observations_path(), (keras.target or keras.path) / "keras.json"):
+    with recording_files(
+        member.journal, observations_path(), (keras.target or keras.path) / "keras.json"
+    ):
         findings = _on_a_node(member, record, progress) if is_sent else _here(member, record)
     member.findings[each.name] = findings
     if any(finding.status == "fail" for finding in findings):

@@ -1,6 +1,5 @@
 """Create, adopt, update or repair each of the lab's environments."""
 
-import contextlib
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -14,27 +13,27 @@ from envkit.envs.pip_installed import pip_installed_packages
 from envkit.envs.record import EnvRecord, lock_of_record, records_directory
 from envkit.envs.user_files import user_files
 from envkit.errors import EnvkitError
-from envkit.jobs.dask import configure
 from envkit.locks.requests import name_of
-from envkit.onboarding.journal import Journal, Made
+from envkit.onboarding.journal import CreatedEnv, Journal
 from envkit.onboarding.maintainer import has_packages_of
-from envkit.onboarding.member import Member, Prospect, Step
+from envkit.onboarding.member import Member, PlannedEnv, Step
 from envkit.onboarding.steps import storage
-from envkit.planning.disk_estimate import needed
-from envkit.planning.existing import is_already_done, predecessor
+from envkit.planning.disk_estimate import estimate_disk
+from envkit.planning.existing import Action, check_place, decide
 from envkit.planning.plan import Plan
 from envkit.progress import Progress, size_text
-from envkit.sites.schedulers.job import JobOptions
 from envkit.system.files import is_same_place
-from envkit.workflows import adopt as adopting
+from envkit.workflows.adopt import adopt, already_adopted, layer_on, shared_at
 from envkit.workflows.create import create
 from envkit.workflows.remove import remove
-from envkit.workflows.repair import damage_of, repair
+from envkit.workflows.repair import plan_repair, repair
 
-NOT_OURS = "Onboarding did not make it. To have the lab's, first: envkit remove {}"
+MAX_PACKAGES_SHOWN = 8
+NOT_ONBOARDED = "Onboarding did not make it. To have the lab's, first: envkit remove {}"
 
 
 def steps(member: Member) -> Iterator[Step]:
+    """Yield a step for each environment that is not as the lab file says."""
     planner, plans = member.planner, list[Plan]()
     if planner.outdated:
         member.warnings.append(
@@ -42,66 +41,75 @@ def steps(member: Member) -> Iterator[Step]:
             "differ from others'. Tell its maintainer to run `envkit lab lock`."
         )
     for name in planner.lab.file.envs:
-        shared = planner.shared_path(name)
-        yield from _shared(member, name, shared) if shared else _own(member, name, plans)
+        if shared := planner.shared_path(name):
+            yield from _shared_steps(member, name, shared)
+        else:
+            yield from _private_steps(member, name, plans)
     storage.check(member, plans)
 
 
-def made_by(journal: Journal, name: str) -> EnvRecord | None:
+def onboarded_env(journal: Journal, name: str) -> EnvRecord | None:
+    """Return the environment of a name, if it is the one that onboarding made."""
     record, made = catalog.by_name(name), journal.envs.get(name)
-    return record if record and made and made.created in (None, record.created) else None
+    if record and made and made.created in (None, record.created):
+        return record
+    return None
 
 
-def additions_to(record: EnvRecord, made: Made) -> list[str]:
-    """The member's own packages, and their own versions of the lab's."""
+def added_by_member(record: EnvRecord, made: CreatedEnv) -> list[str]:
+    """List the member's own packages, and their own versions of the lab's."""
     added = [each for each in record.requested if made.created and each not in made.requested]
     with_pip = (p for p in pip_installed_packages(record, lock_of_record(record)) if p.is_requested)
     return added + [each.dependency.requirement if each.origin else each.name for each in with_pip]
 
 
-def members_changes(record: EnvRecord, made: Made) -> list[str]:
-    """Whatever would be lost with the environment."""
+def changes_by_member(record: EnvRecord, made: CreatedEnv) -> list[str]:
+    """List the member's packages, edits and files, which would be lost with the environment."""
     if record.state == "purged":
-        return additions_to(record, made)
+        return added_by_member(record, made)
     edited = quick_damage(record).altered
-    return [*additions_to(record, made), *edited, *map(str, user_files(record))]
+    return [*added_by_member(record, made), *edited, *map(str, user_files(record))]
 
 
-def _own(member: Member, name: str, plans: list[Plan]) -> Iterator[Step]:
+def _private_steps(member: Member, name: str, plans: list[Plan]) -> Iterator[Step]:
+    """Create or update an environment that each member builds. Add its plan to `plans`."""
     planner, journal = member.planner, member.journal
-    old, inputs = made_by(journal, name), planner.digest(name)
+    old, inputs = onboarded_env(journal, name), planner.digest(name)
     if old and journal.envs[name].inputs == inputs:
-        yield from _kept(member, old, old.entry)
+        yield from _repair_steps(member, old, old.entry)
         return
     plan = planner.plan(name, planner.prefix)
-    if not old and _is_the_members(plan):
+    if not old and _member_has_it(plan):
         record = catalog.find(name)
-        yield from _kept(member, record, record.entry)
+        yield from _repair_steps(member, record, record.entry)
         return
-    labs, extras = (
-        set(map(name_of, plan.packages)),
-        additions_to(old, journal.envs[name]) if old else [],
-    )
-    own = [each for each in extras if name_of(each) not in labs]
+    lab_packages = set(map(name_of, plan.packages))
+    added = added_by_member(old, journal.envs[name]) if old else []
+    own = [each for each in added if name_of(each) not in lab_packages]
     summary = f"{'Update' if old else 'Create'} {name}: {plan.entry.name}"
-    summary += f" with {', '.join(plan.packages)}" * (0 < len(plan.packages) < 9)
+    if 0 < len(plan.packages) <= MAX_PACKAGES_SHOWN:
+        summary += f" with {', '.join(plan.packages)}"
     details = [*map(str, plan.project.changes), *(f"Keep your {each}" for each in own)]
-    details += [f"Take the lab's version in place of your {x}" for x in extras if x not in own]
+    details += [f"Take the lab's version in place of your {x}" for x in added if x not in own]
     if old:
-        plan = planner.plan(name, planner.prefix, extras=own) if own else plan
+        if own:
+            plan = planner.plan(name, planner.prefix, extras=own)
         plan = replace(plan, request=replace(plan.request, update=True, slim=old.slim))
-        details += [f"Move it from {old.prefix}"] * plan.is_elsewhere_than(old)
+        if plan.is_elsewhere_than(old):
+            details.append(f"Move it from {old.prefix}")
     else:
-        summary += f" (about {size_text(needed(plan)[0])})"
+        summary += f" (about {size_text(estimate_disk(plan)[0])})"
     plans.append(plan)
-    member.prospects.append(Prospect(name, plan.entry, plan.path, is_changing=True))
-    run = partial(_make, member, name, inputs, set(map(name_of, own)), partial(_create, plan, own))
+    member.environments.append(PlannedEnv(name, plan.entry, plan.path, is_changing=True))
+    run = partial(
+        _make_and_record, member, name, inputs, set(map(name_of, own)), partial(_create, plan, own)
+    )
     yield Step(f"env.{name}", summary, run, "\n".join(details))
 
 
 def _create(plan: Plan, own: list[str], progress: Progress) -> EnvRecord:
     try:
-        return create(plan, progress).record
+        return create(plan, progress, link_keras=False).record
     except EnvkitError as error:
         if not own:
             raise
@@ -110,56 +118,56 @@ def _create(plan: Plan, own: list[str], progress: Progress) -> EnvRecord:
         raise EnvkitError(error.message, hint, error.detail) from error
 
 
-def _is_the_members(plan: Plan) -> bool:
-    """One of that name that has all that the lab asks for will do."""
-    old = predecessor(plan)
+def _member_has_it(plan: Plan) -> bool:
+    """Tell whether the member's own environment of that name has all that the lab asks for."""
+    check_place(plan)
     try:
-        return is_already_done(plan, old)
+        return decide(plan).action == Action.KEEP
     except EnvkitError as error:
-        raise EnvkitError(error.message, NOT_OURS.format(plan.name)) from error
+        raise EnvkitError(error.message, NOT_ONBOARDED.format(plan.name)) from error
 
 
-def _shared(member: Member, name: str, path: Path) -> Iterator[Step]:
-    base, old = adopting.shared_at(path), made_by(member.journal, name)
+def _shared_steps(member: Member, name: str, path: Path) -> Iterator[Step]:
+    """Adopt an environment that the maintainer builds for everybody."""
+    base, old = shared_at(path), onboarded_env(member.journal, name)
     if (lock := member.planner.lock(name)) and not has_packages_of(base, lock):
         member.warnings.append(
             f"{path} is not as the lab's lock says. `envkit lab build` updates it."
         )
-    layer = adopting.layer_on(base, name, member.planner.prefix)
+    layer = layer_on(base, name, member.planner.prefix)
     is_other = old and (not old.base or not is_same_place(old.base.path, path))
-    if old and is_other and not members_changes(old, member.journal.envs[name]):
+    if old and is_other and not changes_by_member(old, member.journal.envs[name]):
         yield Step(f"remove.{name}", f"Remove your copy of {name}", partial(remove, old))
     elif old and is_other:
         member.warnings.append(
             f"The lab now shares {name}. Yours stays, as you changed it. To have the lab's beside "
             f"it: envkit adopt {shlex.quote(str(path))} --name {name}-lab"
         )
-        yield from _kept(member, old, old.entry)
+        yield from _repair_steps(member, old, old.entry)
         return
-    elif known := _adopted(layer):
-        yield from _kept(member, known, base.entry)
+    elif known := _existing_layer(layer):
+        yield from _repair_steps(member, known, base.entry)
         return
-    member.prospects.append(Prospect(name, base.entry, layer.path, is_changing=True))
-    run = partial(_make, member, name, "shared", set(), partial(adopting.adopt, layer))
+    member.environments.append(PlannedEnv(name, base.entry, layer.path, is_changing=True))
+    make = partial(adopt, layer, member.planner.site, link_keras=False)
+    run = partial(_make_and_record, member, name, "shared", set(), make)
     yield Step(f"env.{name}", f"Adopt {name}, the lab's {base.entry.name} at {path}", run)
 
 
-def _adopted(layer: EnvRecord) -> EnvRecord | None:
+def _existing_layer(layer: EnvRecord) -> EnvRecord | None:
     try:
-        return adopting.already_adopted(layer)
+        return already_adopted(layer)
     except EnvkitError as error:
-        raise EnvkitError(error.message, NOT_OURS.format(layer.name)) from error
+        raise EnvkitError(error.message, NOT_ONBOARDED.format(layer.name)) from error
 
 
-def _kept(member: Member, record: EnvRecord, entry: Entry) -> Iterator[Step]:
+def _repair_steps(member: Member, record: EnvRecord, entry: Entry) -> Iterator[Step]:
+    """Keep an existing environment, and repair it if it has lost files or its base."""
     is_whole = record.state == "ready" and not quick_damage(record).missing
-    member.prospects.append(Prospect(record.name, entry, record.path, not is_whole))
+    member.environments.append(PlannedEnv(record.name, entry, record.path, not is_whole))
 
     def run(progress: Progress) -> None:
-        repaired = repair(record, damage_of(record), Path(record.prefix), None, progress)
-        if repaired.saved:
-            progress.warn(f"The files as they had been altered are kept in {repaired.saved}")
-        _configure_dask(member, repaired.record)
+        repair(plan_repair(record), progress, site=member.planner.site)
 
     if record.has_lost_its_base:
         yield Step(f"env.{record.name}", f"Move {record.name} to the lab's new {entry.name}", run)
@@ -167,7 +175,7 @@ def _kept(member: Member, record: EnvRecord, entry: Entry) -> Iterator[Step]:
         yield Step(f"env.{record.name}", f"Repair {record.name}, which has lost files", run)
 
 
-def _make(
+def _make_and_record(
     member: Member,
     name: str,
     inputs: str,
@@ -175,10 +183,13 @@ def _make(
     make: Callable[[Progress], EnvRecord],
     progress: Progress,
 ) -> None:
+    """Create or adopt an environment, recording it in the journal before and after."""
     journal, layout = member.journal, member.layout
-    if not made_by(journal, name):
-        journal.envs[name] = Made()
-    journal.will_make(records_directory(), layout.envs, layout.builds, layout.cache, layout.keras)
+    if not onboarded_env(journal, name):
+        journal.envs[name] = CreatedEnv()
+    journal.record_directories(
+        records_directory(), layout.envs, layout.builds, layout.cache, layout.keras
+    )
     try:
         record = make(progress)
     except BaseException:
@@ -187,13 +198,6 @@ def _make(
             del journal.envs[name]
             journal.save()
         raise
-    _configure_dask(member, record)
     requested = tuple(each for each in record.requested if name_of(each) not in members_own)
-    journal.envs[name] = Made(record.created, inputs, requested)
+    journal.envs[name] = CreatedEnv(record.created, inputs, requested)
     journal.save()
-
-
-def _configure_dask(member: Member, record: EnvRecord) -> None:
-    """`envkit dask` tells why, to those who want Dask."""
-    with contextlib.suppress(EnvkitError):
-        configure(record, member.planner.site, member.planner.matrix, JobOptions(), dry_run=False)

@@ -9,9 +9,9 @@ from pathlib import Path
 import platformdirs
 
 from envkit.activation.shells import CSH, FISH, POSIX, SHELLS
-from envkit.onboarding import rc_block as block
+from envkit.onboarding import rc_block
 from envkit.onboarding.journal import Block, journal_path
-from envkit.onboarding.managed_files import claim, file_step
+from envkit.onboarding.managed_files import file_step, record_files
 from envkit.onboarding.member import Member, Step
 from envkit.system.own_python import purge_guard, shell_command
 
@@ -21,6 +21,8 @@ NOTICE = "# Added by `envkit onboard`. `envkit onboard --undo` takes it out."
 
 @dataclass(frozen=True)
 class Syntax:
+    """Holds one shell's lines for setting a variable and PATH, unless they are set."""
+
     unless_set: str
     unless_on_path: str
 
@@ -35,7 +37,8 @@ SYNTAX = {
 }
 
 
-def start_file(shell: str) -> Path:
+def rc_file(shell: str) -> Path:
+    """Return the start-up file that a shell reads."""
     home = Path.home()
     if shell in ("tcsh", "csh"):
         # tcsh reads only the first of the two that exists.
@@ -49,15 +52,16 @@ def start_file(shell: str) -> Path:
 
 
 def steps(member: Member) -> Iterator[Step]:
+    """Yield the steps that write the `envkit` command and the start-up file's block."""
     launcher = journal_path().with_name("bin") / "envkit"
     text = f'#!/bin/sh\n{purge_guard()}exec {shell_command()} -m envkit "$@"\n'
     yield from file_step(member, "command", "Write the envkit command", launcher, text)
-    yield from _block(member, start_file(member.shell), _lines(member, launcher.parent))
+    yield from _block_steps(member, rc_file(member.shell), _block_lines(member, launcher.parent))
     if member.shell == "bash":
-        yield from _read_at_login(member)
+        yield from _login_steps(member)
 
 
-def _lines(member: Member, programs: Path) -> tuple[str, ...]:
+def _block_lines(member: Member, programs: Path) -> tuple[str, ...]:
     family, prefix, cache = SHELLS[member.shell], member.layout.path, member.layout.cache
     variables = {
         "ENVKIT_PREFIX": prefix,
@@ -75,12 +79,12 @@ def _lines(member: Member, programs: Path) -> tuple[str, ...]:
     return (NOTICE, *lines, syntax.unless_on_path.format(family.quote(str(programs))))
 
 
-def _block(member: Member, path: Path, lines: tuple[str, ...]) -> Iterator[Step]:
+def _block_steps(member: Member, path: Path, lines: tuple[str, ...]) -> Iterator[Step]:
     journal = member.journal
-    before, known = block.read_start_file(path), journal.blocks.get(str(path))
+    before, known = rc_block.read_rc_file(path), journal.blocks.get(str(path))
     earlier, backup = known.lines if known else (), path.with_name(path.name + BACKUP)
-    after = block.with_block(before, path, lines, earlier)
-    if after == before or (earlier == lines and block.has_block(before, path)):
+    after = rc_block.with_block(before, path, lines, earlier)
+    if after == before or (earlier == lines and rc_block.has_block(before, path)):
         return
     if os.path.exists(path) and not os.access(path, os.W_OK):
         added = "\n".join(lines[1:])
@@ -89,33 +93,37 @@ def _block(member: Member, path: Path, lines: tuple[str, ...]) -> Iterator[Step]
 
     def run(_: object) -> None:
         # Again, as the member may have edited it while the environments were built.
-        text, exists = block.read_start_file(path), os.path.lexists(path)
-        is_there = known and block.has_block(text, path)
-        first = known if known and is_there else Block((), not exists, block.lacks_line_end(text))
+        text, exists = rc_block.read_rc_file(path), os.path.lexists(path)
+        is_there = known and rc_block.has_block(text, path)
+        first = (
+            known if known and is_there else Block((), not exists, rc_block.lacks_line_end(text))
+        )
         # Until it is written, the lines of both versions are envkit's.
         journal.blocks[str(path)] = Block(
-            (*earlier, *lines, block.END), first.made_file, first.ended_line
+            (*earlier, *lines, rc_block.END), first.made_file, first.ended_line
         )
-        journal.will_make(path.parent)
+        journal.record_directories(path.parent)
         if path.exists() and not is_there and not os.path.lexists(backup):
-            block.write_start_file(backup, text, mode=path.stat().st_mode)
-            claim(journal, [backup])
-        block.write_start_file(path, block.with_block(text, path, lines, earlier))
+            rc_block.write_rc_file(backup, text, mode=path.stat().st_mode)
+            record_files(journal, [backup])
+        rc_block.write_rc_file(path, rc_block.with_block(text, path, lines, earlier))
         journal.blocks[str(path)] = Block(lines, first.made_file, first.ended_line)
         journal.save()
 
     shown = difflib.unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm="")
     change = "\n".join(line for line in list(shown)[2:] if not line.startswith("@@"))
-    kept = f" (a copy stays in {backup.name})" * (path.exists() and not known)
-    yield Step("shell", f"{'Update the' if known else 'Add a'} block in {path}{kept}", run, change)
+    summary = f"{'Update the' if known else 'Add a'} block in {path}"
+    if path.exists() and not known:
+        summary += f" (a copy stays in {backup.name})"
+    yield Step("shell", summary, run, change)
 
 
-def _read_at_login(member: Member) -> Iterator[Step]:
-    """At login, bash reads only the first of these, and not ~/.bashrc."""
+def _login_steps(member: Member) -> Iterator[Step]:
+    """Have bash read ~/.bashrc at login, when it reads only the first of three other files."""
     files = [Path.home() / name for name in (".bash_profile", ".bash_login", ".profile")]
     first = next(filter(os.path.exists, files), None)
     line = "[ ! -f ~/.bashrc ] || . ~/.bashrc"
     if first is None:
         yield from file_step(member, "login", "Have bash read it at login", files[0], f"{line}\n")
-    elif "bashrc" not in block.read_start_file(first):
+    elif "bashrc" not in rc_block.read_rc_file(first):
         member.warnings.append(f"{first} does not read ~/.bashrc. Add to it: {line}")

@@ -1,26 +1,27 @@
-"""Is there a place for it all?"""
+"""Check that the account has room for its onboarding."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from envkit.onboarding.member import Member
-from envkit.planning.disk_estimate import needed
+from envkit.planning.disk_estimate import estimate_disk
 from envkit.planning.plan import Plan
 from envkit.sites.quota import quota_room, quota_warning
 from envkit.sites.storage import home_warning, purge_warning, require_room, require_writable
 
-AT_HOME = (2_000_000, 60)
+NEEDED_IN_HOME = (2_000_000, 60)
 
 
 def check(member: Member, plans: Sequence[Plan]) -> None:
+    """Raise if the home or the prefix cannot take it all, and warn of quotas and purges."""
     prefix = member.planner.prefix
     require_writable(Path.home(), "Run this on the login node, where your home is writable.")
-    require_room(Path.home(), *AT_HOME, "Free some space in your home.")
+    require_room(Path.home(), *NEEDED_IN_HOME, "Free some space in your home.")
     require_writable(
         member.layout.root, "Ask the lab's maintainer, or give a --prefix of your own."
     )
     # Environments of one entry share their files.
-    needs = {plan.entry.name: needed(plan) for plan in plans}.values()
+    needs = {plan.entry.name: estimate_disk(plan) for plan in plans}.values()
     if not needs:
         return
     size, inodes = map(sum, zip(*needs, strict=True))

@@ -1,4 +1,4 @@
-"""The lab's site profile, Jupyter kernels, and a first job."""
+"""Write the lab's site profile, Jupyter kernels, and a first job."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ from envkit.locks.lock import digest_of
 from envkit.onboarding.lab_file import SiteChoice
 from envkit.onboarding.lab_site import profile_text
 from envkit.onboarding.managed_files import file_step, is_untouched
-from envkit.onboarding.member import Member, Prospect, Step
+from envkit.onboarding.member import Member, PlannedEnv, Step
 from envkit.progress import Progress
 from envkit.sites.recognition import saved_profile
 from envkit.sites.schedulers.job import JobOptions
@@ -30,6 +30,7 @@ from envkit.system.documents import as_json
 
 
 def site_steps(member: Member) -> Iterator[Step]:
+    """Yield a step that saves the lab's settings as the member's site profile."""
     lab = member.planner.lab
     if lab.file.site != SiteChoice() or str(saved_profile()) in member.journal.files:
         summary = "Keep the lab's settings for your jobs"
@@ -37,12 +38,17 @@ def site_steps(member: Member) -> Iterator[Step]:
 
 
 def kernel_steps(member: Member) -> Iterator[Step]:
+    """Yield the steps that register Jupyter kernels, or delete those that the lab dropped."""
     data = Path(os.environ.get("JUPYTER_DATA_DIR") or platformdirs.user_data_path("jupyter"))
-    for each in member.prospects:
+    for each in member.environments:
         path = data / "kernels" / f"envkit-{each.name.lower().replace('+', '_')}" / "kernel.json"
         if not member.planner.lab.file.envs[each.name].kernel:
             if is_untouched(member.journal, path):
-                yield Step(f"kernel.{each.name}", f"Delete the kernel {path}", partial(_drop, path))
+                yield Step(
+                    f"kernel.{each.name}",
+                    f"Delete the kernel {path}",
+                    partial(_delete_kernel, path),
+                )
             continue
         start = ["python", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         kernel = {
@@ -54,22 +60,23 @@ def kernel_steps(member: Member) -> Iterator[Step]:
         yield from file_step(member, f"kernel.{each.name}", "Register a Jupyter kernel", path, text)
 
 
-def _drop(kernel: Path, _: object) -> None:
+def _delete_kernel(kernel: Path, _: object) -> None:
     kernel.unlink()
     with contextlib.suppress(OSError):
         kernel.parent.rmdir()
 
 
 def starter_steps(member: Member) -> Iterator[Step]:
-    for name, text in dict(starter_of(each.entry) for each in member.prospects).items():
+    """Yield the steps that write a small training, and a job for it in each environment."""
+    for name, text in dict(starter_of(each.entry) for each in member.environments).items():
         step = Path(name).stem.replace("train", "training").replace("_", ".")
         yield from file_step(member, step, "Write a small training", member.starter / name, text)
-    for each in member.prospects:
+    for each in member.environments:
         # One that stays as it is may have an earlier envkit's guard.
         kept = None if each.is_changing else at_path(each.path)
         guard = guard_of(kept, may_write=False) if kept else each.path / GUARD
         try:
-            text = _job(member, each, guard)
+            text = _starter_job(member, each, guard)
         except EnvkitError as error:
             member.warnings.append(f"No job is written for {each.name}: {error} {error.hint}")
             continue
@@ -85,9 +92,9 @@ def _with_guard(record: EnvRecord, job: Step, progress: Progress) -> None:
     job.run(progress)
 
 
-def _job(member: Member, each: Prospect, guard: Path) -> str:
+def _starter_job(member: Member, each: PlannedEnv, guard: Path) -> str:
     site = surveyed(member.planner.site)
-    wishes = JobOptions(time="15m", log_directory=str(member.starter))
-    job = resources_for(wishes, site, each.entry, member.planner.matrix, "train")
+    options = JobOptions(time="15m", log_directory=str(member.starter))
+    job = resources_for(options, site, each.entry, member.planner.matrix, "train")
     command = ["python", str(member.starter / starter_of(each.entry)[0])]
     return job_script(job, site, each.entry, each.path, guard, command, ())

@@ -1,0 +1,48 @@
+"""Define the documents of `create` and `add`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from envkit.envs.record import KindName
+from envkit.projects.project import Change
+
+
+class Environment(Struct, frozen=True, kw_only=True):
+    """Holds the keys that `create` has with and without --dry-run."""
+
+    entry: str
+    name: str
+    kind: KindName
+    path: Path
+    python: str
+    packages: Sequence[str]
+    changes: Sequence[Change]
+    notes: Sequence[str]
+    site: str
+    modules: Sequence[str]
+
+
+class Planned(Environment, frozen=True, kw_only=True):
+    exists: bool
+    replaces: Path | None
+
+
+class Created(Environment, frozen=True, kw_only=True):
+    import_faults: dict[str, str]
+    created: bool
+
+
+class Version(Struct, frozen=True, kw_only=True):
+    package: str
+    before: str | None
+    after: str | None
+
+
+class Added(Struct, frozen=True, kw_only=True):
+    name: str
+    path: Path
+    packages: Sequence[str]
+    changes: Sequence[Change]
+    versions: Sequence[Version]

@@ -1,0 +1,87 @@
+"""Define the documents of the commands that show, repair and delete environments."""
+
+import datetime
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec import Struct
+
+from envkit.envs.record import EnvRecord, KindName, State
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """Is one row of `list`, and the start of `info` and `adopt`."""
+
+    name: str
+    entry: str
+    kind: KindName
+    state: State
+    path: Path
+
+    @classmethod
+    def from_record(cls, record: EnvRecord, **own_fields: Any) -> Self:
+        """Fill in these fields from a record, and a subclass's from `own_fields`."""
+        return cls(
+            name=record.name,
+            entry=record.entry.name,
+            kind=record.kind,
+            state=record.state,
+            path=record.path,
+            **own_fields,
+        )
+
+
+class LockedVersions(Struct, frozen=True, kw_only=True):
+    pypi: dict[str, str]
+    conda: dict[str, str]
+
+
+class Info(Summary, frozen=True, kw_only=True):
+    version: str
+    python: str
+    interpreter: str | None
+    cuda: str | None
+    cudnn: str | None
+    created: datetime.datetime
+    packages: Sequence[str]
+    modules: Sequence[str]
+    missing: Sequence[str]
+    activate: Path
+    lock: Path | None
+    unlocked: dict[str, str]
+    slim: bool
+    shared: bool
+    base: Path | None
+    locked: LockedVersions
+
+
+class Adopted(Summary, frozen=True, kw_only=True):
+    shared: Path
+    adopted: bool
+
+
+class Repaired(Struct, frozen=True, kw_only=True):
+    name: str
+    path: Path
+    missing: Sequence[str]
+    altered: Sequence[str]
+    repaired: bool
+    saved: Path | None
+
+
+class Removed(Struct, frozen=True, kw_only=True):
+    name: str
+    path: Path
+    removed: bool
+
+
+class Cleaned(Struct, frozen=True, kw_only=True):
+    prefix: Path
+    bytes: int
+
+
+class Modulefile(Struct, frozen=True, kw_only=True):
+    path: Path
+    modulepath: Path
+    module: str

@@ -1,0 +1,33 @@
+"""Replace this process by a command in an activated environment."""
+
+import os
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from envkit.activation.runner import activated_command, require_activatable
+from envkit.envs.record import EnvRecord
+from envkit.sites.grant import read_grant
+from envkit.system.probe import run_probe
+
+
+def exec_in_environment(record: EnvRecord, command: Sequence[str]) -> NoReturn:
+    """Run a command as a job script would, in place of envkit."""
+    script = require_activatable(record)
+    if any(variable.startswith("SGE_") for variable in os.environ):
+        _hide_other_jobs_gpus(script)
+    arguments = activated_command(script, command)
+    # Python ignores these, and the command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(arguments[0], arguments)
+
+
+def _hide_other_jobs_gpus(script: Path) -> None:
+    python = activated_command(script, ["python", "-S"])
+    grant = read_grant(
+        lambda probe, request, limit: run_probe(python, probe, request, timeout=limit)
+    )
+    if grant and grant.limits:
+        os.environ.update(grant.limits)
