@@ -31,7 +31,8 @@ def describe_commands(command, name, parent=None):
     described = {context.command_path: {"options": options, "arguments": arguments}}
     if hasattr(command, "list_commands"):
         for child in command.list_commands(context):
-            described |= describe_commands(command.get_command(context, child), child, context)
+            _, subcommand, _ = command.resolve_command(context, [child])
+            described |= describe_commands(subcommand, child, context)
     return described
 
 

@@ -16,11 +16,6 @@ from release.installation import running_site, write_site
 pytestmark = pytest.mark.xdist_group("release-command-line")
 
 RELEASED = read_contract()
-# The release's `verified` named two steps that verification no longer takes.
-BROKEN = {
-    f"matrix show tf-2.4-gpu --json: .verified.{step} is gone"
-    for step in ("gpu_kernels", "simulated_gpu")
-}
 
 
 @pytest.fixture(scope="module")
@@ -48,12 +43,7 @@ def test_every_command_option_and_argument_is_still_there(account):
 
 @pytest.mark.parametrize("scene", RELEASED["scenes"])
 def test_exit_statuses_and_json_keys_are_kept(differences, scene):
-    assert [each for each in differences(scene) if each not in BROKEN] == []
-
-
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="`verified` lost two released keys")
-def test_matrix_show_keeps_the_released_verification_steps(differences):
-    assert BROKEN.isdisjoint(differences("matrix"))
+    assert differences(scene) == []
 
 
 def test_the_contract_has_a_successful_run_of_each_command_with_json():
