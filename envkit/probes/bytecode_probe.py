@@ -11,33 +11,36 @@ import sys
 import warnings
 import zlib
 
-# Sources are hard links, which a later install dates anew. Bytecode that is checked against the
-# source's hash survives that. Python 3.6 has only the date to go by, and so shares none.
+# Sources are hard links, whose mtime a later install changes. Hash-checked bytecode survives
+# that. Python 3.6 can only check the mtime, and so shares no bytecode.
 IS_SHAREABLE = hasattr(py_compile, "PycInvalidationMode")
 
 
 def seal_of(content: bytes) -> bytes:
-    """Python ignores what follows the code, so a sum there can show a spoiled copy."""
+    """Compute the checksum that is appended to bytecode. Python ignores what follows the code."""
     return zlib.crc32(content).to_bytes(4, "little")
 
 
 def is_sound(stored: str) -> bool:
+    """Tell whether a file in the store still matches its checksum."""
     with open(stored, "rb") as file:
         content = file.read()
     return len(content) > 4 and content[-4:] == seal_of(content[:-4])
 
 
 def store_compiled(source: str, stored: str) -> None:
-    draft = f"{stored}.{os.getpid()}"
+    """Compile a source file into the store, atomically."""
+    temporary = f"{stored}.{os.getpid()}"
     # Python puts the source's real path in when it loads the code.
     mode = py_compile.PycInvalidationMode.CHECKED_HASH
-    py_compile.compile(source, draft, "<source>", doraise=True, invalidation_mode=mode)
-    with open(draft, "rb+") as file:
+    py_compile.compile(source, temporary, "<source>", doraise=True, invalidation_mode=mode)
+    with open(temporary, "rb+") as file:
         file.write(seal_of(file.read()))
-    os.replace(draft, stored)
+    os.replace(temporary, stored)
 
 
 def provide(source: str, store: str, is_thorough: bool) -> None:
+    """Link a source file's bytecode from the store, and compile it first if necessary."""
     if not IS_SHAREABLE:
         py_compile.compile(source, doraise=True)
         return
@@ -45,20 +48,21 @@ def provide(source: str, store: str, is_thorough: bool) -> None:
         stored = os.path.join(store, hashlib.sha256(file.read()).hexdigest())
     if not os.path.exists(stored) or (is_thorough and not is_sound(stored)):
         store_compiled(source, stored)
-    own = importlib.util.cache_from_source(source)
+    cached = importlib.util.cache_from_source(source)
     with contextlib.suppress(FileExistsError):
-        os.mkdir(os.path.dirname(own))
+        os.mkdir(os.path.dirname(cached))
     with contextlib.suppress(FileNotFoundError):
-        os.unlink(own)
+        os.unlink(cached)
     try:
-        os.link(stored, own)
+        os.link(stored, cached)
     except OSError:
         # A file system without hard links. Half a copy would stop the import.
-        shutil.copyfile(stored, f"{own}.draft")
-        os.replace(f"{own}.draft", own)
+        shutil.copyfile(stored, f"{cached}.draft")
+        os.replace(f"{cached}.draft", cached)
 
 
 def main() -> None:
+    """Provide bytecode for each source file that the request lists."""
     request = json.loads(sys.argv[1])
     store = os.path.join(request["store"], importlib.util.MAGIC_NUMBER.hex())
     os.makedirs(store, exist_ok=True)

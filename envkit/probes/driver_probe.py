@@ -10,11 +10,12 @@ CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
 
 
 def report(event: str, **fields: object) -> None:
+    """Print an event for envkit to read."""
     print("@envkit " + json.dumps(dict(fields, event=event)), flush=True)
 
 
 class DriverError(Exception):
-    """A call to the driver failed."""
+    """Report that a call to the driver failed."""
 
     def __init__(self, cuda: ctypes.CDLL, function: str, code: int) -> None:
         name = ctypes.c_char_p()
@@ -24,35 +25,40 @@ class DriverError(Exception):
 
 
 def call(cuda: ctypes.CDLL, function: str, *arguments: object) -> None:
+    """Call a function of the driver, and raise `DriverError` if it fails."""
     code = getattr(cuda, function)(*arguments)
     if code:
         raise DriverError(cuda, function, code)
 
 
 def mapped_path() -> str:
+    """Return the path of the libcuda that this process loaded."""
     with open("/proc/self/maps", errors="replace") as maps:
         paths = [line.split(None, 5)[-1].strip() for line in maps if "/libcuda.so" in line]
     return paths[0] if paths else "libcuda.so.1"
 
 
 def driver_version(path: str) -> Optional[str]:
-    """The library's file is named after its version; where it is not, NVML knows."""
+    """Read the driver's version from its library's file name, or else from NVML."""
     text = ctypes.create_string_buffer(96)
-    named = re.search(r"\.so\.(\d{3}(\.\d+)+)$", path)
-    if named:
-        return named.group(1)
+    in_name = re.search(r"\.so\.(\d{3}(\.\d+)+)$", path)
+    if in_name:
+        return in_name.group(1)
     try:
         nvml = ctypes.CDLL("libnvidia-ml.so.1")
         if nvml.nvmlInit_v2() == 0:
             nvml.nvmlSystemGetDriverVersion(text, len(text))
     except (OSError, AttributeError):
         return None
-    told = re.match(r"\d+(\.\d+)+", text.value.decode(errors="replace"))
-    return told.group(0) if told else None
+    version = re.match(r"\d+(\.\d+)+", text.value.decode(errors="replace"))
+    return version.group(0) if version else None
 
 
 def free_memory(cuda: ctypes.CDLL, device: ctypes.c_int) -> Optional[int]:
-    """Make a context, as only that shows a GPU to be taken or faulty, and give it back at once."""
+    """Return a GPU's free memory in bytes, from a context that is destroyed at once.
+
+    Only creating a context shows that a GPU is busy or faulty.
+    """
     context, free, total = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_size_t()
     if not hasattr(cuda, "cuCtxCreate_v2") or not hasattr(cuda, "cuMemGetInfo_v2"):
         return None
@@ -65,6 +71,7 @@ def free_memory(cuda: ctypes.CDLL, device: ctypes.c_int) -> Optional[int]:
 
 
 def architecture_of(cuda: ctypes.CDLL, device: ctypes.c_int) -> int:
+    """Return a GPU's compute capability without its dot."""
     major, minor = ctypes.c_int(), ctypes.c_int()
     # This older call is deprecated, but it is the one that TensorFlow 1 and early 2 make.
     if hasattr(cuda, "cuDeviceComputeCapability"):
@@ -75,8 +82,8 @@ def architecture_of(cuda: ctypes.CDLL, device: ctypes.c_int) -> int:
     return major.value * 10 + minor.value
 
 
-def report_device(cuda: ctypes.CDLL, index: int, try_it: bool) -> None:
-    """Report what the GPU tells. An error is this GPU's alone, so that it hides no other."""
+def report_device(cuda: ctypes.CDLL, index: int, with_context: bool) -> None:
+    """Report one GPU. An error is reported with that GPU, so that it hides no other."""
     device, name, memory = ctypes.c_int(), ctypes.create_string_buffer(256), ctypes.c_size_t()
     facts: Dict[str, Any] = {"name": "unknown", "architecture": 0, "memory": 0}
     try:
@@ -86,7 +93,7 @@ def report_device(cuda: ctypes.CDLL, index: int, try_it: bool) -> None:
         facts["architecture"] = architecture_of(cuda, device)
         call(cuda, "cuDeviceTotalMem_v2", ctypes.byref(memory), device)
         facts["memory"] = memory.value
-        if try_it:
+        if with_context:
             facts["free"] = free_memory(cuda, device)
     except DriverError as error:
         facts.update(refusal=error.code, error=str(error))
@@ -94,6 +101,7 @@ def report_device(cuda: ctypes.CDLL, index: int, try_it: bool) -> None:
 
 
 def main() -> None:
+    """Report the driver, and then each GPU."""
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError as error:

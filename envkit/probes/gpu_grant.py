@@ -29,7 +29,7 @@ COUNT_SECONDS = 60
 
 
 class Grant:
-    """The GPUs that a variable lists, in the site's own words. No ids means no GPU."""
+    """Hold the GPUs that a variable lists, in the site's notation. No ids means no GPU."""
 
     def __init__(self, name: str, value: str) -> None:
         self.text = f"{name}={value}"
@@ -51,6 +51,7 @@ def entries(value: str) -> List[str]:
 
 
 def device_of(identifier: str) -> Optional[str]:
+    """Convert a site's id of a GPU to an index or a UUID, or to None if its form is unknown."""
     if re.fullmatch(r"[0-9]{1,3}", identifier):
         return str(int(identifier))
     label = re.fullmatch(LABEL, identifier, re.I)
@@ -75,6 +76,7 @@ def index_of_minor(minor: int) -> int:
 
 
 def lists_gpus(name: str, value: str, site_resource: str) -> bool:
+    """Tell whether a variable lists the GPUs that Grid Engine granted."""
     if name == "SGE_GPU":
         return True
     # SGE_HGR_TASK_* repeats the list, and a fraction can only be an amount.
@@ -111,22 +113,23 @@ def count_reachable() -> Optional[int]:
     variables = {name: value for name, value in os.environ.items() if name != VISIBLE}
     command = [sys.executable, "-S", os.path.abspath(__file__), "--count"]
     try:
-        told = subprocess.check_output(
+        output = subprocess.check_output(
             command, env=variables, stderr=subprocess.DEVNULL, timeout=COUNT_SECONDS
         )
-        return int(told)
+        return int(output)
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
 
 
 def print_count() -> None:
+    """Print the number of GPUs that CUDA sees, or nothing if the driver does not start."""
     cuda, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
     if not cuda.cuInit(0) and not cuda.cuDeviceGetCount(ctypes.byref(count)):
         print(count.value)
 
 
 def limits_for(grant: Grant) -> Optional[Dict[str, str]]:
-    """Return the variables that must still be set, or None if the job's GPUs cannot be told."""
+    """Return the variables that must still be set, or None if the job's GPUs are unknown."""
     if not grant.ids:
         return {VISIBLE: ""}
     visible = entries(os.environ[VISIBLE]) if VISIBLE in os.environ else None
@@ -135,8 +138,10 @@ def limits_for(grant: Grant) -> Optional[Dict[str, str]]:
     reachable = count_reachable()
     if reachable and (reachable <= len(grant.ids) or reachable == grant.as_count):
         # All that it can reach are its own, and CUDA numbers them from 0, whatever the host does.
-        own = [str(index) for index in range(reachable)]
-        return {} if visible is None or set(visible) <= set(own) else {VISIBLE: ",".join(own)}
+        indices = [str(index) for index in range(reachable)]
+        return (
+            {} if visible is None or set(visible) <= set(indices) else {VISIBLE: ",".join(indices)}
+        )
     devices = grant.devices()
     if devices is None:
         return None
@@ -145,6 +150,7 @@ def limits_for(grant: Grant) -> Optional[Dict[str, str]]:
 
 
 def main() -> None:
+    """Print the `export` lines, or report the grant to envkit."""
     if sys.argv[1:] == ["--count"]:
         print_count()
         return

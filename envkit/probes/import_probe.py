@@ -9,12 +9,14 @@ import sys
 
 
 def report(event: str, **fields: object) -> None:
+    """Print an event for envkit to read."""
     print("@envkit " + json.dumps(dict(fields, event=event)), flush=True)
 
 
 def main() -> None:
+    """Import each requested module, and report whether it failed."""
     request = json.loads(sys.argv[1])
-    # This script's neighbours are not the environment's modules.
+    # The other probes must not be importable as if they were the environment's modules.
     del sys.path[0]
     for driver in ("libcuda.so.1", request["driver_stub"]) if request.get("driver_stub") else ():
         with contextlib.suppress(OSError):

@@ -20,14 +20,18 @@ PROPERTY_FUNCTIONS = {
 
 
 class LinkMap(ctypes.Structure):
+    """Mirror the first two fields of glibc's `struct link_map`."""
+
     _fields_ = (("address", ctypes.c_void_p), ("name", ctypes.c_char_p))
 
 
 def report(event: str, **fields: object) -> None:
+    """Print an event for envkit to read."""
     print("@envkit " + json.dumps(dict(fields, event=event)), flush=True)
 
 
 def path_of(library: ctypes.CDLL) -> str:
+    """Return the real path of a loaded library."""
     link_map = ctypes.POINTER(LinkMap)()
     handle = ctypes.c_void_p(library._handle)
     ctypes.CDLL("libdl.so.2").dlinfo(handle, RTLD_DI_LINKMAP, ctypes.byref(link_map))
@@ -35,14 +39,20 @@ def path_of(library: ctypes.CDLL) -> str:
 
 
 def version_of(soname: str, library: ctypes.CDLL, path: str) -> str:
-    """Toolkits put the whole version in the file's name; wheels have only the soname there."""
-    named = path.rpartition(".so.")[2]
+    """Read a library's version from its file name, or else ask the library.
+
+    Toolkits put the whole version in the name; wheels have only the soname there.
+    """
+    in_name = path.rpartition(".so.")[2]
     return (
-        named if named.count(".") >= 2 else asked_version(soname.split(".so")[0], library) or named
+        in_name
+        if in_name.count(".") >= 2
+        else asked_version(soname.split(".so")[0], library) or in_name
     )
 
 
 def asked_version(stem: str, library: ctypes.CDLL) -> Optional[str]:
+    """Ask a library for its version, or return None if it has no function for that."""
     parts = [ctypes.c_int() for _ in range(3)]
     # cuDNN's sub-libraries answer through the main library or their own first layer.
     function = PROPERTY_FUNCTIONS.get(stem.split("_")[0])
@@ -60,12 +70,13 @@ def asked_version(stem: str, library: ctypes.CDLL) -> Optional[str]:
     return None
 
 
-def load(soname: str, folders: List[str]) -> ctypes.CDLL:
-    paths = (os.path.join(folder, soname) for folder in folders)
+def load(soname: str, directories: List[str]) -> ctypes.CDLL:
+    """Load a library from the first of the directories that has it, or else by its soname."""
+    paths = (os.path.join(directory, soname) for directory in directories)
     return ctypes.CDLL(next(filter(os.path.exists, paths), soname))
 
 
-def load_through_cudnn(soname: str, folders: List[str]) -> None:
+def load_through_cudnn(soname: str, directories: List[str]) -> None:
     """Have cuDNN 8 load one of its parts, as it does in a training. It aborts if it cannot.
 
     A part may open further libraries as it loads, and only cuDNN's own loader minds if one is
@@ -73,7 +84,7 @@ def load_through_cudnn(soname: str, folders: List[str]) -> None:
     """
     try:
         ctypes.CDLL("libcuda.so.1")
-        cudnn = load("libcudnn.so.8", folders)
+        cudnn = load("libcudnn.so.8", directories)
     except OSError:
         return
     # libcudnn_cnn_infer has cudnnCnnInferVersionCheck.
@@ -84,6 +95,7 @@ def load_through_cudnn(soname: str, folders: List[str]) -> None:
 
 
 def main() -> None:
+    """Load each requested library, and report its path and version or its error."""
     request = json.loads(sys.argv[1])
     for soname in request["sonames"]:
         report("loading", soname=soname)

@@ -13,6 +13,7 @@ NEEDED = ("bz2", "ctypes", "lzma", "sqlite3", "ssl", "venv", "zlib")
 
 
 def is_missing(module: str) -> bool:
+    """Tell whether a module fails to import."""
     try:
         importlib.import_module(module)
     except ImportError:
@@ -21,33 +22,36 @@ def is_missing(module: str) -> bool:
 
 
 def report(event: str, **fields: object) -> None:
+    """Print an event for envkit to read."""
     print("@envkit " + json.dumps(dict(fields, event=event)))
 
 
-def installer_of(about: str) -> str:
+def installer_of(dist_info: str) -> str:
+    """Name the tool that installed a package, or return an empty string."""
     try:
-        with open(os.path.join(about, "INSTALLER"), errors="replace") as file:
+        with open(os.path.join(dist_info, "INSTALLER"), errors="replace") as file:
             return file.read().strip()
     except OSError:
         return ""
 
 
 def report_packages() -> None:
-    """From the folders' names, as Python 3.6 has no importlib.metadata."""
-    for folder in filter(os.path.isdir, map(os.path.abspath, sys.path)):
-        for name in [os.path.basename(folder), *sorted(os.listdir(folder))]:
-            named = re.match(r"([^-]+)-([0-9][^-]*?)(-py.*)?\.(dist-info|egg-info|egg)$", name)
-            if named:
-                facts = {"name": named.group(1), "version": named.group(2), "folder": folder}
-                report("package", installer=installer_of(os.path.join(folder, name)), **facts)
+    """Report the installed packages by directory name: Python 3.6 has no importlib.metadata."""
+    for directory in filter(os.path.isdir, map(os.path.abspath, sys.path)):
+        for name in [os.path.basename(directory), *sorted(os.listdir(directory))]:
+            match = re.match(r"([^-]+)-([0-9][^-]*?)(-py.*)?\.(dist-info|egg-info|egg)$", name)
+            if match:
+                facts = {"name": match.group(1), "version": match.group(2), "folder": directory}
+                report("package", installer=installer_of(os.path.join(directory, name)), **facts)
 
 
 def main() -> None:
+    """Report the packages, and then the interpreter."""
     # First, as importing distutils may put setuptools' private copies on the path.
     report_packages()
     # Debian packages distutils apart, and old frameworks import it.
     needed = NEEDED + (("distutils.util",) if sys.version_info[:2] < (3, 10) else ())
-    is_asked = json.loads(sys.argv[1]).get("missing")
+    check_modules = json.loads(sys.argv[1]).get("missing")
     is_special = any(map(sysconfig.get_config_var, ("Py_GIL_DISABLED", "Py_DEBUG")))
     report(
         "python",
@@ -57,7 +61,7 @@ def main() -> None:
         base=getattr(sys, "real_prefix", sys.base_prefix),
         user_site=site.USER_SITE if site.ENABLE_USER_SITE else None,
         standard=platform.python_implementation() == "CPython" and not is_special,
-        missing=[module for module in needed if is_asked and is_missing(module)],
+        missing=[module for module in needed if check_modules and is_missing(module)],
     )
 
 

@@ -10,7 +10,7 @@ import socket
 import sys
 from typing import Any, Optional
 
-# PYTHONSAFEPATH would hide the neighbour.
+# PYTHONSAFEPATH would hide gpu_grant.py, which is in the same directory.
 sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
 import gpu_grant
 
@@ -19,6 +19,7 @@ NO_DEVICE = 100
 
 
 def library_fault(facts: Any) -> Optional[str]:
+    """Describe the first CUDA library that does not load, if any."""
     if not facts["sonames"]:
         return "{} is a CPU build".format(facts["entry"])
     for soname in facts["sonames"]:
@@ -30,7 +31,7 @@ def library_fault(facts: Any) -> Optional[str]:
 
 
 class DriverError(Exception):
-    """A call to the driver failed."""
+    """Report that a call to the driver failed."""
 
     def __init__(self, cuda: ctypes.CDLL, function: str, code: int) -> None:
         name = ctypes.c_char_p()
@@ -40,12 +41,14 @@ class DriverError(Exception):
 
 
 def call(cuda: ctypes.CDLL, function: str, *arguments: object) -> None:
+    """Call a function of the driver, and raise `DriverError` if it fails."""
     code = getattr(cuda, function)(*arguments)
     if code:
         raise DriverError(cuda, function, code)
 
 
 def device_fault(cuda: ctypes.CDLL, index: int, facts: Any) -> Optional[str]:
+    """Explain why the environment cannot use a GPU, or return None if it can."""
     device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
     try:
         call(cuda, "cuDeviceGet", ctypes.byref(device), index)
@@ -81,7 +84,10 @@ def grant_fault() -> Optional[str]:
 
 
 def gpu_fault(facts: Any, wanted: int) -> Optional[str]:
-    """No context is made, so a GPU in exclusive mode stays free."""
+    """Explain why the job cannot use `wanted` GPUs, or return None if it can.
+
+    No context is created, so a GPU in exclusive mode stays free.
+    """
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -102,8 +108,8 @@ def gpu_fault(facts: Any, wanted: int) -> Optional[str]:
             f"it needs {wanted} GPU(s) and sees {count.value} (CUDA_VISIBLE_DEVICES is {setting})"
         )
     if newest.value < facts["cuda"]:
-        had, needed = (f"{v // 1000}.{v % 1000 // 10}" for v in (newest.value, facts["cuda"]))
-        return f"the driver is too old: it runs CUDA up to {had}, and {needed} is needed"
+        supported, needed = (f"{v // 1000}.{v % 1000 // 10}" for v in (newest.value, facts["cuda"]))
+        return f"the driver is too old: it runs CUDA up to {supported}, and {needed} is needed"
     faults = [device_fault(cuda, index, facts) for index in range(count.value)]
     # Where the scheduler neither hides nor lists GPUs, the others may not be this job's.
     usable = faults.count(None) >= min(wanted, count.value)
@@ -111,6 +117,7 @@ def gpu_fault(facts: Any, wanted: int) -> Optional[str]:
 
 
 def main() -> None:
+    """Exit with status 1 and the reason if the job would run without its GPUs."""
     with open(os.path.splitext(__file__)[0] + ".json") as file:
         facts = json.load(file)
     fault = grant_fault() or gpu_fault(facts, int(sys.argv[1])) or library_fault(facts)

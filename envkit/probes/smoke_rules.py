@@ -1,4 +1,4 @@
-"""What every framework's probe shares: the smoke training's standards, and its course."""
+"""Run the smoke training and judge its results, for every framework's probe."""
 
 import json
 import os
@@ -21,32 +21,35 @@ SHAPES = {
     "lstm": [[STEPS, BATCH, FEATURES], [4 * UNITS * (FEATURES + UNITS + 2)]],
     "xla": [[BATCH, 64], [64, UNITS]],
 }
-"""Of each step's inputs and weights."""
+"""The shapes of each step's inputs and weights."""
 Evaluation = Callable[[Any, Any, Any], Sequence[Any]]
-"""From inputs, weights and targets to outputs, loss and gradient, all in NumPy."""
+"""A function from inputs, weights and targets to outputs, loss and gradient, all in NumPy."""
 
 
 class NotInReleaseError(Exception):
-    """This release cannot do the step at all."""
+    """Report that this release cannot run the step at all."""
 
 
 class PlacementError(Exception):
-    """The step did not use the device under test."""
+    """Report that the step did not use the device under test."""
 
 
 class WrongNumbersError(Exception):
-    """The step ran to its end, and its numbers are wrong."""
+    """Report that the step ran to its end with wrong numbers."""
 
 
 def report(event: str, **fields: object) -> None:
+    """Print an event for envkit to read."""
     print("@envkit " + json.dumps(dict(fields, event=event)), flush=True)
 
 
 def device_name(kind: str, index: int) -> str:
+    """Name a device as TensorFlow does, like `/device:GPU:0`."""
     return "/device:{}:{}".format("GPU" if kind == "cuda" else kind.upper(), index)
 
 
 def require_placed(placements: Sequence[Tuple[str, str]], device: str) -> None:
+    """Raise `PlacementError` unless there are ops, and each ran on the device."""
     if not placements:
         raise PlacementError("the op under test is not in the graph that ran")
     for op, where in placements:
@@ -55,6 +58,7 @@ def require_placed(placements: Sequence[Tuple[str, str]], device: str) -> None:
 
 
 def require_close(actual: Any, expected: Any, what: str) -> float:
+    """Return the relative difference of two arrays, which must be within `TOLERANCE`."""
     difference = float(np.abs(actual - expected).max() / np.abs(expected).max())
     if not difference <= TOLERANCE:
         raise WrongNumbersError(f"{what} differ by {difference:.1%}")
@@ -62,6 +66,7 @@ def require_close(actual: Any, expected: Any, what: str) -> float:
 
 
 def require_falling(losses: Sequence[float]) -> List[float]:
+    """Return the first and the last loss. The last must be a tenth lower."""
     first, last = float(losses[0]), float(losses[-1])
     if not last < 0.9 * first:
         raise WrongNumbersError(f"the loss did not fall: {first:.4g}, then {last:.4g}")
@@ -69,11 +74,13 @@ def require_falling(losses: Sequence[float]) -> List[float]:
 
 
 def train(
-    shapes: Sequence[List[int]], tested: Evaluation, on_cpu: Evaluation, is_other: bool
+    shapes: Sequence[List[int]], tested: Evaluation, on_cpu: Evaluation, is_compared: bool
 ) -> Dict[str, object]:
-    """Weights are updated in NumPy, so that no optimiser can fold an op away or move it.
+    """Train a model for a few updates, and check its numbers.
 
-    `is_other`: the two differ in device or in method, so their agreement shows something.
+    Weights are updated in NumPy, so that no optimiser can fold an op away or move it. Set
+    `is_compared` if `tested` and `on_cpu` differ in device or in method, so that their agreement
+    shows something.
     """
     random = np.random.RandomState(0)
     inputs = random.normal(size=shapes[0]).astype("float32")
@@ -88,7 +95,7 @@ def train(
         losses.append(loss)
     # Numbers are judged last, so that a rehearsal, where all are wrong, runs all that is above.
     result: Dict[str, object] = {}
-    if is_other:
+    if is_compared:
         result["difference"] = max(
             require_close(outputs, expected_outputs, "its results and the CPU's"),
             require_close(first_gradient, expected_gradient, "its gradients and the CPU's"),
@@ -99,31 +106,35 @@ def train(
 def train_model(
     name: str, models: Sequence[Any], evaluation: Callable[[Any, str], Evaluation], device: str
 ) -> Dict[str, object]:
-    """`models` are the one under test, and its reference for the CPU."""
+    """Train one step's model. `models` are the one under test, and its reference for the CPU."""
     model, reference = models
-    is_other = device != CPU or model is not reference
-    result = train(SHAPES[name], evaluation(model, device), evaluation(reference, CPU), is_other)
+    is_compared = device != CPU or model is not reference
+    result = train(SHAPES[name], evaluation(model, device), evaluation(reference, CPU), is_compared)
     return dict(result, op=model.__name__, device=device)
 
 
 def lstm_parts(weights: Any) -> List[Any]:
-    """cuDNN's flat weights: the input's kernel, the recurrent one, and a bias for each."""
+    """Split cuDNN's flat weights into the input kernel, the recurrent one, and a bias for each."""
     first, second = 4 * UNITS * FEATURES, 4 * UNITS * (FEATURES + UNITS)
     kernels = [weights[:first].reshape(-1, FEATURES), weights[first:second].reshape(-1, UNITS)]
     return [*kernels, weights[second : -4 * UNITS], weights[-4 * UNITS :]]
 
 
 def lstm_cell(tanh: Any, parts: Sequence[Any], state: Sequence[Any], step: Any) -> Tuple[Any, Any]:
-    """The hidden and the cell state after one step, in any framework's arrays."""
+    """Compute the hidden and the cell state after one step, in any framework's arrays."""
     gates = step @ parts[0].T + state[0] @ parts[1].T + parts[2] + parts[3]
-    admit, forget, candidate, emit = (gates[:, n * UNITS : (n + 1) * UNITS] for n in range(4))
-    admit, forget, emit = ((tanh(gate / 2) + 1) / 2 for gate in (admit, forget, emit))
-    cell = forget * state[1] + admit * tanh(candidate)
-    return emit * tanh(cell), cell
+    input_gate, forget, candidate, output_gate = (
+        gates[:, n * UNITS : (n + 1) * UNITS] for n in range(4)
+    )
+    input_gate, forget, output_gate = (
+        (tanh(gate / 2) + 1) / 2 for gate in (input_gate, forget, output_gate)
+    )
+    cell = forget * state[1] + input_gate * tanh(candidate)
+    return output_gate * tanh(cell), cell
 
 
 def lstm_outputs(tanh: Any, zeros: Any, inputs: Any, weights: Any) -> List[Any]:
-    """Each step's, with the sums written out."""
+    """Compute the LSTM's output at each step, from elementary operations."""
     state, outputs = (zeros([BATCH, UNITS]),) * 2, []
     for step in inputs:
         state = lstm_cell(tanh, lstm_parts(weights), state, step)
@@ -132,7 +143,10 @@ def lstm_outputs(tanh: Any, zeros: Any, inputs: Any, weights: Any) -> List[Any]:
 
 
 def run_keras(keras: Any, place_of: Callable[[Any], str], device: str) -> Dict[str, object]:
-    """Keras as people use it. `place_of` gives a weight's device, or nothing if it cannot."""
+    """Fit, save and reload a small Keras model.
+
+    `place_of` names a weight's device, or returns an empty string if it cannot.
+    """
     inputs = np.random.RandomState(0).normal(size=[4 * BATCH, STEPS, FEATURES]).astype("float32")
     targets = 1 + inputs[:, -1, :1]
     sequence = keras.layers.Input(shape=(STEPS, FEATURES))
@@ -153,6 +167,7 @@ def run_keras(keras: Any, place_of: Callable[[Any], str], device: str) -> Dict[s
 
 
 def keras_on(backend: str) -> Any:
+    """Import Keras 3 with a back end."""
     os.environ["KERAS_BACKEND"] = backend
     import keras
 
@@ -160,7 +175,7 @@ def keras_on(backend: str) -> Any:
 
 
 def kind_of(error: Exception) -> str:
-    """Say what a step's error shows, for the doctor to tell whose fault it may be."""
+    """Classify a step's error, so that the doctor can tell whose fault it may be."""
     if isinstance(error, WrongNumbersError):
         return "numbers"
     if isinstance(error, PlacementError):
@@ -191,6 +206,7 @@ def run_step(name: str, device: str, step: Callable[[str, str], Dict[str, object
 
 
 def fetch(keras: Any, names: Sequence[str]) -> None:
+    """Download Keras data sets. If a name is unknown, only report the known ones."""
     loaders = {name: getattr(keras.datasets, name) for name in dir(keras.datasets)}
     known = sorted(name for name, loader in loaders.items() if hasattr(loader, "load_data"))
     report("datasets", known=known)
@@ -210,7 +226,7 @@ def serve(
     listed_gpus: Callable[[], List[str]],
     step: Callable[[str, str], Dict[str, object]],
 ) -> None:
-    """Answer the request, for a framework that has been imported."""
+    """Answer envkit's request with a framework that has been imported, and exit."""
     request = json.loads(sys.argv[1])
     report("imported", version=framework.__version__, path=os.path.dirname(framework.__file__))
     if "datasets" in request:

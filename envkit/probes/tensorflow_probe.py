@@ -15,18 +15,22 @@ tf: Any = None
 
 
 def release() -> Tuple[int, ...]:
+    """Return TensorFlow's major and minor version."""
     return tuple(int(part) for part in tf.__version__.split(".")[:2])
 
 
 def graph_api() -> Any:
+    """Return the module that has TensorFlow 1's graph API."""
     return tf.compat.v1 if release() >= (1, 14) else tf
 
 
 def dense(inputs: Any, weights: Any, on_gpu: bool) -> Any:
+    """Apply a dense layer."""
     return tf.tanh(tf.matmul(inputs, weights))
 
 
 def convolution(inputs: Any, weights: Any, on_gpu: bool) -> Any:
+    """Apply a 2D convolution."""
     return tf.tanh(tf.nn.conv2d(inputs, weights, [1, 1, 1, 1], "SAME"))
 
 
@@ -43,7 +47,7 @@ def cudnn_lstm(inputs: Any, weights: Any) -> Any:
 
 
 def lstm(inputs: Any, weights: Any, on_gpu: bool) -> Any:
-    """cuDNN's LSTM on a GPU. On the CPU, the same sums written out over cuDNN's flat weights."""
+    """Run cuDNN's LSTM on a GPU. On the CPU, compute the same from cuDNN's flat weights."""
     if on_gpu:
         return cudnn_lstm(inputs, weights)
     kernel, recurrent, biases = tf.split(weights, [4 * UNITS * n for n in (FEATURES, UNITS, 2)])
@@ -55,20 +59,21 @@ def lstm(inputs: Any, weights: Any, on_gpu: bool) -> Any:
     for step in tf.unstack(inputs):
         gates = tf.matmul(step, kernel, transpose_b=True) + bias
         gates += tf.matmul(hidden, recurrent, transpose_b=True)
-        admit, forget, candidate, emit = tf.split(gates, 4, axis=1)
-        cell = tf.sigmoid(forget) * cell + tf.sigmoid(admit) * tf.tanh(candidate)
-        hidden = tf.sigmoid(emit) * tf.tanh(cell)
+        input_gate, forget, candidate, output_gate = tf.split(gates, 4, axis=1)
+        cell = tf.sigmoid(forget) * cell + tf.sigmoid(input_gate) * tf.tanh(candidate)
+        hidden = tf.sigmoid(output_gate) * tf.tanh(cell)
         outputs.append(hidden)
     return tf.stack(outputs)
 
 
 def transcendental(inputs: Any, weights: Any, on_gpu: bool) -> Any:
-    """sin and exp make XLA link libdevice."""
+    """Apply sin and exp, which make XLA link libdevice."""
     product = tf.matmul(inputs, weights)
     return tf.sin(product) * tf.exp(-tf.square(tf.tanh(product)))
 
 
 def compiled(inputs: Any, weights: Any, on_gpu: bool) -> Any:
+    """Run `transcendental` through XLA, in the way that this release offers."""
     if release() < (1, 12):
         raise NotInReleaseError("its wheel was built without XLA")
     if release() >= (2, 2):
@@ -77,8 +82,8 @@ def compiled(inputs: Any, weights: Any, on_gpu: bool) -> Any:
         return function(inputs, weights, on_gpu)
     from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
-    marks = {"_XlaCompile": AttrValue(b=True), "_XlaScope": AttrValue(s=b"smoke")}
-    with graph_api().get_default_graph()._attr_scope(marks):
+    attributes = {"_XlaCompile": AttrValue(b=True), "_XlaScope": AttrValue(s=b"smoke")}
+    with graph_api().get_default_graph()._attr_scope(attributes):
         return transcendental(inputs, weights, on_gpu)
 
 
@@ -86,7 +91,10 @@ Model = Callable[[Any, Any, bool], Any]
 
 
 class Step:
-    """`model` runs on the device under test, `reference` on the CPU. `ops` prove the placement."""
+    """Describe one step of the smoke training.
+
+    `model` runs on the device under test, and `reference` on the CPU. `ops` prove the placement.
+    """
 
     def __init__(
         self, model: Model, reference: Model, ops: Sequence[str], shapes: Sequence[List[int]]
@@ -103,7 +111,7 @@ STRICT_STEPS = {
 
 
 class Trainer:
-    """One model's loss and gradient on one device, with soft placement off."""
+    """Compute one model's loss and gradient on one device, with soft placement off."""
 
     def __init__(self, model: Model, shapes: Sequence[List[int]], device: str) -> None:
         v1 = graph_api()
@@ -120,6 +128,7 @@ class Trainer:
                 self.gradient = tf.gradients(self.loss, [self.weights])[0]
 
     def start(self) -> None:
+        """Open the session."""
         v1 = graph_api()
         # The second CPU device lets tests see that an op on the wrong device is caught.
         config = v1.ConfigProto(allow_soft_placement=False, device_count={"CPU": 2})
@@ -128,6 +137,7 @@ class Trainer:
         self.trace = v1.RunMetadata()
 
     def step(self, inputs: Any, weights: Any, targets: Any) -> Any:
+        """Return the outputs, and also the loss and the gradient if there are targets."""
         if targets is None:
             return self.session.run([self.outputs], {self.inputs: inputs, self.weights: weights})
         self.trace.Clear()
@@ -139,17 +149,20 @@ class Trainer:
         )
 
     def placements(self, ops: Sequence[str]) -> List[Tuple[str, str]]:
+        """List the last step's ops that match one of `ops`, each with its device."""
         nodes = [node for graph in self.trace.partition_graphs for node in graph.node]
         # A call with this attribute is compiled by XLA or fails.
-        named = [("XlaLaunch" if must_compile(node) else node.op, node.device) for node in nodes]
-        return [(name, device) for name, device in named if any(op in name for op in ops)]
+        placed = [("XlaLaunch" if must_compile(node) else node.op, node.device) for node in nodes]
+        return [(name, device) for name, device in placed if any(op in name for op in ops)]
 
 
 def must_compile(node: Any) -> bool:
+    """Tell whether a graph node is a call that XLA must compile."""
     return "Call" in node.op and "_XlaMustCompile" in node.attr and node.attr["_XlaMustCompile"].b
 
 
 def run_strict(step: Step, device: str) -> Dict[str, object]:
+    """Train a step's model, and check after each update where its ops ran."""
     trainer = Trainer(step.model, step.shapes, device)
     reference = Trainer(step.reference, step.shapes, CPU)
     trainer.start()
@@ -160,18 +173,19 @@ def run_strict(step: Step, device: str) -> Dict[str, object]:
         smoke.require_placed(trainer.placements(step.ops), device)
         return results
 
-    is_other = device != CPU or step.model is not step.reference
-    result = smoke.train(step.shapes, placed_step, reference.step, is_other)
+    is_compared = device != CPU or step.model is not step.reference
+    result = smoke.train(step.shapes, placed_step, reference.step, is_compared)
     op, where = trainer.placements(step.ops)[0]
     return dict(result, op=op, device=where)
 
 
 def place_of(weight: Any) -> str:
-    """TensorFlow 1 does not tell."""
+    """Name a weight's device. TensorFlow 1 does not expose it."""
     return weight.device if release() >= (2, 0) else ""
 
 
 def run_step(name: str, device: str) -> Dict[str, object]:
+    """Run one step of the smoke training on a device."""
     if name == "keras":
         # Its input pipeline has no GPU kernels, so placement stays soft.
         return smoke.run_keras(tf.keras, place_of, device)
@@ -179,7 +193,7 @@ def run_step(name: str, device: str) -> Dict[str, object]:
 
 
 def import_tensorflow(driver_stub: Optional[str]) -> Any:
-    """Some builds link to the driver, and so do not import on a node without one."""
+    """Import TensorFlow. A wheel that links to the driver gets the stub if there is no driver."""
     if driver_stub:
         try:
             ctypes.CDLL("libcuda.so.1")
@@ -192,6 +206,7 @@ def import_tensorflow(driver_stub: Optional[str]) -> Any:
 
 
 def listed_gpus() -> List[str]:
+    """List the GPUs that the framework sees."""
     if release() >= (1, 14):
         return [device.name for device in tf.config.experimental.list_physical_devices("GPU")]
     from tensorflow.python.client import device_lib

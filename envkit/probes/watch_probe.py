@@ -7,7 +7,7 @@ import sys
 import time
 from typing import Any, Dict, List, Optional, Set
 
-# Python's -P would hide the neighbour.
+# Python's -P would hide gpu_grant.py, which is in the same directory.
 sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
 import gpu_grant
 
@@ -16,6 +16,7 @@ PROCESS_FIELDS = "gpu_uuid,pid,used_memory"
 
 
 def read(pid: int, name: str) -> str:
+    """Read a process's file under /proc, or return an empty string."""
     try:
         with open(f"/proc/{pid}/{name}", errors="replace") as file:
             return file.read()
@@ -24,16 +25,20 @@ def read(pid: int, name: str) -> str:
 
 
 def variables_of(pid: int) -> Dict[str, str]:
+    """Read a process's environment variables."""
     pairs = (each.partition("=") for each in read(pid, "environ").split("\0"))
     return {name: value for name, _, value in pairs}
 
 
-def job_processes(marks: Dict[str, str], job_id: str) -> Set[int]:
-    """Those with the job's variables, and their descendants. With none, the id is a pid."""
+def job_processes(job_variables: Dict[str, str], job_id: str) -> Set[int]:
+    """Find the processes that have the job's variables, and their descendants.
+
+    Without variables, `job_id` is a process id.
+    """
     stats = {int(n): read(int(n), "stat") for n in os.listdir("/proc") if n.isdigit()}
     parents = {pid: int(text.rpartition(")")[2].split()[1]) for pid, text in stats.items() if text}
-    if marks:
-        found = {pid for pid in parents if marks.items() <= variables_of(pid).items()}
+    if job_variables:
+        found = {pid for pid in parents if job_variables.items() <= variables_of(pid).items()}
     else:
         found = {int(job_id)} & set(parents)
     found -= {os.getpid(), os.getppid()}
@@ -45,6 +50,7 @@ def job_processes(marks: Dict[str, str], job_id: str) -> Set[int]:
 
 
 def query(option: str, fields: str) -> List[List[str]]:
+    """Query nvidia-smi, and return the rows of its answer."""
     command = ["nvidia-smi", f"{option}={fields}", "--format=csv,noheader,nounits"]
     try:
         done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=60)
@@ -59,7 +65,7 @@ def query(option: str, fields: str) -> List[List[str]]:
 
 
 def number(text: str) -> Optional[int]:
-    """None for `[N/A]` and the like."""
+    """Parse a cell of nvidia-smi's answer. `[N/A]` and the like give None."""
     return int(text) if text.isdigit() else None
 
 
@@ -80,11 +86,12 @@ def granted(pids: Set[int]) -> Set[str]:
 
 
 def sample(pids: Set[int], used_before: Set[str]) -> List[Dict[str, Any]]:
+    """Sample each of the job's GPUs, and add the UUIDs of those in use to `used_before`."""
     gpus, apps = query("--query-gpu", GPU_FIELDS), query("--query-compute-apps", PROCESS_FIELDS)
     own = [app for app in apps if number(app[1]) in pids]
     used_before.update(app[0] for app in own)
     listed = granted(pids)
-    # CUDA may count GPUs in another order than nvidia-smi, so a process is the better witness.
+    # CUDA may count GPUs in another order than nvidia-smi, so a process is the better evidence.
     is_settled = len(used_before) >= len(listed)
     samples = []
     for index, uuid, use, memory, total, name in gpus:
@@ -108,12 +115,13 @@ def sample(pids: Set[int], used_before: Set[str]) -> List[Dict[str, Any]]:
 
 
 def main() -> None:
+    """Report samples until the requested count is reached or the job ends."""
     request = json.loads(sys.argv[1])
     used_before: Set[str] = set()
-    for turn in range(request["count"]):
-        time.sleep(request["interval"] if turn else 0)
+    for iteration in range(request["count"]):
+        time.sleep(request["interval"] if iteration else 0)
         pids = job_processes(request["marks"], request["id"])
-        if turn and not pids:
+        if iteration and not pids:
             return
         for each in sample(pids, used_before):
             print("@envkit " + json.dumps(dict(each, event="sample")), flush=True)
