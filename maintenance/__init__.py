@@ -1,1 +1,1 @@
-"""Maintainers' commands. They run from a checkout, and are not part of the wheel."""
+"""Provide the maintainers' commands. They run from a checkout, and are not part of the wheel."""

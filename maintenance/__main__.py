@@ -1,4 +1,4 @@
-"""python -m maintenance verify | rehearse | page | packages"""
+"""Run a maintainer's command: python -m maintenance verify | rehearse | page | packages"""
 
 import argparse
 import sys
@@ -10,15 +10,18 @@ from maintenance import package_facts, page, verify
 
 
 def main() -> int:
+    """Run the command, rewrite docs/matrix.md, and return the exit status."""
     parser = argparse.ArgumentParser(prog="python -m maintenance")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, task, default in (
-        ("verify", "build entries, and record what they show", "all without a current pass"),
+        ("verify", "build entries, and record the results", "all without a current pass"),
         ("rehearse", "run verified entries' GPU code on the stand-in again", "all GPU entries"),
     ):
-        building = commands.add_parser(name, help=task)
-        building.add_argument("entries", nargs="*", help=f"default: {default}")
-        building.add_argument("--work", type=Path, required=True, help="a folder with 15 GB free")
+        command = commands.add_parser(name, help=task)
+        command.add_argument("entries", nargs="*", help=f"the entries to build; default: {default}")
+        command.add_argument(
+            "--work", type=Path, required=True, help="the directory to build in, with 15 GB free"
+        )
     commands.add_parser("page", help="write docs/matrix.md")
     commands.add_parser("packages", help="write the tables of requirements and conda's names")
     arguments = parser.parse_args()

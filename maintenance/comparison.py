@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from envkit.binaries.facts import BuildFacts
+from envkit.binaries.facts import WheelFacts
 from envkit.binaries.library import read_library
 from envkit.binaries.readers import read_build
 from envkit.compat.entry import GpuCode, Stack
@@ -16,10 +16,18 @@ from envkit.envs.record import EnvRecord
 
 # The libraries that any training calls. NCCL and NVSHMEM serve only several GPUs at once,
 # and cuSPARSELt only the sparse cores of Ampere and later.
-COMPUTING = ("libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse.")
+COMPUTE_LIBRARIES = (
+    "libcublas",
+    "libcudnn",
+    "libcufft",
+    "libcurand",
+    "libcusolver",
+    "libcusparse.",
+)
 
 
 def disagreements(record: EnvRecord) -> list[str]:
+    """List the ways in which the environment's binaries contradict its entry."""
     entry = record.entry
     site_packages = KINDS[record.kind].site_packages(record.path, record.python)
     wheel = read_build(entry.framework.short, site_packages, entry.package, entry.version)
@@ -29,27 +37,28 @@ def disagreements(record: EnvRecord) -> list[str]:
     if wheel.glibc and is_older(entry.glibc, wheel.glibc):
         faults.append(f"the wheel needs glibc {wheel.glibc}")
     if entry.code and entry.stack:
-        faults += _wheel(entry.code, entry.stack, wheel)
-        faults += _libraries(record, entry.code, entry.stack)
+        faults += _wheel_disagreements(entry.code, entry.stack, wheel)
+        faults += _library_disagreements(record, entry.code, entry.stack)
     elif wheel.native:
         faults.append("the CPU entry's wheel has GPU code")
     return faults
 
 
-def _wheel(code: GpuCode, stack: Stack, wheel: BuildFacts) -> Iterator[str]:
+def _wheel_disagreements(code: GpuCode, stack: Stack, wheel: WheelFacts) -> Iterator[str]:
     for key in ("cuda", "native", "ptx", "mostly_ptx"):
         if getattr(code, key) != getattr(wheel, key):
             yield f"the wheel's {key} is {getattr(wheel, key)}"
     if not agree(code.cudnn.split(".")[0], wheel.cudnn or "0"):
         yield f"the wheel's cuDNN is {wheel.cudnn}"
     # Later headers still name cuRAND, which those releases no longer open.
-    if unlisted := {s for s in wheel.sonames if "curand" not in s} - set(code.sonames):
+    opened = {soname for soname in wheel.sonames if "curand" not in soname}
+    if unlisted := opened - set(code.sonames):
         yield f"the wheel also opens {sorted(unlisted)}"
     if wheel.needs_driver_to_import != bool(stack.driver_stub):
         yield f"needs_driver_to_import is {wheel.needs_driver_to_import}"
 
 
-def _libraries(record: EnvRecord, code: GpuCode, stack: Stack) -> Iterator[str]:
+def _library_disagreements(record: EnvRecord, code: GpuCode, stack: Stack) -> Iterator[str]:
     directory = cuda_home(record.path) / "lib64"
     libraries = {soname: read_library(directory / soname) for soname in record.entry.libraries}
     cudnn = [
@@ -67,5 +76,5 @@ def _libraries(record: EnvRecord, code: GpuCode, stack: Stack) -> Iterator[str]:
             and not best_native(list(library.native), each)
             and each < min(library.ptx, default=each + 1)
         ]
-        if name.startswith(COMPUTING) and library.native and dropped:
+        if name.startswith(COMPUTE_LIBRARIES) and library.native and dropped:
             yield f"{name} has no code for {dropped}, which the wheel supports"

@@ -45,17 +45,18 @@ sys.stdin.read()
 START_THE_DRIVER = "import ctypes, sys; sys.exit(ctypes.CDLL(sys.argv[1]).cuInit(0))"
 
 Run = Dict[str, Any]
-"""Its `command`, `variables`, `status` (None if it ran out of time), `seconds` and `output`."""
+"""A program's `command`, `variables`, `status` (None on a timeout), `seconds` and `output`."""
 
 
 class Recorder:
-    """Runs the programs of one check, and saves what they print as soon as each ends."""
+    """Run the programs of one check, and save the output of each as soon as it ends."""
 
     def __init__(self, file: Path, temporary: Path, deadline: float) -> None:
         self.file, self.temporary, self.deadline = file, temporary, deadline
         self.runs: List[Run] = []
 
     def run(self, *command: object, seconds: float = QUICK_SECONDS, **variables: str) -> Run:
+        """Run a program with a time limit and extra variables, and record the result."""
         words, started = [str(word) for word in command], time.monotonic()
         status: Optional[int]
         # A file, because a pipe stays open while a child of a killed program lives.
@@ -78,40 +79,47 @@ class Recorder:
             text = output.read().decode(errors="replace")
         self.runs.append(
             {
-                "command": [self._anonymous(word) for word in words],
-                "variables": {name: self._anonymous(value) for name, value in variables.items()},
+                "command": [self._anonymize(word) for word in words],
+                "variables": {name: self._anonymize(value) for name, value in variables.items()},
                 "status": status,
                 "seconds": round(time.monotonic() - started, 1),
-                "output": self._anonymous(text),
+                "output": self._anonymize(text),
             }
         )
         self.file.write_text(json.dumps({"version": 1, "runs": self.runs}, indent=2) + "\n")
         return self.runs[-1]
 
     def probe(self, script: str, request: object, **options: Any) -> Run:
+        """Run one of envkit's probes with a request, and record the result."""
         return self.run(sys.executable, PROBES / script, json.dumps(request), **options)
 
-    def _anonymous(self, text: str) -> str:
+    def _anonymize(self, text: str) -> str:
         """Replace this machine's paths and name, which a committed fixture must not hold."""
-        places = {"$TMPDIR": self.temporary, "$CHECKOUT": CHECKOUT, "$PREFIX": Path(sys.prefix)}
-        for name, path in dict(places, **{"$HOME": Path.home()}).items():
+        directories = {
+            "$TMPDIR": self.temporary,
+            "$CHECKOUT": CHECKOUT,
+            "$PREFIX": Path(sys.prefix),
+        }
+        for name, path in dict(directories, **{"$HOME": Path.home()}).items():
             text = text.replace(f"{path}/", f"{name}/")
         return text.replace(f" on {socket.gethostname()}:", " on $HOSTNAME:")
 
 
 def events_of(run: Run, kind: str) -> List[Dict[str, Any]]:
+    """List the events of one kind that a probe reported."""
     lines = (line.partition("@envkit ")[2] for line in run["output"].splitlines())
     events = (json.JSONDecoder().raw_decode(line)[0] for line in lines if line)
     return [event for event in events if event["event"] == kind]
 
 
 def ending_of(run: Run) -> str:
+    """Describe how a program ended, with its last line of output."""
     ending = "ran out of time" if run["status"] is None else "status {}".format(run["status"])
     return "{}: {}".format(ending, run["output"].strip().rpartition("\n")[2][:200])
 
 
 def check_driver(recorder: Recorder) -> List[str]:
-    """Return the faults that the driver's probe and NVML show, as each check returns its own."""
+    """Check the driver's probe against NVML. Like every check, return the faults found."""
     probed = recorder.probe("driver_probe.py", {"try_each": True})
     drivers, devices = events_of(probed, "driver"), events_of(probed, "device")
     if not devices:
@@ -136,12 +144,13 @@ def check_driver(recorder: Recorder) -> List[str]:
 
 
 def check_nvidia_smi(recorder: Recorder) -> List[str]:
+    """Check that nvidia-smi answers the query of `envkit watch`."""
     from watch_probe import GPU_FIELDS
 
     queried = recorder.run(
         "nvidia-smi", f"--query-gpu={GPU_FIELDS}", "--format=csv,noheader,nounits"
     )
-    # These are kept, and not judged.
+    # These outputs are only recorded.
     for options in ([], ["--list-gpus"], ["--query"]):
         recorder.run("nvidia-smi", *options)
     if queried["status"] != 0 or queried["output"].count(",") < GPU_FIELDS.count(","):
@@ -150,7 +159,7 @@ def check_nvidia_smi(recorder: Recorder) -> List[str]:
 
 
 def check_processes(recorder: Recorder) -> List[str]:
-    """See that `envkit watch` finds a process that holds a GPU."""
+    """Check that `envkit watch` finds a process that holds a GPU."""
     from watch_probe import PROCESS_FIELDS
 
     pipe = subprocess.PIPE
@@ -173,13 +182,13 @@ def check_processes(recorder: Recorder) -> List[str]:
 
 
 def check_guard(recorder: Recorder) -> List[str]:
-    """See that a job's guard lets a sound job through, and stops each kind of unsound one."""
+    """Check that the GPU guard passes a working job, and stops each kind of broken one."""
     for script in ("gpu_grant.py", "require_gpu.py"):
         guard = Path(shutil.copy(PROBES / script, recorder.temporary))
-    sound = {"entry": "gpu-check", "sonames": ["libcuda.so.1"], "fails_on": {}, "cuda": 9000}
+    valid = {"entry": "gpu-check", "sonames": ["libcuda.so.1"], "fails_on": {}, "cuda": 9000}
     any_gpu = {str(architecture): "It has no code for this GPU" for architecture in range(200)}
     cases: Sequence[Tuple[str, int, Dict[str, object], Dict[str, str], int]] = (
-        ("a sound job", 1, {}, {}, 0),
+        ("a working job", 1, {}, {}, 0),
         ("hidden GPUs", 1, {}, {"CUDA_VISIBLE_DEVICES": ""}, 1),
         ("too few GPUs", 999, {}, {"CUDA_VISIBLE_DEVICES": "0"}, 1),
         ("an old driver", 1, {"cuda": 99000}, {}, 1),
@@ -188,7 +197,7 @@ def check_guard(recorder: Recorder) -> List[str]:
     )
     faults = []
     for case, gpus, facts, variables, status in cases:
-        guard.with_suffix(".json").write_text(json.dumps(dict(sound, **facts)))
+        guard.with_suffix(".json").write_text(json.dumps(dict(valid, **facts)))
         run = recorder.run(sys.executable, guard, gpus, seconds=QUICK_SECONDS, **variables)
         if run["status"] != status or "Traceback" in run["output"]:
             faults.append(f"with {case}, {ending_of(run)}")
@@ -216,9 +225,12 @@ def check_training(framework: str, recorder: Recorder) -> List[str]:
 
 
 def main() -> int:
+    """Run every check, print its result, and return the exit status."""
     parser = argparse.ArgumentParser(description="Try envkit's probes on this machine's GPU.")
-    parser.add_argument("directory", type=Path, help="a new or empty one, for the raw outputs")
-    parser.add_argument("--seconds", type=int, default=540, help="the limit for all; default 540")
+    parser.add_argument("directory", type=Path, help="a new or empty directory for the outputs")
+    parser.add_argument(
+        "--seconds", type=int, default=540, help="the time limit for all checks; default: 540"
+    )
     arguments = parser.parse_args()
     directory, deadline = arguments.directory, time.monotonic() + arguments.seconds
     try:

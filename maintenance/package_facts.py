@@ -28,13 +28,14 @@ HEADING = "# Written by `python -m maintenance packages`: {}.\n"
 
 
 def write_tables() -> None:
+    """Update matrices/requires.toml and matrices/conda-python.txt from the registries."""
     with tempfile.TemporaryDirectory() as temporary:
         workspace = Workspace(Path(temporary, "cache"), Path(temporary))
         bounds = read_tables(shipped("matrices") / BOUNDS_FILE, newest=FORMAT_VERSION)
         # A release's wheel does not change, so only new ones are fetched.
         for entry in filter(stored_lock, reversed(load_matrix().entries)):
             known = bounds.setdefault(entry.framework.short, {})
-            known[entry.version] = known.get(entry.version) or _bounds(entry, workspace)
+            known[entry.version] = known.get(entry.version) or _fetch_requirements(entry, workspace)
         names = asyncio.run(_conda_python_names(Path(temporary)))
     document = msgspec.toml.encode(bounds).decode()
     heading = HEADING.format("what each release's wheel requires")
@@ -43,13 +44,13 @@ def write_tables() -> None:
     (shipped("matrices") / CONDA_PYTHON_FILE).write_text(heading + "\n".join([*names, ""]))
 
 
-def _bounds(entry: Entry, workspace: Workspace) -> list[str]:
+def _fetch_requirements(entry: Entry, workspace: Workspace) -> list[str]:
     lock = stored_lock(entry)
     assert lock
-    own = [package for package in lock.pypi if package.name == entry.package]
-    address = next(iter(pypi_urls(entry, lock.python, own, workspace).values()))
+    packages = [package for package in lock.pypi if package.name == entry.package]
+    url = next(iter(pypi_urls(entry, lock.python, packages, workspace).values()))
     wheel = workspace.temporary / "framework.whl"
-    urlretrieve(address, wheel)
+    urlretrieve(url, wheel)
     with zipfile.ZipFile(wheel) as archive:
         name = next(each for each in archive.namelist() if each.endswith(".dist-info/METADATA"))
         lines = email.message_from_bytes(archive.read(name)).get_all("Requires-Dist", [])

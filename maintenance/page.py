@@ -6,6 +6,7 @@ from pathlib import Path
 
 from envkit.compat.entry import Entry
 from envkit.compat.matrix import load_matrix
+from envkit.compat.packages import ecosystem_of, uses_xla
 from envkit.compat.table import COLUMNS, table_row
 from envkit.compat.versions import series
 from envkit.locks.verification_status import current_verification
@@ -43,62 +44,79 @@ the environment shares; they were counted on ext4.
 
 
 def render() -> str:
+    """Return the text of docs/matrix.md."""
     entries = load_matrix().entries
-    trained = [b.name for b in entries if (r := current_verification(b)) and r.gpu_training]
-    gpu_training = (
-        f"**GPU training is verified only for** {', '.join(trained)}."
-        if trained
-        else "**GPU training is not verified for any entry**: none has been run on a real GPU."
-    )
+    trained = [
+        entry.name
+        for entry in entries
+        if (result := current_verification(entry)) and result.gpu_training
+    ]
+    if trained:
+        gpu_training = f"**GPU training is verified only for** {', '.join(trained)}."
+    else:
+        gpu_training = (
+            "**GPU training is not verified for any entry**: none has been run on a real GPU."
+        )
     measured = ("Download", "Disk", "Inodes", "Verified")
-    on_gpu = [b for b in entries if b.is_gpu and b.is_installable]
-    on_cpu = [b for b in entries if not b.is_gpu]
+    on_gpu = [entry for entry in entries if entry.is_gpu and entry.is_installable]
+    on_cpu = [entry for entry in entries if not entry.is_gpu]
     return "\n".join(
         [
             INTRODUCTION.format(gpu_training=gpu_training),
             "## GPU entries\n",
             _table(
                 (*COLUMNS, *measured, "Rehearsed as"),
-                [[*table_row(b), *_measured(b), _rehearsed(b)] for b in on_gpu],
+                [
+                    [*table_row(entry), *_measurement_cells(entry), _rehearsal_cell(entry)]
+                    for entry in on_gpu
+                ],
             ),
             "## CPU entries\n",
-            _table((*COLUMNS[:3], *measured), [table_row(b)[:3] + _measured(b) for b in on_cpu]),
+            _table(
+                (*COLUMNS[:3], *measured),
+                [table_row(entry)[:3] + _measurement_cells(entry) for entry in on_cpu],
+            ),
             "## Entries that need a site's CUDA modules\n",
             "No registry serves their CUDA, so they have verdicts and no lock. The wheels' facts "
             "were read\nfrom the binaries. Their cuDNN's architectures were not: they are taken "
             "to be their CUDA's.\n",
-            _table(COLUMNS, [table_row(b) for b in entries if not b.is_installable]),
+            _table(COLUMNS, [table_row(entry) for entry in entries if not entry.is_installable]),
             "## Where verification differed\n",
-            _grouped(entries, _exceptions),
+            _grouped_table(entries, _exceptions),
             "## Pins\n",
-            _grouped(entries, _pins),
+            _grouped_table(entries, _pins),
             "## Notes\n",
-            _grouped(entries, lambda entry: entry.notes),
+            _grouped_table(entries, lambda entry: entry.notes),
         ]
     )
 
 
-def _measured(entry: Entry) -> list[str]:
+def _measurement_cells(entry: Entry) -> list[str]:
     result = current_verification(entry)
-    if not result or not result.passed:
-        return ["", "", "", "failed" if result else "no"]
+    if result is None:
+        return ["", "", "", "no"]
+    if not result.passed:
+        return ["", "", "", "failed"]
     sizes = [size_text(result.download_bytes), size_text(result.disk_bytes), f"{result.inodes:,}"]
-    return [*sizes, str(result.date) + f", on {result.gpu_training}" * bool(result.gpu_training)]
+    if result.gpu_training:
+        return [*sizes, f"{result.date}, on {result.gpu_training}"]
+    return [*sizes, str(result.date)]
 
 
-def _rehearsed(entry: Entry) -> str:
+def _rehearsal_cell(entry: Entry) -> str:
     result = current_verification(entry)
     return ", ".join(result.rehearsal.gpus) if result and result.rehearsal else "no"
 
 
 def _exceptions(entry: Entry) -> Iterable[str]:
     result = current_verification(entry)
-    shown = result.shown if result else {}
-    if " lacks " in shown.get("doctor", ""):
-        yield f"The release lacks {shown['doctor'].partition(' lacks ')[2].rstrip(').')}."
-    if entry.stack and entry.stack.driver_stub and shown:
+    if result is None:
+        return
+    if ecosystem_of(entry).xla_from and not uses_xla(entry):
+        yield "The release lacks XLA."
+    if entry.stack and entry.stack.driver_stub:
         yield "It links to the driver, so without a GPU it was imported with NVIDIA's stub."
-    if result and result.rehearsal and "keras" not in result.rehearsal.steps:
+    if result.rehearsal and "keras" not in result.rehearsal.steps:
         yield "Keras 3 does not run on it, so the rehearsal has no Keras step."
 
 
@@ -107,16 +125,17 @@ def _pins(entry: Entry) -> Iterable[str]:
         yield f"`{pin.requirement.replace(f'=={series(entry.version)}.*', '')}`: {pin.reason}"
 
 
-def _grouped(entries: Sequence[Entry], texts_of: Callable[[Entry], Iterable[str]]) -> str:
+def _grouped_table(entries: Sequence[Entry], texts_of: Callable[[Entry], Iterable[str]]) -> str:
+    """Make a table with one row for each text, and the ranges of releases that have it."""
     order = list(dict.fromkeys(map(_release, entries)))
-    places: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
+    positions: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
     for entry in entries:
         for text in texts_of(entry):
-            places[entry.framework.short, text].add(order.index(_release(entry)))
+            positions[entry.framework.short, text].add(order.index(_release(entry)))
     rows = []
-    for (_, text), members in places.items():
-        starts = sorted(place for place in members if place - 1 not in members)
-        ends = sorted(place for place in members if place + 1 not in members)
+    for (_, text), members in positions.items():
+        starts = sorted(position for position in members if position - 1 not in members)
+        ends = sorted(position for position in members if position + 1 not in members)
         runs = [dict.fromkeys([order[a], order[b]]) for a, b in zip(starts, ends, strict=True)]
         rows.append([", ".join(" to ".join(run) for run in runs), text])
     return _table(("Releases", ""), rows)

@@ -17,10 +17,11 @@ GLIBC = "2.17"
 # It must come as a .tar.bz2, which Python 3.6 can unpack.
 MICROMAMBA = "2.9.0"
 # envkit needs no GUI, line editing, linker or time zones, which are thousands of files.
-LEFT_OUT = {"ld_impl_linux-64", "ncurses", "pip", "readline", "tk", "tzdata"}
+EXCLUDED = {"ld_impl_linux-64", "ncurses", "pip", "readline", "tk", "tzdata"}
 
 
 def solve(spec: str, workspace: Workspace) -> dict[str, Event]:
+    """Solve a conda spec for the oldest supported glibc, and return its packages by name."""
     solved: list[Event] = []
     request = {"action": "solve", "specs": [spec], "glibc": GLIBC}
     outcome = run_conda(workspace, request, solved.append)
@@ -30,19 +31,22 @@ def solve(spec: str, workspace: Workspace) -> dict[str, Event]:
 
 
 def needed_by_python(packages: dict[str, Event]) -> list[Event]:
+    """List Python and its transitive dependencies, without `EXCLUDED`."""
     names = ["python"]
     for name in names:
         depends = {spec.split()[0] for spec in packages[name]["depends"]}
-        names += (depends & packages.keys()) - LEFT_OUT - set(names)
+        names += (depends & packages.keys()) - EXCLUDED - set(names)
     return [packages[name] for name in sorted(names)]
 
 
 def pin(package: Event) -> dict[str, object]:
+    """Describe a package's file as the launcher reads it."""
     path = f"{package['subdir']}/{package['file']}"
     return {"path": path, "sha256": package["sha256"], "size": package["size"]}
 
 
 def write_pins(work: Path) -> None:
+    """Solve Python and micromamba, and write the launcher's python.json."""
     workspace = Workspace(work, work)
     packages = solve(f"python {PYTHON}.* *_cpython", workspace)
     micromamba = solve(f"micromamba =={MICROMAMBA}", workspace)["micromamba"]
@@ -60,6 +64,7 @@ def write_pins(work: Path) -> None:
 
 
 def main() -> int:
+    """Write the pins, and return the exit status."""
     try:
         with tempfile.TemporaryDirectory() as work:
             write_pins(Path(work))

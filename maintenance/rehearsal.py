@@ -22,7 +22,7 @@ GPUS = ("V100", "A100")
 DRIVER = {"SIMULATED_GPU_DRIVER": "580.95.05", "SIMULATED_GPU_CUDA": "13000"}
 SECONDS = 900
 # A step's work must reach one of these. JAX's LSTM is a loop of its own kernels.
-REACHED = {
+REQUIRED_CALLS = {
     "a kernel": {"cuLaunchKernel", "cuLaunchKernelEx", "cudaLaunchKernel", "__cudaLaunchKernel"},
     "cuDNN's convolution": {"cudnnConvolutionBackwardFilter", "cudnnBackendExecute"},
     "cuDNN's LSTM": {
@@ -34,6 +34,8 @@ REACHED = {
 
 
 class RehearsalError(Exception):
+    """Report that the GPU code did not run to its end on the stand-in."""
+
     pass
 
 
@@ -47,15 +49,15 @@ def rehearse(record: EnvRecord, gpus: list[Gpu], work: Path) -> list[str]:
     """Run the smoke training and the jobs' guard on each GPU. Return the steps that ran."""
     with tempfile.TemporaryDirectory(prefix="rehearsal-", dir=work) as temporary:
         directory = Path(temporary)
-        private = {"HOME": temporary, "PYTHONDONTWRITEBYTECODE": "1"}
-        runner = EnvRunner(record.path, record.path / "activate", directory, private)
+        isolated = {"HOME": temporary, "PYTHONDONTWRITEBYTECODE": "1"}
+        runner = EnvRunner(record.path, record.path / "activate", directory, isolated)
         python = describe_python(runner.python, runner.all_variables)
         if python is None:
             raise RehearsalError("its Python does not start")
         steps = steps_of(record.entry, python.packages)
         stand_in = build_stand_in(directory, record.path, load_libraries(record.entry, runner))
         for gpu in gpus:
-            node = private | DRIVER | {"SIMULATED_GPU_ARCHITECTURE": str(gpu.architecture)}
+            node = isolated | DRIVER | {"SIMULATED_GPU_ARCHITECTURE": str(gpu.architecture)}
             with_driver = replace(runner, variables=node | stand_in.driver_variables)
             on_stand_in = replace(runner, variables=node | stand_in.variables)
             faults = [
@@ -93,13 +95,16 @@ def _training_faults(
     if smoke.fault is None:
         yield "the doctor would pass a training on the stand-in"
     # A step judges its numbers last. Leftovers in memory may even pass for Keras's falling loss.
-    ended = [s for s in steps if smoke.failed.get(s) == "numbers" or STEPS[s] in smoke.passed]
+    ended = [
+        step for step in steps if smoke.failed.get(step) == "numbers" or STEPS[step] in smoke.passed
+    ]
     if ended != steps:
-        yield f"these steps did not run to their end: {[s for s in steps if s not in ended]}"
+        unfinished = [step for step in steps if step not in ended]
+        yield f"these steps did not run to their end: {unfinished}"
         yield from smoke.evidence
         yield report.outcome.tail(15)
     called = stand_in.take_calls()
-    for what, functions in REACHED.items():
-        is_expected = what != "cuDNN's LSTM" or entry.framework.short != "jax"
+    for target, functions in REQUIRED_CALLS.items():
+        is_expected = target != "cuDNN's LSTM" or entry.framework.short != "jax"
         if is_expected and not functions & called:
-            yield f"the training never reached {what}"
+            yield f"the training never reached {target}"

@@ -1,4 +1,4 @@
-"""The steps of verifying one entry, through the command line as a user would."""
+"""Define the steps of verifying one entry, which use the command line as a user would."""
 
 import json
 import os
@@ -29,11 +29,15 @@ print(type(model).__module__.split(".")[0])
 
 
 class TrialError(Exception):
+    """Report that a step of the verification failed."""
+
     pass
 
 
 @dataclass
 class Trial:
+    """Hold one entry's temporary prefix, and what the steps have measured."""
+
     entry: Entry
     directory: Path
     disk_bytes: int = 0
@@ -46,58 +50,67 @@ class Trial:
         return self.directory / "envkit/envs" / self.entry.name
 
     def envkit(self, *arguments: str | Path, status: int = 0, **variables: str) -> str:
+        """Run envkit on the trial's prefix, require an exit status, and return the output."""
         home = self.directory / "home"
         home.mkdir(exist_ok=True)
         # Package settings stay the maintainer's own; records and ~/.keras do not.
         settings = {"XDG_CONFIG_HOME": str(Path.home() / ".config")}
-        private = {
+        isolated = {
             "HOME": str(home),
             "XDG_STATE_HOME": str(home),
             "ENVKIT_PREFIX": str(self.directory),
         }
-        done = subprocess.run(
+        process = subprocess.run(
             [sys.executable, "-P", "-m", "envkit", *map(str, arguments)],
-            env=settings | dict(os.environ) | private | variables,
+            env=settings | dict(os.environ) | isolated | variables,
             cwd=home,
             capture_output=True,
             text=True,
         )
-        if done.returncode != status:
-            raise TrialError(done.stdout[-3000:] + done.stderr[-2000:])
-        return done.stdout
+        if process.returncode != status:
+            raise TrialError(process.stdout[-3000:] + process.stderr[-2000:])
+        return process.stdout
 
     def python(self, *arguments: str | Path, **variables: str) -> str:
+        """Run the environment's Python, and return its last line of output."""
         output = self.envkit(
             "run", self.entry.name, "--", "python", *arguments, status=0, **variables
         )
         return output.strip().rpartition("\n")[2]
 
 
-def create(trial: Trial) -> str:
-    made = json.loads(trial.envkit("create", trial.entry.name, "--json"))
-    statuses = (entry.stat(follow_symlinks=False) for entry in walk(trial.directory / "envkit"))
+def create_environment(trial: Trial) -> str:
+    """Create the environment from its lock, and measure its size on disk."""
+    created = json.loads(trial.envkit("create", trial.entry.name, "--json"))
+    statuses = (file.stat(follow_symlinks=False) for file in walk(trial.directory / "envkit"))
     sizes = {status.st_ino: status.st_blocks * 512 for status in statuses}
     trial.disk_bytes, trial.inodes = sum(sizes.values()), len(sizes)
-    return f"Created from the lock ({made['kind']}, Python {made['python']}) and imported."
+    return f"Created from the lock ({created['kind']}, Python {created['python']}) and imported."
 
 
-def doctor(trial: Trial) -> str:
+def run_doctor(trial: Trial) -> str:
+    """Check that the doctor loads the CUDA libraries and passes a training."""
     findings = json.loads(trial.envkit("doctor", trial.entry.name, "--json"))["findings"]
     passed = {each["id"]: each["summary"] for each in findings if each["status"] == "pass"}
     trainings = [summary for name, summary in passed.items() if name.startswith("training.")]
-    unloaded = [soname for soname in trial.entry.libraries if f"library.{soname}" not in passed]
-    waiting = [each["summary"] for each in findings if each["summary"].endswith("needs the driver")]
-    unloaded = [soname for soname in unloaded if f"{soname} needs the driver" not in waiting]
+    skipped = {each["id"] for each in findings if each["status"] == "skip"}
+    # As no check has failed, a library was skipped only if it needs the driver to load.
+    need_driver = [soname for soname in trial.entry.libraries if f"library.{soname}" in skipped]
+    expected = [soname for soname in trial.entry.libraries if soname not in need_driver]
+    unloaded = [soname for soname in expected if f"library.{soname}" not in passed]
     if unloaded or not trainings:
         raise TrialError(f"not loaded: {unloaded}; trainings: {trainings}")
     if "training.gpu.0" in passed:
         trial.gpu_training = f"{passed['gpu.0'].partition(': ')[2]}; {passed['driver']}"
-    count = len(trial.entry.libraries) - len(waiting)
-    sentences = [f"{count} CUDA libraries loaded"] * (count > 0) + waiting + trainings[:1]
-    return ". ".join(sentences) + "."
+    sentences = []
+    if expected:
+        sentences.append(f"{len(expected)} CUDA libraries loaded")
+    sentences += [f"{soname} needs the driver" for soname in need_driver]
+    return ". ".join([*sentences, trainings[0]]) + "."
 
 
-def rehearsal(trial: Trial) -> str | None:
+def run_rehearsal(trial: Trial) -> str | None:
+    """Rehearse a GPU entry on the stand-in."""
     if not trial.entry.is_gpu:
         return None
     _add_keras_3(trial)
@@ -113,12 +126,14 @@ def rehearsal(trial: Trial) -> str | None:
     )
 
 
-def tensorboard(trial: Trial) -> str:
-    trial.python(TEST_PROBES / "tensorboard_round_trip.py", **_with_stub(trial))
+def check_tensorboard(trial: Trial) -> str:
+    """Check that TensorBoard serves the loss of a training."""
+    trial.python(TEST_PROBES / "tensorboard_round_trip.py", **_stub_variables(trial))
     return "TensorBoard served the loss of a Keras training."
 
 
-def binaries(trial: Trial) -> str:
+def check_binaries(trial: Trial) -> str:
+    """Check the entry's facts against the installed binaries."""
     record = find(str(trial.path))
     if faults := disagreements(record):
         raise TrialError("; ".join(faults))
@@ -126,7 +141,8 @@ def binaries(trial: Trial) -> str:
     return f"The binaries agree with the entry's {facts}."
 
 
-def keras_2(trial: Trial) -> str | None:
+def check_keras_2(trial: Trial) -> str | None:
+    """Check that `--with tf-keras` restores Keras 2, in releases that offer it."""
     if not any(pin.requirement.startswith("tf-keras") for pin in trial.entry.pins):
         return None
     trial.envkit("create", trial.entry.name, "--name", "keras2", "--with", "tf-keras")
@@ -145,33 +161,35 @@ def _add_keras_3(trial: Trial) -> bool:
     return True
 
 
-def keras_3(trial: Trial) -> str | None:
+def check_keras_3(trial: Trial) -> str | None:
+    """Check that Keras 3 trains on a framework that does not come with Keras."""
     if not _add_keras_3(trial):
         return None
-    if "Keras fit" not in doctor(trial):
+    if STEPS["keras"] not in run_doctor(trial):
         raise TrialError("the doctor did not run Keras")
     return "With `keras` added, Keras 3 trains on it."
 
 
-def faults(trial: Trial) -> str | None:
+def check_hidden_cudnn(trial: Trial) -> str | None:
+    """Hide cuDNN, and check that the doctor reports that library and nothing else."""
     if not trial.entry.code:
         return None
     soname = next(each for each in trial.entry.code.sonames if "cudnn" in each)
     library = (cuda_home(trial.path) / "lib64" / soname).resolve()
     hidden = library.rename(library.with_name("hidden"))
-    failed = _failed(trial)
+    failed = _failed_findings(trial)
     hidden.rename(library)
     if failed != [f"library.{soname}"]:
         raise TrialError(f"with {soname} hidden, these failed: {failed}")
     return f"The doctor named a hidden {soname}."
 
 
-def _failed(trial: Trial) -> list[str]:
+def _failed_findings(trial: Trial) -> list[str]:
     report = json.loads(trial.envkit("doctor", trial.entry.name, "--json", status=1))
     return [each["id"] for each in report["findings"] if each["status"] == "fail"]
 
 
-def _with_stub(trial: Trial) -> dict[str, str]:
+def _stub_variables(trial: Trial) -> dict[str, str]:
     stack = trial.entry.stack
     if not stack or not stack.driver_stub:
         return {}
@@ -179,11 +197,25 @@ def _with_stub(trial: Trial) -> dict[str, str]:
 
 
 Step = Callable[[Trial], str | None]
-OWN_STEPS: dict[str, list[Step]] = {
-    "tf": [tensorboard, binaries, keras_2],
+"""Return a sentence on the outcome, or None if the step does not apply. Raise `TrialError`."""
+
+# The names are keys of matrices/verified.toml, and of `verified` in `matrix show --json`.
+FIRST_STEPS: dict[str, Step] = {"create": create_environment, "doctor": run_doctor}
+TENSORFLOW_STEPS: dict[str, Step] = {
+    "tensorboard": check_tensorboard,
+    "binaries": check_binaries,
+    "keras_2": check_keras_2,
 }
+OTHER_FRAMEWORK_STEPS: dict[str, Step] = {
+    "binaries": check_binaries,
+    "faults": check_hidden_cudnn,
+    "keras_3": check_keras_3,
+}
+LAST_STEPS: dict[str, Step] = {"rehearsal": run_rehearsal}
 
 
-def steps_for(entry: Entry) -> list[Step]:
-    own = OWN_STEPS.get(entry.framework.short, [binaries, faults, keras_3])
-    return [create, doctor, *own, rehearsal]
+def steps_for(entry: Entry) -> dict[str, Step]:
+    """Return the steps of an entry's verification by name, in order."""
+    if entry.framework.short == "tf":
+        return FIRST_STEPS | TENSORFLOW_STEPS | LAST_STEPS
+    return FIRST_STEPS | OTHER_FRAMEWORK_STEPS | LAST_STEPS

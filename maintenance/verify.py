@@ -4,7 +4,7 @@ import datetime
 import itertools
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -23,38 +23,55 @@ from envkit.locks.lock import current_lock
 from envkit.locks.verification_status import current_verification, facts_digest
 from envkit.system.documents import as_toml
 from envkit.system.files import write_atomically
-from maintenance.trial import Step, Trial, TrialError, create, doctor, rehearsal, steps_for
+from maintenance.trial import (
+    FIRST_STEPS,
+    LAST_STEPS,
+    Step,
+    Trial,
+    TrialError,
+    create_environment,
+    steps_for,
+)
 
 FAILED = "Failed."
 
 
-def verify(entries: Sequence[str], work: Path) -> bool:
-    builds = _named(entries) or [
-        entry
-        for entry in load_matrix().entries
-        if entry.is_installable and not ((done := current_verification(entry)) and done.passed)
-    ]
-    return _record_each(builds, partial(_verify_one, work=work))
+def verify(entry_names: Sequence[str], work: Path) -> bool:
+    """Verify the named entries, or all without a current pass. Return whether all passed."""
+    entries = _find_entries(entry_names)
+    if not entries:
+        entries = [each for each in load_matrix().entries if _needs_verification(each)]
+    return _record_each(entries, partial(_verify_one, work=work))
 
 
-def rehearse_again(entries: Sequence[str], work: Path) -> bool:
+def rehearse_again(entry_names: Sequence[str], work: Path) -> bool:
     """Renew the rehearsals of verified entries, as after a change to a probe or to the stand-in."""
-    builds = _named(entries) or [b for b in load_matrix().entries if b.is_gpu and b.is_installable]
+    entries = _find_entries(entry_names)
+    if not entries:
+        entries = [each for each in load_matrix().entries if each.is_gpu and each.is_installable]
     all_passed = True
     # Entries on one CUDA share a package cache, which saves most of the time that they take.
-    for _, sharing in itertools.groupby(builds, lambda b: b.stack and b.stack.cuda):
-        with _temporary(work) as directory:
-            all_passed &= _record_each(
-                list(sharing), partial(_rehearse_one, directory=Path(directory))
-            )
+    for _, group in itertools.groupby(entries, _cuda_version):
+        with _temporary_directory(work) as directory:
+            rehearse_one = partial(_rehearse_one, directory=Path(directory))
+            all_passed &= _record_each(list(group), rehearse_one)
     return all_passed
 
 
-def _named(entries: Sequence[str]) -> list[Entry]:
-    return [load_matrix().candidates(entry)[-1] for entry in entries]
+def _find_entries(entry_names: Sequence[str]) -> list[Entry]:
+    return [load_matrix().candidates(entry_name)[-1] for entry_name in entry_names]
 
 
-def _temporary(work: Path) -> tempfile.TemporaryDirectory[str]:
+def _needs_verification(entry: Entry) -> bool:
+    result = current_verification(entry)
+    return entry.is_installable and (result is None or not result.passed)
+
+
+def _cuda_version(entry: Entry) -> str | None:
+    return entry.stack.cuda if entry.stack else None
+
+
+def _temporary_directory(work: Path) -> tempfile.TemporaryDirectory[str]:
     work.mkdir(parents=True, exist_ok=True)
     return tempfile.TemporaryDirectory(prefix="verify-", dir=work.absolute())
 
@@ -80,9 +97,9 @@ def _verify_one(entry: Entry, work: Path) -> Verification:
     lock = current_lock(entry)
     if lock is None:
         raise EnvkitError(f"{entry.name} has no current lock.", f"Run: envkit lock {entry.name}")
-    with _temporary(work) as directory:
+    with _temporary_directory(work) as directory:
         trial = Trial(entry, Path(directory))
-        shown = _take(trial, steps_for(entry))
+        shown = _run_steps(trial, steps_for(entry))
     return Verification(
         date=datetime.date.today(),
         lock=lock.digest,
@@ -103,18 +120,17 @@ def _rehearse_one(entry: Entry, directory: Path) -> Verification:
         hint = f"Run: python -m maintenance verify {entry.name}"
         raise EnvkitError(f"{entry.name} has not been verified as it now is.", hint)
     trial = Trial(entry, directory)
-    shown = earlier.shown | _take(trial, [create, doctor, rehearsal])
+    shown = earlier.shown | _run_steps(trial, FIRST_STEPS | LAST_STEPS)
     if trial.path.exists():
         trial.envkit("remove", entry.name, "--yes")
     passed = FAILED not in shown.values()
     return structs.replace(earlier, passed=passed, shown=shown, rehearsal=trial.rehearsal)
 
 
-def _take(trial: Trial, steps: Sequence[Step]) -> dict[str, str]:
-    """Take the steps in turn, and return what each showed."""
+def _run_steps(trial: Trial, steps: Mapping[str, Step]) -> dict[str, str]:
+    """Run the steps in order, and return the outcome of each by name."""
     shown = {}
-    for step in steps:
-        name = step.__name__
+    for name, step in steps.items():
         try:
             if text := step(trial):
                 shown[name] = text
@@ -122,6 +138,6 @@ def _take(trial: Trial, steps: Sequence[Step]) -> dict[str, str]:
             # The reason holds this machine's paths, so it is printed and not recorded.
             print(f"{trial.entry.name}, {name}: {error}", flush=True)
             shown[name] = FAILED
-            if step is create:
+            if step is create_environment:
                 break
     return shown

@@ -31,7 +31,7 @@ def other(member):
     return Account(member.folder / "other", variables=variables)
 
 
-def described(account):
+def summary_of(account):
     info = account.json("info")
     return {key: info[key] for key in ("entry", "kind", "packages", "locked", "unlocked")}
 
@@ -40,7 +40,7 @@ def test_a_lock_gives_the_same_packages(exporter, other):
     lock = exporter.folder / "saved on windows"
     lock.write_bytes(exporter.envkit("export").stdout.replace("\n", "\r\n").encode("utf-16"))
     assert other.json("create", "--file", lock)["changes"] == []
-    assert described(other) == described(exporter)
+    assert summary_of(other) == summary_of(exporter)
     assert other.json("create", "--file", lock)["created"] is False
     assert (
         "locks tiny-1.0-gpu"
@@ -50,12 +50,12 @@ def test_a_lock_gives_the_same_packages(exporter, other):
     assert len(more["packages"]) == 4
 
 
-def test_the_lock_at_home_restores_sources_too(exporter):
-    before = described(exporter)
+def test_the_lock_in_the_home_directory_restores_sources_too(exporter):
+    before = summary_of(exporter)
     shutil.rmtree(exporter.scratch / "envkit")
     fix = exporter.findings(status=1)["environment"]["fix"]
     exporter.envkit(*fix.split()[1:])
-    assert described(exporter) == before
+    assert summary_of(exporter) == before
 
 
 def test_a_bundle_installs_without_a_network(exporter, other):
@@ -64,7 +64,7 @@ def test_a_bundle_installs_without_a_network(exporter, other):
     shutil.rmtree(exporter.folder / "source")
     other.command = [need("unshare"), "--net", *other.command]
     other.envkit("create", "--file", exporter.home / bundle)
-    assert described(other) == described(exporter)
+    assert summary_of(other) == summary_of(exporter)
     assert other.envkit("run", NAME, "--", "pure-tool").stdout == "tool\n"
 
 
@@ -86,20 +86,21 @@ def test_a_damaged_bundle_is_refused(exporter, other):
     assert other.json("list") == []
 
 
-def test_a_bundle_writes_nothing_outside_its_folder(made, other):
+def test_a_bundle_writes_nothing_outside_its_directory(made, other):
     made.envkit("export", "-o", "sound.tar")
-    target, before = made.folder / "escaped", tarfile.TarInfo("pypi")
-    before.type, before.linkname = tarfile.SYMTYPE, str(made.folder)
+    target, link = made.folder / "escaped", tarfile.TarInfo("pypi")
+    link.type, link.linkname = tarfile.SYMTYPE, str(made.folder)
     for name in (f"pypi/{'../' * 20}{target}", str(target), "pypi/escaped"):
         shutil.copy(made.home / "sound.tar", made.home / "odd.tar")
         with tarfile.open(made.home / "odd.tar", "a") as archive:
-            for member in [before] * (name == "pypi/escaped") + [tarfile.TarInfo(name)]:
-                archive.addfile(member)
-        told = other.json("create", "--file", made.home / "odd.tar", status=1)
-        assert ("odd.tar" in told["error"], target.exists()) == (True, False)
+            if name == "pypi/escaped":
+                archive.addfile(link)
+            archive.addfile(tarfile.TarInfo(name))
+        error = other.json("create", "--file", made.home / "odd.tar", status=1)
+        assert ("odd.tar" in error["error"], target.exists()) == (True, False)
 
 
-def test_a_file_is_replaced_only_when_told(made):
+def test_a_file_is_replaced_only_with_force(made):
     file = made.home / "requirements.txt"
     file.write_text("mine")
     made.envkit("export", "-o", file, status=1)

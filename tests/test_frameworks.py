@@ -15,7 +15,7 @@ from envkit.locks.lock import stored_lock
 
 
 @pytest.mark.parametrize(
-    ("family", "gpu", "driver", "entry"),
+    ("family", "gpu", "driver", "entry_name"),
     [
         ("torch-gpu", "v100", "535.54", "torch-2.10-gpu"),
         ("torch-gpu", "v100", "580.95", "torch-2.10-gpu"),
@@ -26,19 +26,19 @@ from envkit.locks.lock import stored_lock
         ("jax-gpu", "p100", "535.54", "jax-0.12-gpu"),
     ],
 )
-def test_the_newest_that_runs_is_picked(account, family, gpu, driver, entry):
+def test_the_newest_that_runs_is_picked(account, family, gpu, driver, entry_name):
     plan = account.json("create", family, "--gpu", gpu, "--driver", driver, "--dry-run")
-    assert plan["entry"] == entry
+    assert plan["entry"] == entry_name
 
 
 def test_what_cannot_run_is_refused(account):
-    told = account.json("create", "torch-2.10-gpu", "--gpu", "p100", "--dry-run", status=1)
-    assert ("no code for" in told["detail"], "torch-2.7-gpu" in told["hint"]) == (True, True)
+    error = account.json("create", "torch-2.10-gpu", "--gpu", "p100", "--dry-run", status=1)
+    assert ("no code for" in error["detail"], "torch-2.7-gpu" in error["hint"]) == (True, True)
     assert "wheels" in account.json("create", "jax-gpu", "--cuda=modules", status=2)["error"]
 
 
 @pytest.mark.parametrize(
-    ("text", "entry", "packages", "note"),
+    ("text", "entry_name", "packages", "note"),
     [
         ("torch==2.7.0+cu126\nnvidia-nccl-cu12==2.1\ntqdm", "torch-2.7-gpu", ["tqdm"], None),
         ("dependencies: [pytorch=2.0.1, pytorch-cuda=11.7]", "torch-2.0-gpu", [], None),
@@ -53,32 +53,36 @@ def test_what_cannot_run_is_refused(account):
         ("torch==2.7.1\ntensorflow==2.15.1", "tf-2.15-gpu", ["torch==2.7.1"], "cannot share CUDA"),
     ],
 )
-def test_a_projects_file_names_them(account, text, entry, packages, note):
+def test_a_projects_file_names_them(account, text, entry_name, packages, note):
     (account.home / "needs").write_text(text)
     plan = account.json("create", "--file", "needs", "--dry-run")
-    assert (plan["entry"], plan["packages"]) == (entry, packages)
-    assert [note in each for each in plan["notes"]] == [True] * bool(note)
+    assert (plan["entry"], plan["packages"]) == (entry_name, packages)
+    if note:
+        [only_note] = plan["notes"]
+        assert note in only_note
+    else:
+        assert plan["notes"] == []
 
 
 @pytest.mark.parametrize(
-    ("entry", "text", "reason"),
+    ("entry_name", "text", "reason"),
     [
         ("jax-gpu", "jax[cuda13]", "jax-0.12-gpu is JAX 0.12.1, on CUDA 12.8."),
         ("jax-cpu", "jax\njax-cuda12-pjrt", "jax-0.12-cpu brings its own, for JAX 0.12.1."),
         ("torch-gpu", "torch==2.7.0+cu118", "torch-2.7-gpu is PyTorch 2.7.1, on CUDA 12.6."),
     ],
 )
-def test_another_cuda_than_the_files_is_one_change(account, entry, text, reason):
+def test_another_cuda_than_the_files_is_one_change(account, entry_name, text, reason):
     (account.home / "needs").write_text(text)
-    plan = account.json("create", entry, "--file", "needs", "--dry-run")
+    plan = account.json("create", entry_name, "--file", "needs", "--dry-run")
     assert [change["reason"] for change in plan["changes"]] == [reason]
 
 
-@pytest.mark.parametrize("entry", ["jax-0.12-cpu", "jax-0.12-gpu-cuda13", "torch-2.10-gpu"])
-def test_a_freeze_of_an_entry_needs_no_change(account, entry):
-    lock = stored_lock(load_matrix().candidates(entry)[0])
+@pytest.mark.parametrize("entry_name", ["jax-0.12-cpu", "jax-0.12-gpu-cuda13", "torch-2.10-gpu"])
+def test_a_freeze_of_an_entry_needs_no_change(account, entry_name):
+    lock = stored_lock(load_matrix().candidates(entry_name)[0])
     (account.home / "needs").write_text("\n".join(package.pin for package in lock.pypi))
-    assert account.json("create", entry, "--file", "needs", "--dry-run")["changes"] == []
+    assert account.json("create", entry_name, "--file", "needs", "--dry-run")["changes"] == []
 
 
 def test_only_entries_that_exist_are_suggested(account):
@@ -102,7 +106,7 @@ def test_a_cpu_build_that_has_lost_its_libraries_needs_no_cuda(tmp_path, package
     for package in packages:
         (tmp_path / f"{package}.dist-info").mkdir()
     python = describe_python([sys.executable], {"PYTHONPATH": str(tmp_path)})
-    assert [build.is_gpu for build in frameworks_of(python, load_matrix())] == [is_gpu]
+    assert [entry.is_gpu for entry in frameworks_of(python, load_matrix())] == [is_gpu]
 
 
 @every_shell

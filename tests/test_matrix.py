@@ -2,22 +2,27 @@
 
 import re
 import zipfile
+from dataclasses import replace
 
 import pytest
+from msgspec import structs
 from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 from support import CHECKOUT
 
+from envkit.cli.schemas.matrix import show_document
 from envkit.compat.matrix import load_matrix
 from envkit.compat.packages import companion_versions
+from envkit.compat.verification import Rehearsal
 from envkit.compat.versions import agree, series
 from envkit.doctor.smoke_run import steps_of
 from envkit.locks.lock import current_lock
 from envkit.locks.verification_status import current_verification
+from envkit.workflows.matrix import describe_entry
 from maintenance import page
 
 MATRIX = load_matrix()
-LOCKED = [build for build in MATRIX.entries if build.is_installable]
+LOCKED = [entry for entry in MATRIX.entries if entry.is_installable]
 LAB_FILE = """\
 version = 1
 
@@ -47,50 +52,50 @@ sonames = ["libcudart.so.11.0"]
 def test_every_minor_release_is_covered():
     modern = ["1.13", "1.14", "1.15", *(f"2.{minor}" for minor in range(23))]
     locked = {f"tf-{series}-{device}" for series in modern for device in ("gpu", "cpu")}
-    assert {build.name for build in LOCKED if build.framework.short == "tf"} == locked | {
+    assert {entry.name for entry in LOCKED if entry.framework.short == "tf"} == locked | {
         "tf-1.8-cpu",
         "tf-1.10-cpu",
         "tf-1.12-cpu",
     }
-    others = [build.name for build in MATRIX.entries if not build.is_installable]
+    others = [entry.name for entry in MATRIX.entries if not entry.is_installable]
     assert others == [f"tf-1.{minor}-gpu" for minor in range(2, 13)]
 
 
-@pytest.mark.parametrize("build", LOCKED, ids=lambda build: build.name)
-def test_the_lock_is_current_and_keeps_the_entrys_promises(build):
-    lock = current_lock(build)
-    assert lock, f"Run: envkit lock {build.name}"
+@pytest.mark.parametrize("entry", LOCKED, ids=lambda entry: entry.name)
+def test_the_lock_is_current_and_keeps_the_entrys_promises(entry):
+    lock = current_lock(entry)
+    assert lock, f"Run: envkit lock {entry.name}"
     versions = {package.name: package.version for package in lock.pypi}
-    assert set(versions) & set(build.framework.distributions) == {build.package}
-    assert versions[build.package] == build.version
-    own = {"tensorboard", "h5py"} if build.framework.short == "tf" else set()
+    assert set(versions) & set(entry.framework.distributions) == {entry.package}
+    assert versions[entry.package] == entry.version
+    own = {"tensorboard", "h5py"} if entry.framework.short == "tf" else set()
     assert {"pip", "numpy", *own} <= set(versions)
-    for pin in [Requirement(pin.requirement) for pin in build.pins]:
+    for pin in [Requirement(pin.requirement) for pin in entry.pins]:
         assert pin.name not in versions or versions[pin.name] in pin.specifier
     for package in (package for package in lock.pypi if not package.is_source):
         tags = [tag for file in package.files for tag in parse_wheel_filename(file.name)[3]]
         floors = [re.match(r"manylinux_2_(\d+)|", tag.platform)[1] or 17 for tag in tags]
-        assert min(map(int, floors)) <= int(build.glibc.split(".")[1]), package.name
+        assert min(map(int, floors)) <= int(entry.glibc.split(".")[1]), package.name
     versions |= {package.name: package.version for package in lock.conda}
-    assert agree(versions["python"], build.python)
-    if build.stack:
+    assert agree(versions["python"], entry.python)
+    if entry.stack:
         [cudnn] = [version for name, version in versions.items() if "cudnn" in name]
         [cuda] = [v for name, v in versions.items() if re.search("cudatoolkit|cuda-runtime", name)]
         ptxas = [series(version) for name, version in versions.items() if "cuda-nvcc" in name]
-        assert ptxas == [build.stack.ptxas] * bool(build.stack.ptxas)
-        assert agree(cudnn, build.stack.cudnn)
-        assert agree(cuda, build.stack.cuda)
+        assert ptxas == list(filter(None, [entry.stack.ptxas]))
+        assert agree(cudnn, entry.stack.cudnn)
+        assert agree(cuda, entry.stack.cuda)
 
 
-@pytest.mark.parametrize("build", LOCKED, ids=lambda build: build.name)
-def test_the_entry_has_passed_verification_as_it_now_is(build):
-    result = current_verification(build)
-    assert result and result.passed, f"Run: python -m maintenance verify --work DIR {build.name}"
+@pytest.mark.parametrize("entry", LOCKED, ids=lambda entry: entry.name)
+def test_the_entry_has_passed_verification_as_it_now_is(entry):
+    result = current_verification(entry)
+    assert result and result.passed, f"Run: python -m maintenance verify --work DIR {entry.name}"
 
 
 def test_no_lock_names_a_host_and_none_is_left_over():
     locks = sorted(CHECKOUT.glob("lockfiles/*/lock.toml"))
-    assert {lock.parent.name for lock in locks} == {build.name for build in LOCKED}
+    assert {lock.parent.name for lock in locks} == {entry.name for entry in LOCKED}
     assert [lock for lock in locks if "://" in lock.read_text()] == []
 
 
@@ -99,15 +104,15 @@ def test_the_page_is_current():
 
 
 @pytest.mark.parametrize(
-    "typed",
+    "entry_name",
     ["TF-2.4-GPU", "tensorflow-2.4-gpu", "tf2.4_gpu", " tf-2.4.4-gpu\r", "tensorflow-gpu==2.4"],
 )
-def test_spellings_of_an_entry(typed):
-    assert [build.name for build in MATRIX.candidates(typed)] == ["tf-2.4-gpu"]
+def test_spellings_of_an_entry(entry_name):
+    assert [entry.name for entry in MATRIX.candidates(entry_name)] == ["tf-2.4-gpu"]
 
 
 @pytest.mark.parametrize(
-    ("typed", "hint"),
+    ("entry_name", "hint"),
     [
         ("tf-2.4-gup", "Did you mean tf-2.4-gpu"),
         ("tensorflwo-2.4-gpu", "tf-2.4-gpu"),
@@ -116,8 +121,8 @@ def test_spellings_of_an_entry(typed):
         ("", "envkit matrix"),
     ],
 )
-def test_a_mistyped_entry_gets_the_nearest_names(account, typed, hint):
-    assert hint in account.envkit("matrix", "show", typed, status=2).stderr
+def test_a_mistyped_entry_gets_the_nearest_names(account, entry_name, hint):
+    assert hint in account.envkit("matrix", "show", entry_name, status=2).stderr
 
 
 @pytest.mark.parametrize("options", [[], ["--gpu", "v100", "--driver", "535", "--all"]])
@@ -145,7 +150,7 @@ def test_the_table_fits_80_columns(account, options):
     ],
 )
 def test_filters(account, options, expected):
-    assert [entry["name"] for entry in account.json("matrix", *options)] == expected
+    assert [item["name"] for item in account.json("matrix", *options)] == expected
 
 
 def test_check_exits_1_only_when_it_fails_and_names_the_nearest(account):
@@ -159,22 +164,56 @@ def test_check_exits_1_only_when_it_fails_and_names_the_nearest(account):
 
 
 def test_show_does_not_claim_a_gpu_training(account):
-    shown = account.json("matrix", "show", "tf-2.4-gpu")
-    assert "libcusolver.so.10" in shown["sonames"]
-    assert shown["disk_bytes"] > shown["download_bytes"] > 10**9
+    document = account.json("matrix", "show", "tf-2.4-gpu")
+    assert "libcusolver.so.10" in document["sonames"]
+    assert document["disk_bytes"] > document["download_bytes"] > 10**9
     text = account.envkit("matrix", "show", "tf-2.4-gpu").stdout
-    assert ("GPU training not verified" in text) == (shown["gpu_training"] is None)
+    assert ("GPU training not verified" in text) == (document["gpu_training"] is None)
     assert "GPU code rehearsed on a stand-in, which computes nothing" in text
-    assert shown["rehearsal"]["gpus"] == ["V100", "A100"]
+    assert document["rehearsal"]["gpus"] == ["V100", "A100"]
     assert "protobuf<3.21: " in text
 
 
+def verified_steps(entry_name, result, **outcomes):
+    details = describe_entry(MATRIX, entry_name)
+    shown = {"create": "Created.", "doctor": "Trained.", "binaries": "They agree.", **outcomes}
+    verification = structs.replace(details.verification, rehearsal=result, shown=shown)
+    return show_document(replace(details, verification=verification)).verified
+
+
+def test_show_keeps_the_released_keys_of_tensorflows_gpu_checks(account):
+    verified = account.json("matrix", "show", "tf-2.4-gpu")["verified"]
+    released = ["date", "passed", "create", "doctor", "simulated_gpu", "gpu_kernels", "tensorboard"]
+    assert list(verified)[: len(released)] == released
+
+
+def test_the_released_keys_claim_only_what_the_rehearsal_showed():
+    rehearsal = Rehearsal(gpus=("V100",), steps=("matmul",))
+    passed = verified_steps("tf-2.3-gpu", rehearsal)
+    assert passed["simulated_gpu"] == "TensorFlow listed the GPU of a stand-in for the V100."
+    assert passed["gpu_kernels"].endswith("has a GPU kernel. No number was checked.")
+    absent = verified_steps("tf-2.3-gpu", None)
+    assert absent["simulated_gpu"] == absent["gpu_kernels"] == "Not rehearsed."
+    failed = verified_steps("tf-2.3-gpu", None, rehearsal="Failed.")
+    assert failed["simulated_gpu"] == failed["gpu_kernels"] == "Failed."
+    for entry_name in ("tf-2.3-cpu", "torch-2.10-gpu"):
+        assert {"simulated_gpu", "gpu_kernels"}.isdisjoint(verified_steps(entry_name, rehearsal))
+
+
+def test_lock_names_what_it_would_write_and_writes_nothing(account):
+    output = account.scratch / "locks"
+    planned = account.json("lock", "tf-2.4-gpu", "--output", output, "--dry-run")
+    assert planned == [{"entry": "tf-2.4-gpu", "path": str(output / "tf-2.4-gpu/lock.toml")}]
+    assert not output.exists()
+    assert account.json("lock", "--check", "tf-2.4-gpu") == []
+
+
 def test_every_gpu_entry_was_rehearsed_to_the_end_of_each_step():
-    for build in load_matrix().entries:
-        if build.is_gpu and build.is_installable:
-            has_keras = companion_versions(build).get("keras") is not None
-            steps = steps_of(build, {"keras": "3.0"} if has_keras else {})
-            assert current_verification(build).rehearsal.steps == tuple(steps), build.name
+    for entry in load_matrix().entries:
+        if entry.is_gpu and entry.is_installable:
+            has_keras = companion_versions(entry).get("keras") is not None
+            steps = steps_of(entry, {"keras": "3.0"} if has_keras else {})
+            assert current_verification(entry).rehearsal.steps == tuple(steps), entry.name
 
 
 @pytest.mark.parametrize(
@@ -189,8 +228,8 @@ def test_every_gpu_entry_was_rehearsed_to_the_end_of_each_step():
 def test_a_lab_can_add_its_own_entry(account, saved):
     file = account.folder / "lab.toml"
     file.write_bytes(saved)
-    shown = account.json("matrix", "show", "tf-2.4-gpu-lab", ENVKIT_MATRIX=file)
-    assert (shown["version"], shown["cudnn"], shown["standing"]) == (
+    document = account.json("matrix", "show", "tf-2.4-gpu-lab", ENVKIT_MATRIX=file)
+    assert (document["version"], document["cudnn"], document["standing"]) == (
         "2.4.1",
         "8.6.0",
         "not verified",

@@ -6,23 +6,23 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from envkit.activation.gpu_guard import failing_architectures
-from envkit.compat.gpus import parse_gpu
+from envkit.compat.gpus import Gpu, parse_gpu
 from envkit.compat.matrix import load_matrix
 from envkit.compat.nvidia import nvidia
-from envkit.compat.selection import advice, alternatives, gpu_counterpart
+from envkit.compat.selection import alternatives, describe_alternatives, gpu_counterpart
 from envkit.compat.verdict import Level, Target, judge
 from envkit.compat.versions import numbers
 
 MATRIX = load_matrix()
 
 
-def verdict(entry, gpus, driver=None, glibc=None):
-    [build] = MATRIX.candidates(entry)
-    return judge(build, Target(tuple(map(parse_gpu, gpus.split())), driver, glibc))
+def verdict(entry_name, gpus, driver=None, glibc=None):
+    [entry] = MATRIX.candidates(entry_name)
+    return judge(entry, Target(tuple(map(parse_gpu, gpus.split())), driver, glibc))
 
 
 @pytest.mark.parametrize(
-    ("entry", "gpus", "driver", "level", "because"),
+    ("entry_name", "gpus", "driver", "level", "reason"),
     [
         ("tf-2.4-gpu", "k80", "470", "works", "native code"),
         ("tf-2.15-gpu", "k80", "470", "fails", "no code for K80"),
@@ -72,48 +72,48 @@ def verdict(entry, gpus, driver=None, glibc=None):
         ("tf-2.4-cpu", "v100", "418", "caveat", "never uses a GPU"),
     ],
 )
-def test_verdicts(entry, gpus, driver, level, because):
-    result = verdict(entry, gpus, driver)
+def test_verdicts(entry_name, gpus, driver, level, reason):
+    result = verdict(entry_name, gpus, driver)
     assert str(result.level) == level
-    assert because in " ".join(result.deciding)
+    assert reason in " ".join(result.deciding)
 
 
 @pytest.mark.parametrize(
-    ("entry", "level"),
+    ("entry_name", "level"),
     [("tf-2.20-gpu", "works"), ("tf-2.21-gpu", "fails"), ("tf-2.22-cpu", "fails")],
 )
-def test_glibc_of_centos_7(entry, level):
-    assert str(verdict(entry, "", "575", "2.17").level) == level
+def test_glibc_of_centos_7(entry_name, level):
+    assert str(verdict(entry_name, "", "575", "2.17").level) == level
 
 
 def test_the_locked_cudnn_decides_as_much_as_the_wheel():
-    [build] = MATRIX.candidates("tf-2.22-gpu")
-    later = replace(build, stack=replace(build.stack, cudnn="9.29.0", cudnn_native=(75, 80, 90)))
+    [entry] = MATRIX.candidates("tf-2.22-gpu")
+    later = entry.with_cuda(replace(entry.stack, cudnn="9.29.0", cudnn_native=(75, 80, 90)))
     assert judge(later, Target((parse_gpu("v100"),))).deciding == [
         "cuDNN 9.29.0 has no code for V100 (7.0): it starts at 7.5."
     ]
 
 
-def test_a_known_fault_spares_a_build_with_native_code_or_a_newer_ptxas():
+def test_a_known_fault_spares_a_wheel_with_native_code_or_a_newer_ptxas():
     [old], [new] = MATRIX.candidates("tf-2.18-gpu"), MATRIX.candidates("tf-2.21-gpu")
     rebuilt = replace(old, code=replace(old.code, native=(90, 100)))
-    newer_ptxas = replace(new, stack=replace(new.stack, ptxas="12.9"))
-    for build in (rebuilt, newer_ptxas):
-        assert judge(build, Target((parse_gpu("b300"),), "580")).level == Level.CAVEAT
+    newer_ptxas = new.with_cuda(replace(new.stack, ptxas="12.9"))
+    for entry in (rebuilt, newer_ptxas):
+        assert judge(entry, Target((parse_gpu("b300"),), "580")).level == Level.CAVEAT
 
 
 def test_the_advice_and_the_guard_follow_a_known_fault():
-    [build] = MATRIX.candidates("tf-2.18-gpu")
-    told = advice(MATRIX, build, Target((parse_gpu("rtx5090"),), "575.57"))
-    assert "work: tf-2.21-gpu (with a caveat), tf-2.15-gpu (with a caveat)." in told
-    assert told.endswith("no caveat there: torch-2.10-gpu, jax-0.12-gpu.")
-    failing = failing_architectures(build)
+    [entry] = MATRIX.candidates("tf-2.18-gpu")
+    text = describe_alternatives(MATRIX, entry, Target((parse_gpu("rtx5090"),), "575.57"))
+    assert "work: tf-2.21-gpu (with a caveat), tf-2.15-gpu (with a caveat)." in text
+    assert text.endswith("no caveat there: torch-2.10-gpu, jax-0.12-gpu.")
+    failing = failing_architectures(entry)
     assert {100, 103, 120} <= set(failing)
     assert 90 not in failing
 
 
 @pytest.mark.parametrize(
-    ("entry", "gpu", "offered"),
+    ("entry_name", "gpu", "offered"),
     [
         ("tf-2.4-cpu", "v100", "tf-2.4-gpu"),
         ("tf-1.8-cpu", "v100", "tf-2.22-gpu"),
@@ -121,12 +121,12 @@ def test_the_advice_and_the_guard_follow_a_known_fault():
         ("tf-2.4-cpu", "3.0", None),
     ],
 )
-def test_a_cpu_entrys_counterpart_can_be_created_and_runs(entry, gpu, offered):
-    found = gpu_counterpart(MATRIX, *MATRIX.candidates(entry), Target((parse_gpu(gpu),)))
+def test_a_cpu_entrys_counterpart_can_be_created_and_runs(entry_name, gpu, offered):
+    found = gpu_counterpart(MATRIX, *MATRIX.candidates(entry_name), Target((parse_gpu(gpu),)))
     assert (found and found.name) == offered
 
 
-builds = st.sampled_from(MATRIX.entries)
+entries = st.sampled_from(MATRIX.entries)
 gpus = st.sampled_from([parse_gpu(capability) for capability in nvidia().capability])
 drivers = st.one_of(
     st.sampled_from(list(nvidia().first_driver.values())),
@@ -134,28 +134,30 @@ drivers = st.one_of(
 ).map(lambda driver: driver if driver.count(".") == 2 else f"{driver}.0")
 
 
-@given(builds, gpus, drivers, drivers)
-def test_a_newer_driver_never_makes_it_worse_short_of_the_last_branch(build, gpu, one, other):
+@given(entries, gpus, drivers, drivers)
+def test_a_newer_driver_never_makes_it_worse_short_of_the_last_branch(entry, gpu, one, other):
     older, newer = sorted([one, other], key=numbers)
-    before, after = (judge(build, Target((gpu,), driver)).level for driver in (older, newer))
-    if build.is_gpu and numbers(newer)[0] > int(gpu.facts.last_driver or 999):
+    before, after = (judge(entry, Target((gpu,), driver)).level for driver in (older, newer))
+    if entry.is_gpu and numbers(newer)[0] > int(gpu.facts.last_driver or 999):
         assert after == Level.FAILS
     else:
         assert after <= before
 
 
-@given(builds, st.lists(gpus, min_size=1, max_size=3), st.none() | drivers)
-def test_several_gpus_get_the_worst_of_their_verdicts(build, several, driver):
-    each = [judge(build, Target((gpu,), driver)).level for gpu in several]
-    assert judge(build, Target(tuple(several), driver)).level == max(each)
+@given(entries, st.lists(gpus, min_size=1, max_size=3), st.none() | drivers)
+def test_several_gpus_get_the_worst_of_their_verdicts(entry, several, driver):
+    each = [judge(entry, Target((gpu,), driver)).level for gpu in several]
+    assert judge(entry, Target(tuple(several), driver)).level == max(each)
 
 
-@given(builds, gpus, drivers)
-def test_what_is_offered_instead_works_and_something_is_offered_if_it_can_be(build, gpu, driver):
+@given(entries, gpus, drivers)
+def test_what_is_offered_instead_works_and_something_is_offered_if_it_can_be(entry, gpu, driver):
     target = Target((gpu,), driver)
-    family = [b for b in MATRIX.family(build.family) if b.is_installable and b != build]
+    family = [
+        other for other in MATRIX.family(entry.family) if other.is_installable and other != entry
+    ]
     working = [other for other in family if judge(other, target).level != Level.FAILS]
-    offered = alternatives(MATRIX, build, target)
+    offered = alternatives(MATRIX, entry, target)
     assert all(other in working for other in offered)
     assert bool(offered) == bool(working)
 
@@ -193,16 +195,28 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize(
-    ("typed", "capability"),
+    ("name", "capability"),
     [
-        (typed, (key or "").strip() or None)
+        (name, (key or "").strip() or None)
         for key, spellings in SPELLINGS.items()
-        for typed in spellings
+        for name in spellings
     ],
     ids=lambda value: str(value)[:40],
 )
-def test_gpu_spellings(typed, capability):
-    assert parse_gpu(typed).capability == capability
+def test_gpu_spellings(name, capability):
+    assert parse_gpu(name).capability == capability
+
+
+@pytest.mark.parametrize("name", ["8.0", "sm_80", "GPU_CC:8.0"])
+def test_a_capability_names_no_model(name):
+    gpu = parse_gpu(name)
+    assert gpu == Gpu.from_capability("8.0")
+    assert (gpu.is_capability_only, str(gpu)) == (True, "capability 8.0")
+
+
+def test_a_named_gpu_is_not_capability_only_whatever_it_is_called():
+    named = [*map(parse_gpu, ["a100", "ampere", "nonesuch", ""]), Gpu("capability test card", 80)]
+    assert not any(gpu.is_capability_only for gpu in named)
 
 
 def test_every_model_is_known_by_its_own_name():

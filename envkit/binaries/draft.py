@@ -1,17 +1,18 @@
-"""Draft a matrix file's tables for a new release from its wheel's facts."""
+"""Draft a matrix file's tables for a new release from its wheel."""
 
 import datetime
 import json
 import re
 from pathlib import Path
 
-from envkit.binaries.facts import BuildFacts
+from envkit.binaries.facts import WheelFacts
 from envkit.compat.versions import numbers
 
 OLDEST_LOCKED_GLIBC = "2.17"
 
 
-def draft_release(facts: BuildFacts, wheel: Path) -> str:
+def draft_release(facts: WheelFacts, wheel: Path) -> str:
+    """Format a wheel's facts as a `[[release]]` table, with comments on what to check."""
     tag = re.search(r"-cp3([0-9]+)-", wheel.name)
     python = f"3.{tag[1]}" if tag else "3.12"
     lines = [
@@ -44,4 +45,7 @@ def draft_release(facts: BuildFacts, wheel: Path) -> str:
 
 
 def _line(key: str, value: object, comment: str = "") -> str:
-    return f"{key} = {json.dumps(value)}" + (f"  # {comment}" if comment else "")
+    line = f"{key} = {json.dumps(value)}"
+    if comment:
+        line += f"  # {comment}"
+    return line

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from envkit.binaries.facts import BuildFacts, cuda_wheels_of, facts_of, least_version
+from envkit.binaries.facts import WheelFacts, cuda_wheels_of, min_version, summarize_libraries
 from envkit.binaries.library import read_library
 
 _FILES = (
@@ -20,17 +20,24 @@ _OPENED = {
 
 
 def core_files(site_packages: Path) -> list[Path]:
+    """List the libraries of jaxlib and its CUDA plugin."""
     return [file for pattern in _FILES for file in sorted(site_packages.glob(pattern))]
 
 
-def read_directory(site_packages: Path, package: str, version: str) -> BuildFacts | None:
+def read_directory(site_packages: Path, package: str, version: str) -> WheelFacts | None:
+    """Read the facts of the JAX in `site_packages`, or return None if it has no libraries."""
     if not (files := core_files(site_packages)):
         return None
     directories = [each.name for each in site_packages.glob("jax*") if each.suffix == ".dist-info"]
     directories += [each.name for each in site_packages.glob("jax_plugins/*")]
     major = max(re.findall(r"cuda(1[0-9])", " ".join(directories)), default="")
     wheels = cuda_wheels_of(site_packages, f"jax-cuda{major}-plugin")
-    cuda = least_version("nvidia-cuda-runtime", wheels, parts=2) or (major and f"{major}.0")
-    cudnn = (least_version("nvidia-cudnn", wheels) or ("8" if major == "11" else "9")).split(".")[0]
+    cuda = min_version("nvidia-cuda-runtime", wheels, parts=2)
+    if major and not cuda:
+        cuda = f"{major}.0"
+    default_cudnn = "8" if major == "11" else "9"
+    cudnn = (min_version("nvidia-cudnn", wheels) or default_cudnn).split(".")[0]
     sonames = [f"lib{each}" for each in (*_OPENED.get(major, ()), f"cudnn.so.{cudnn}")]
-    return facts_of(package, version, list(map(read_library, files)), cuda, sonames, wheels)
+    return summarize_libraries(
+        package, version, list(map(read_library, files)), cuda, sonames, wheels
+    )

@@ -1,4 +1,4 @@
-"""What an ELF shared library needs, and which GPUs it holds code for."""
+"""Read an ELF shared library's dependencies and GPU code."""
 
 import mmap
 import os
@@ -23,6 +23,8 @@ _PTX, _NATIVE = 1, 2
 
 @dataclass(frozen=True)
 class LibraryFacts:
+    """Describe what a shared library links to, and which GPUs it has code for."""
+
     needed: tuple[str, ...]
     glibc: str | None
     native: Counter[int]
@@ -31,6 +33,7 @@ class LibraryFacts:
 
 
 def read_library(path: Path) -> LibraryFacts:
+    """Read a shared library's facts, without loading it."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         needed: list[str] = []
         versions: list[str] = []
@@ -39,7 +42,7 @@ def read_library(path: Path) -> LibraryFacts:
                 needed += [vars(tag)["needed"] for tag in section.iter_tags("DT_NEEDED")]
             elif isinstance(section, GNUVerNeedSection):
                 versions += [each.name for _, names in section.iter_versions() for each in names]
-        code = _gpu_code(content)
+        code = _count_gpu_code(content)
     glibcs = [name[6:] for name in versions if re.fullmatch(r"GLIBC_[0-9.]+", name)]
     return LibraryFacts(
         tuple(needed), max(glibcs, key=numbers, default=None), code[_NATIVE], code[_PTX]
@@ -47,38 +50,44 @@ def read_library(path: Path) -> LibraryFacts:
 
 
 def search_paths(path: Path) -> tuple[list[Path], list[Path]]:
-    """Its RPATH, which the loader tries before LD_LIBRARY_PATH, and its RUNPATH, which after."""
-    told: dict[str, str] = {}
+    """Return a library's RPATH and RUNPATH directories.
+
+    The loader searches RPATH before LD_LIBRARY_PATH, and RUNPATH after it. It ignores RPATH
+    where there is a RUNPATH, so at most one of the lists has items.
+    """
+    paths: dict[str, str] = {}
     with path.open("rb") as file:
         for section in ELFFile(file).iter_sections():
-            for tag in section.iter_tags() if isinstance(section, DynamicSection) else ():
-                told |= {
-                    kind: vars(tag)[kind] for kind in ("rpath", "runpath") if kind in vars(tag)
-                }
-    rpath, runpath = (
-        [
-            Path(os.path.normpath(re.sub(r"\$\{?ORIGIN\}?", lambda _: str(path.parent), directory)))
-            for directory in told.get(kind, "").split(":")
-            if directory
-        ]
-        for kind in ("rpath", "runpath")
-    )
-    return [] if runpath else rpath, runpath
+            if not isinstance(section, DynamicSection):
+                continue
+            for tag in map(vars, section.iter_tags()):
+                paths |= {kind: tag[kind] for kind in ("rpath", "runpath") if kind in tag}
+    if runpath := _split_search_path(paths.get("runpath", ""), path.parent):
+        return [], runpath
+    return _split_search_path(paths.get("rpath", ""), path.parent), []
 
 
-def _gpu_code(content: mmap.mmap) -> dict[int, Counter[int]]:
+def _split_search_path(text: str, origin: Path) -> list[Path]:
+    return [
+        Path(os.path.normpath(re.sub(r"\$\{?ORIGIN\}?", lambda _: str(origin), directory)))
+        for directory in text.split(":")
+        if directory
+    ]
+
+
+def _count_gpu_code(content: mmap.mmap) -> dict[int, Counter[int]]:
     code: dict[int, Counter[int]] = {_PTX: Counter(), _NATIVE: Counter()}
     start = content.find(_FATBIN, 0)
     while start >= 0:
         end = start + 16 + int.from_bytes(content[start + 8 : start + 16], "little")
-        entries = _entries(content, start + 16, end) if end <= len(content) else set()
+        entries = _fatbin_entries(content, start + 16, end) if end <= len(content) else set()
         for kind, architecture in entries:
             code[kind][architecture] += 1
         start = content.find(_FATBIN, end if entries else start + 1)
     return code
 
 
-def _entries(content: mmap.mmap, position: int, end: int) -> set[tuple[int, int]]:
+def _fatbin_entries(content: mmap.mmap, position: int, end: int) -> set[tuple[int, int]]:
     entries = set()
     while position + _ENTRY.size <= end:
         kind, _, header_size, payload_size, architecture = _ENTRY.unpack_from(content, position)

@@ -1,4 +1,4 @@
-"""Each framework's reader, by the framework's short name."""
+"""Choose the reader for a framework by its short name, like `tf`."""
 
 from pathlib import Path
 from typing import Protocol
@@ -6,29 +6,37 @@ from typing import Protocol
 from elftools.common.exceptions import ELFError
 
 from envkit.binaries import jax, tensorflow, torch
-from envkit.binaries.facts import BuildFacts
+from envkit.binaries.facts import WheelFacts
 
 
 class Reader(Protocol):
-    def core_files(self, site_packages: Path) -> list[Path]:
-        """The libraries that hold its GPU code, and that load CUDA's."""
+    """Read one framework's installed files. Each reader is a module of this package."""
 
-    def read_directory(
-        self, site_packages: Path, package: str, version: str
-    ) -> BuildFacts | None: ...
+    def core_files(self, site_packages: Path) -> list[Path]:
+        """List the libraries that hold the framework's GPU code and load CUDA's libraries."""
+
+    def read_directory(self, site_packages: Path, package: str, version: str) -> WheelFacts | None:
+        """Read the installed framework's facts, or return None if it has no libraries."""
 
 
 READERS: dict[str, Reader] = {"tf": tensorflow, "torch": torch, "jax": jax}
 
 
 def core_files(short: str, site_packages: Path) -> list[Path]:
-    return READERS[short].core_files(site_packages) if short in READERS else []
+    """List a framework's core libraries. A framework without a reader has none."""
+    if short not in READERS:
+        return []
+    return READERS[short].core_files(site_packages)
 
 
-def read_build(short: str, site_packages: Path, package: str, version: str) -> BuildFacts | None:
-    """None if its libraries are damaged, or not where a wheel has them."""
+def read_build(short: str, site_packages: Path, package: str, version: str) -> WheelFacts | None:
+    """Read an installed framework's facts.
+
+    Return None if its libraries are damaged, or are not where a wheel puts them.
+    """
+    if short not in READERS:
+        return None
     try:
-        reader = READERS.get(short)
-        return reader.read_directory(site_packages, package, version) if reader else None
+        return READERS[short].read_directory(site_packages, package, version)
     except (ValueError, ELFError):
         return None

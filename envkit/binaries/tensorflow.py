@@ -1,4 +1,4 @@
-"""Read a TensorFlow build's facts from its files, unpacked or in a wheel."""
+"""Read TensorFlow's facts from its files, installed or in a wheel."""
 
 import email
 import re
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from elftools.common.exceptions import ELFError
 
-from envkit.binaries.facts import BuildFacts, facts_of
+from envkit.binaries.facts import WheelFacts, summarize_libraries
 from envkit.binaries.library import read_library
 from envkit.compat.versions import numbers
 from envkit.errors import UsageError
@@ -38,8 +38,11 @@ _OPENED = {
 }
 
 
-def read_wheel(wheel: Path) -> BuildFacts:
-    """Unpacks the core libraries beside the wheel, as /tmp is often too small for them."""
+def read_wheel(wheel: Path) -> WheelFacts:
+    """Read the facts of a TensorFlow wheel.
+
+    The core libraries are unpacked beside the wheel, as /tmp is often too small for them.
+    """
     try:
         with (
             zipfile.ZipFile(wheel) as archive,
@@ -49,41 +52,44 @@ def read_wheel(wheel: Path) -> BuildFacts:
             size = sum(each.file_size for each in members)
             if size > min(MAX_UNPACKED_BYTES, shutil.disk_usage(temporary).free):
                 raise ValueError("its libraries are over 10 GB, or over the free space beside it")
-            return _read([Path(archive.extract(each, temporary)) for each in members])
+            return _read_files([Path(archive.extract(each, temporary)) for each in members])
     except (OSError, ValueError, zipfile.BadZipFile, zlib.error, ELFError) as error:
         raise UsageError(
             f"Cannot read {wheel} as a TensorFlow wheel: {error}.",
-            "Get one into a writable folder with: pip download --no-deps tensorflow==VERSION",
+            "Get one into a writable directory with: pip download --no-deps tensorflow==VERSION",
         ) from error
 
 
 def core_files(site_packages: Path) -> list[Path]:
+    """List TensorFlow's core libraries."""
     found = (
         file
-        for place in ("*.so*", "python/*.so")
-        for file in site_packages.glob(f"tensorflow*/{place}")
+        for pattern in ("*.so*", "python/*.so")
+        for file in site_packages.glob(f"tensorflow*/{pattern}")
     )
     return [file for file in found if _CORE.search(str(file)) and file.exists()]
 
 
-def read_directory(site_packages: Path, package: str, version: str) -> BuildFacts | None:
+def read_directory(site_packages: Path, package: str, version: str) -> WheelFacts | None:
+    """Read the installed TensorFlow's facts, or return None if it has no libraries."""
     if not (files := core_files(site_packages)):
         return None
-    for place in ("external/local_config_cuda/**", "third_party/gpus/cuda"):
-        files += site_packages.glob(f"tensorflow*/include/{place}/{_HEADER}")
+    for pattern in ("external/local_config_cuda/**", "third_party/gpus/cuda"):
+        files += site_packages.glob(f"tensorflow*/include/{pattern}/{_HEADER}")
     files += site_packages.glob(f"{package.replace('-', '_')}-*.dist-info/METADATA")
-    return _read(files, email.message_from_string(f"Name: {package}\nVersion: {version}"))
+    return _read_files(files, email.message_from_string(f"Name: {package}\nVersion: {version}"))
 
 
 def _is_wanted(name: str) -> bool:
     return bool(name.endswith((".dist-info/METADATA", f"/{_HEADER}")) or _CORE.search(name))
 
 
-def _read(files: list[Path], metadata: Message | None = None) -> BuildFacts:
+def _read_files(files: list[Path], metadata: Message | None = None) -> WheelFacts:
     # Some wheels hold the same library twice, as `.so` and `.so.1`.
     core = {file.name.split(".so")[0]: file for file in files if _CORE.search(str(file))}
-    described = next((file for file in files if file.name == "METADATA"), None)
-    metadata = email.message_from_bytes(described.read_bytes()) if described else metadata
+    metadata_file = next((file for file in files if file.name == "METADATA"), None)
+    if metadata_file:
+        metadata = email.message_from_bytes(metadata_file.read_bytes())
     if not core or not metadata:
         raise ValueError("it has no TensorFlow libraries for Linux")
     libraries = [read_library(file) for file in core.values()]
@@ -91,14 +97,14 @@ def _read(files: list[Path], metadata: Message | None = None) -> BuildFacts:
     macros = dict(re.findall(r'#define TF_(\w+)_VERSION "([0-9.]+)"', headers.decode("latin-1")))
     needed = {soname for library in libraries for soname in library.needed}
     # Up to 1.13 the libraries are linked. Later releases open them when they find a GPU.
-    sonames = sorted(filter(_CUDA_LIBRARY.match, needed)) or list(_opened(macros))
+    sonames = sorted(filter(_CUDA_LIBRARY.match, needed)) or list(_opened_sonames(macros))
     cuda = macros.get("CUDA") or dict(each.split(".so.") for each in sonames).get("libcudart")
     extra = [line for line in metadata.get_all("Requires-Dist", []) if "and-cuda" in line]
     name, version = str(metadata["Name"]).replace("_", "-"), str(metadata["Version"])
-    return facts_of(name, version, libraries, cuda, sonames, extra)
+    return summarize_libraries(name, version, libraries, cuda, sonames, extra)
 
 
-def _opened(macros: dict[str, str]) -> Iterator[str]:
+def _opened_sonames(macros: dict[str, str]) -> Iterator[str]:
     for library, names in _OPENED.items():
         if version := next((macros[name] for name in names if name in macros), None):
             yield f"lib{library}.so.{version}"

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from envkit.binaries.facts import BuildFacts, cuda_wheels_of, facts_of
+from envkit.binaries.facts import WheelFacts, cuda_wheels_of, summarize_libraries
 from envkit.binaries.library import read_library
 
 # Old wheels carry their own copies, with a hash in the name.
@@ -12,23 +12,31 @@ _CUDA_LIBRARY = re.compile(r"lib(cu(?!da\.so)|nccl|nvrtc|nvshmem|nvJitLink)[\w-]
 
 
 def core_files(site_packages: Path) -> list[Path]:
-    """Before 1.5 it is all in one."""
+    """List PyTorch's core libraries. Before 1.5 there is only one."""
     return sorted(filter(Path.exists, site_packages.glob("torch/lib/libtorch*.so")))
 
 
-def read_directory(site_packages: Path, package: str, version: str) -> BuildFacts | None:
+def read_directory(site_packages: Path, package: str, version: str) -> WheelFacts | None:
+    """Read the installed PyTorch's facts, or return None if it has no libraries."""
     if not (files := core_files(site_packages)):
         return None
     # NVSHMEM serves only several GPUs at once.
     libraries = [read_library(file) for file in files if "nvshmem" not in file.name]
-    told = site_packages / "torch/version.py"
-    text = told.read_text(errors="replace") if told.exists() else ""
-    cuda = re.search(r"(?m)^cuda\b[^=]*= '([0-9.]+)'", text)
     sonames = sorted(
         {name for each in libraries for name in each.needed if _CUDA_LIBRARY.match(name)}
     )
     wheels = cuda_wheels_of(site_packages, package)
-    facts = facts_of(package, version, libraries, cuda[1] if cuda else None, sonames, wheels)
+    facts = summarize_libraries(
+        package, version, libraries, _cuda_version(site_packages), sonames, wheels
+    )
     # Libraries that are linked into it have code for GPUs that its own kernels lack.
-    kept = tuple(each for each in facts.native if each not in facts.mostly_ptx)
-    return replace(facts, native=kept, mostly_ptx=())
+    native = tuple(each for each in facts.native if each not in facts.mostly_ptx)
+    return replace(facts, native=native, mostly_ptx=())
+
+
+def _cuda_version(site_packages: Path) -> str | None:
+    version_file = site_packages / "torch/version.py"
+    if not version_file.exists():
+        return None
+    found = re.search(r"(?m)^cuda\b[^=]*= '([0-9.]+)'", version_file.read_text(errors="replace"))
+    return found[1] if found else None

@@ -1,24 +1,26 @@
-"""envkit export"""
+"""Define `envkit export`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from envkit.cli import options, output
-from envkit.errors import EnvkitError
+from envkit.cli.progress import showing_progress
+from envkit.cli.schemas.export import ExportDocument
+from envkit.exports.formats import parse_format
+from envkit.workflows.export import export_environment
 
 
 def export(
     name: options.OptionalName = None,
-    form: Annotated[
+    requested_format: Annotated[
         str | None,
         typer.Option(
             "--format",
             metavar="F",
-            help="lock (the default), requirements, environment, conda-lock, colab, modulefile "
-            "or bundle.",
+            help="The format: lock, requirements, environment, conda-lock, colab, modulefile or "
+            "bundle. Default: from the name of FILE, else lock.",
         ),
     ] = None,
     file: Annotated[
@@ -27,7 +29,7 @@ def export(
             "--output",
             "-o",
             metavar="FILE",
-            help="Default: standard output, and NAME.envkit.tar for a bundle.",
+            help="The file to write. Default: standard output, or NAME.envkit.tar for a bundle.",
         ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
@@ -36,28 +38,21 @@ def export(
     yes: options.UnusedYes = False,
 ) -> None:
     """Write an environment as a lock, or for another tool."""
-    from envkit.cli.progress import showing_progress
-    from envkit.exports import formats
-    from envkit.exports.subject import subject_of
-    from envkit.system.files import replacing
-
-    form = formats.format_named(form, file)
+    format_name = parse_format(requested_format, file)
     record = options.chosen_environment(name)
-    if form == "bundle":
-        file = file or Path(f"{record.name}.envkit.tar")
-    if file and (file.is_dir() or (os.path.lexists(file) and not force)):
-        raise EnvkitError(f"{file} exists.", "Choose another --output, or replace it with --force.")
-    text = None
     with showing_progress() as progress:
-        subject = subject_of(record, progress)
-        if file and not dry_run:
-            with replacing(file) as out:
-                formats.write(form, subject, out)
-        elif not file:
-            text = formats.TEXT_FORMATS[form](subject)
+        result = export_environment(
+            record, format_name, file, progress, force=force, dry_run=dry_run
+        )
     if as_json:
-        output.print_json({"name": record.name, "format": form, "path": file, "content": text})
-    elif file:
-        output.say(f"{'Would write' if dry_run else 'Wrote'} {file}")
+        output.print_json(
+            ExportDocument(
+                name=record.name, format=format_name, path=result.path, content=result.text
+            )
+        )
+    elif result.path is None:
+        typer.echo(result.text, nl=False)
+    elif dry_run:
+        output.say(f"Would write {result.path}")
     else:
-        typer.echo(text, nl=False)
+        output.say(f"Wrote {result.path}")

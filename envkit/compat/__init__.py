@@ -1,1 +1,1 @@
-"""The matrix, GPU models and verdicts. Nothing here touches the machine."""
+"""Describe the matrix and GPU models, and judge entries. Nothing here inspects the machine."""

@@ -1,4 +1,4 @@
-"""One matrix entry, and the parts that it is made of."""
+"""Define a matrix entry and its parts."""
 
 import datetime
 from typing import Annotated
@@ -17,28 +17,32 @@ SomeArchitectures = Annotated[Architectures, msgspec.Meta(min_length=1)]
 
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A table of a matrix file."""
+    """Base a TOML table on this class to make it frozen and to reject unknown keys."""
 
 
 class Pin(Table, frozen=True, kw_only=True):
+    """Constrain a package that a release needs in a particular version."""
+
     requirement: Spec
     reason: str
     install: bool = False
-    """Install it even when nothing depends on it."""
+    """Whether to install the package even when nothing depends on it."""
 
 
 class Framework(Table, frozen=True, kw_only=True):
+    """Describe what all releases of a framework have in common."""
+
     title: str
     short: Annotated[str, msgspec.Meta(pattern=r"^[a-z]+$")]
     probe: str
     distributions: tuple[str, ...]
-    """Every name that it is published under. An environment holds exactly one."""
+    """The names that the framework is published under. An environment holds exactly one."""
     variables_with: dict[str, dict[str, str]] = {}
     """Variables that activation sets when the user asks for a package."""
 
 
 class Stack(Table, frozen=True, kw_only=True):
-    """The CUDA and cuDNN that an environment gets."""
+    """Describe the CUDA and cuDNN that an environment is installed with."""
 
     cuda: Dotted
     cudnn: Dotted
@@ -51,10 +55,10 @@ class Stack(Table, frozen=True, kw_only=True):
     wheels: tuple[Spec, ...] = ()
     """Exact pins, installed without their dependencies."""
     libraries: tuple[str, ...] = ()
-    """Sonames that CUDA's own libraries load late."""
+    """Sonames that CUDA's own libraries open at run time."""
     ptxas: Dotted | None = None
     driver_stub: str | None = None
-    """A stand-in for libcuda in the conda prefix, for a build that cannot import without one."""
+    """A stub of libcuda in the conda prefix, for a wheel that cannot import without a driver."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -63,7 +67,7 @@ class Stack(Table, frozen=True, kw_only=True):
 
 
 class GpuCode(Table, frozen=True, kw_only=True):
-    """What a GPU wheel was compiled against and for."""
+    """Describe the CUDA, cuDNN and GPU architectures that a wheel was compiled for."""
 
     cuda: Dotted
     cudnn: Dotted
@@ -75,6 +79,8 @@ class GpuCode(Table, frozen=True, kw_only=True):
 
 
 class Entry(Table, frozen=True, kw_only=True):
+    """Describe one row of the matrix: a framework release, for GPUs or for the CPU."""
+
     name: str
     framework: Framework
     version: str
@@ -88,7 +94,7 @@ class Entry(Table, frozen=True, kw_only=True):
     code: GpuCode | None
     stack: Stack | None
     locks: str
-    """The folder that holds this entry's lock folder."""
+    """The directory that holds `NAME/lock.toml`."""
 
     @property
     def is_gpu(self) -> bool:
@@ -104,9 +110,16 @@ class Entry(Table, frozen=True, kw_only=True):
 
     @property
     def family(self) -> str:
-        """The name that stands for the newest of its kind, like `tf-gpu`."""
+        """Return the name without its release, like `tf-gpu`, which selects the newest."""
         return self.name.replace(f"-{series(self.version)}-", "-", 1)
 
     @property
     def libraries(self) -> tuple[str, ...]:
-        return (*self.code.sonames, *self.stack.libraries) if self.code and self.stack else ()
+        """List the sonames of the CUDA libraries that must load. A CPU entry has none."""
+        if not self.code or not self.stack:
+            return ()
+        return (*self.code.sonames, *self.stack.libraries)
+
+    def with_cuda(self, stack: Stack | None) -> "Entry":
+        """Return a copy of the entry with another CUDA and cuDNN, such as a site's modules."""
+        return msgspec.structs.replace(self, stack=stack)

@@ -1,4 +1,4 @@
-"""The format of a matrix file, and turning its releases into entries."""
+"""Read a matrix file, and expand its releases into entries."""
 
 import datetime
 from collections.abc import Iterator, Mapping
@@ -28,16 +28,22 @@ T = TypeVar("T")
 
 
 class CpuWheel(Table, frozen=True, kw_only=True):
+    """Describe a release's wheel for the CPU: the `[release.cpu]` table."""
+
     package: Spec
 
 
 class GpuWheel(GpuCode, frozen=True, kw_only=True):
+    """Describe a release's wheel for GPUs: the `[release.gpu]` table."""
+
     package: Spec
     stack: str
     notes: tuple[str, ...] = ()
 
 
 class Release(Table, frozen=True, kw_only=True):
+    """Describe a framework release, which gives one entry for each of its wheels."""
+
     framework: str = "tensorflow"
     version: Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,4}(\.[0-9]{1,4}){2}$")]
     label: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z][A-Za-z0-9]{0,19}$")] | None = None
@@ -53,14 +59,16 @@ class Release(Table, frozen=True, kw_only=True):
 
 
 class MatrixFile(Table, frozen=True, kw_only=True):
+    """Hold the tables of a matrix file, as docs/formats.md describes them."""
+
     version: int
     framework: dict[str, Framework] = {}
     stack: dict[str, Stack] = {}
     pin: dict[str, Pin] = {}
     release: tuple[Release, ...] = ()
 
-    def over(self, earlier: "MatrixFile") -> "MatrixFile":
-        """This file's releases, with the named tables of both files."""
+    def merged_with(self, earlier: "MatrixFile") -> "MatrixFile":
+        """Add an earlier file's frameworks, stacks and pins, so that releases can name them."""
         return msgspec.structs.replace(
             self,
             framework=earlier.framework | self.framework,
@@ -70,10 +78,12 @@ class MatrixFile(Table, frozen=True, kw_only=True):
 
 
 def read_matrix_file(path: Path) -> MatrixFile:
+    """Read and validate a matrix file."""
     return read_document(path, MatrixFile, newest=FORMAT_VERSION)
 
 
 def entries_in(matrix: MatrixFile, path: Path, locks: Path) -> Iterator[Entry]:
+    """Yield the entries of the file read from `path`. Their locks are under `locks`."""
     seen = set()
     for release in matrix.release:
         for entry in _entries(release, matrix, f"{path}: release {release.version}", locks):
@@ -86,7 +96,7 @@ def entries_in(matrix: MatrixFile, path: Path, locks: Path) -> Iterator[Entry]:
 
 
 def _entries(release: Release, matrix: MatrixFile, where: str, locks: Path) -> Iterator[Entry]:
-    def named(kind: str, name: str, tables: Mapping[str, T]) -> T:
+    def look_up(kind: str, name: str, tables: Mapping[str, T]) -> T:
         if name not in tables:
             raise UsageError(
                 f"{where} names the {kind} {name!r}, which is not defined.",
@@ -98,18 +108,21 @@ def _entries(release: Release, matrix: MatrixFile, where: str, locks: Path) -> I
         raise UsageError(f"{where} has python {release.python} outside its pythons.", "Add it.")
     if not release.cpu and not release.gpu:
         raise UsageError(f"{where} has no wheel.", "Add a [release.gpu] or [release.cpu] table.")
-    framework = named("framework", release.framework, matrix.framework)
+    framework = look_up("framework", release.framework, matrix.framework)
     short_version = series(release.version)
     pins = tuple(
         msgspec.structs.replace(pin, requirement=pin.requirement.replace("{series}", short_version))
-        for pin in (named("pin", name, matrix.pin) for name in release.pins)
+        for pin in (look_up("pin", name, matrix.pin) for name in release.pins)
     )
     label = f"-{release.label.lower()}" if release.label else ""
     for device, wheel in (("gpu", release.gpu), ("cpu", release.cpu)):
         if wheel is None:
             continue
-        gpu = wheel if isinstance(wheel, GpuWheel) else None
-        stack = named("stack", gpu.stack, matrix.stack) if gpu else None
+        code, stack, notes = None, None, release.notes
+        if isinstance(wheel, GpuWheel):
+            code = msgspec.convert(wheel, GpuCode, from_attributes=True)
+            stack = look_up("stack", wheel.stack, matrix.stack)
+            notes += wheel.notes + stack.notes
         yield Entry(
             name=f"{framework.short}-{short_version}-{device}{label}",
             framework=framework,
@@ -120,8 +133,8 @@ def _entries(release: Release, matrix: MatrixFile, where: str, locks: Path) -> I
             glibc=release.glibc,
             as_of=release.as_of,
             pins=pins,
-            notes=release.notes + (gpu.notes + stack.notes if gpu and stack else ()),
-            code=msgspec.convert(gpu, GpuCode, from_attributes=True) if gpu else None,
+            notes=notes,
+            code=code,
             stack=stack,
             locks=str(locks),
         )

@@ -1,4 +1,4 @@
-"""What is known of other packages: their names, their systems, and the framework that they fit."""
+"""Look up what envkit knows about other packages, and about their fit with each framework."""
 
 import functools
 from fnmatch import fnmatchcase
@@ -19,77 +19,88 @@ T = TypeVar("T")
 
 
 class Unwanted(Table, frozen=True, kw_only=True):
+    """Name packages to drop from a project's requirements, and give the reason."""
+
     names: tuple[str, ...]
-    """Patterns."""
-    but: tuple[str, ...] = ()
+    """Glob patterns."""
+    exceptions: tuple[str, ...] = ()
     reason: str
     is_supplied: bool = False
-    """The entry's lock has it, or what stands for it."""
+    """Whether the entry's lock has the package, or an equivalent."""
     only_from_conda: bool = False
 
     def covers(self, name: str) -> bool:
-        return name not in self.but and _matches(name, self.names)
+        """Tell whether the rule applies to a package."""
+        return name not in self.exceptions and _matches(name, self.names)
 
 
 class Companion(Table, frozen=True, kw_only=True):
-    """A package that works with only some releases, and does not say so in its metadata."""
+    """Describe a package that works with only some releases, and whose metadata does not say so."""
 
-    fits: dict[Dotted, str]
-    """From each release on, the versions that work. `none`: none does. `{series}` is filled in."""
-    needs: dict[Dotted, tuple[Spec, ...]] = {}
-    """From each release on, what else it must have."""
+    versions: dict[Dotted, str]
+    """The versions that work from each release on, or `none`. `{series}` is the release."""
+    requires: dict[Dotted, tuple[Spec, ...]] = {}
+    """The package's undeclared requirements, from each release on."""
 
 
 class Breakage(Table, frozen=True, kw_only=True):
+    """Describe the versions of a dependency that break the framework."""
+
     package: str
     cause: str
-    """Its id among the doctor's causes."""
+    """The id of a cause in diagnosis/causes.toml."""
     versions: dict[Dotted, str]
-    """From each release on, those that break it. `{series}` is filled in."""
+    """The versions that break the framework, from each release on. `{series}` is the release."""
 
 
 class GpuFault(Table, frozen=True, kw_only=True):
-    """Releases that fail on GPUs for which they have PTX and no native code."""
+    """Describe releases that fail on GPUs for which they have PTX and no native code."""
 
     releases: tuple[Dotted, Dotted]
-    """The first and the last."""
+    """The first and the last release that is affected."""
     capabilities: tuple[Dotted, ...]
     only_with_old_ptxas: bool = False
     reason: str
 
 
 class Ecosystem(Table, frozen=True, kw_only=True):
+    """Describe a framework's related packages, and the behaviour that differs by framework."""
+
     aliases: tuple[str, ...] = ()
-    """Patterns for the framework's builds for other systems, and its nightlies."""
-    parts: tuple[str, ...] = ()
-    """Patterns for the further packages that it consists of."""
+    """Patterns for the framework's distributions for other platforms, and its nightlies."""
+    components: tuple[str, ...] = ()
+    """Patterns for the other packages that the framework consists of, like jaxlib."""
     cuda_pin: str | None = None
-    """A package whose version is that of the CUDA that a project chose for it."""
+    """A package whose version is that of the CUDA that a project chose."""
     witnesses: tuple[str, ...] = ()
-    """Packages that are released with it, under its version."""
+    """Packages that are released together with the framework, under the same version."""
     implied_by: tuple[str, ...] = ()
+    """Patterns for packages that show that a project uses the framework."""
     fragile: tuple[str, ...] = ()
-    """Its dependencies that pip may not move."""
-    rivals: tuple[str, ...] = ()
-    """Patterns for other frameworks, which would share its CUDA libraries."""
+    """The framework's dependencies that pip must not upgrade or downgrade."""
+    other_frameworks: tuple[str, ...] = ()
+    """Patterns for other frameworks, which would share this one's CUDA libraries."""
     companion: dict[str, Companion] = {}
     breakage: tuple[Breakage, ...] = ()
     gpu_fault: tuple[GpuFault, ...] = ()
     module: str | None = None
-    """What a program imports, if that is not the title."""
+    """The import name, where it differs from the lowercased title."""
     xla_from: Dotted | None = None
-    only_xla_from: Dotted | None = None
-    """From then on it trains through XLA unasked."""
+    """The first release that has XLA."""
+    xla_by_default_from: Dotted | None = None
+    """The first release that trains through XLA by default."""
     has_own_keras: bool = True
-    """Otherwise that step runs only where Keras 3 is installed."""
+    """If false, the smoke training's Keras step runs only where Keras 3 is installed."""
     variables: dict[str, str] = {}
-    """Set on activation, unless the user has. `{cache}` is the prefix's."""
+    """Variables that activation sets unless they are set. `{cache}` is the prefix's cache."""
     takes_module_cuda: bool = True
     needs_avx_from: Dotted | None = None
     heeds_thread_variables_from: Dotted = "0.0"
 
 
-class Rules(Table, frozen=True, kw_only=True):
+class PackageRules(Table, frozen=True, kw_only=True):
+    """Hold the tables of matrices/packages.toml."""
+
     version: int
     conda_python: tuple[str, ...]
     rename: dict[str, str]
@@ -100,12 +111,17 @@ class Rules(Table, frozen=True, kw_only=True):
 
 
 @functools.cache
-def rules() -> Rules:
-    return read_document(shipped("matrices") / "packages.toml", Rules, newest=FORMAT_VERSION)
+def package_rules() -> PackageRules:
+    """Load the shipped rules about packages."""
+    return read_document(shipped("matrices") / "packages.toml", PackageRules, newest=FORMAT_VERSION)
+
+
+rules = package_rules
 
 
 def is_conda_python(name: str) -> bool:
-    return name in _conda_python_names() or _matches(name, rules().conda_python)
+    """Tell whether a conda package is a Python package, as opposed to a library or a program."""
+    return name in _conda_python_names() or _matches(name, package_rules().conda_python)
 
 
 @functools.cache
@@ -114,63 +130,76 @@ def _conda_python_names() -> frozenset[str]:
 
 
 def ecosystem_of(entry: Entry) -> Ecosystem:
-    """A lab's own framework is taken to be like TensorFlow."""
-    empty = Ecosystem(needs_avx_from="0.0", xla_from="0.0")
-    return rules().ecosystem.get(entry.framework.short, empty)
+    """Return the ecosystem of the entry's framework.
+
+    A lab's own framework is assumed to need AVX and to have XLA, as TensorFlow does.
+    """
+    default = Ecosystem(needs_avx_from="0.0", xla_from="0.0")
+    return package_rules().ecosystem.get(entry.framework.short, default)
 
 
 def is_framework(name: str, entry: Entry) -> bool:
+    """Tell whether a package is the entry's framework, under any name, or a component of it."""
     patterns = (*entry.framework.distributions, *ecosystem_of(entry).aliases)
     return is_part(name, entry) or _matches(name, patterns)
 
 
 def is_part(name: str, entry: Entry) -> bool:
-    return _matches(name, ecosystem_of(entry).parts)
+    """Tell whether a package is a component of the entry's framework, like jaxlib."""
+    return _matches(name, ecosystem_of(entry).components)
 
 
 def implies(name: str, entry: Entry) -> bool:
+    """Tell whether requiring a package implies the entry's framework, as torchvision does."""
     return _matches(name, ecosystem_of(entry).implied_by)
 
 
 def is_rival(name: str, entry: Entry) -> bool:
-    return _matches(name, ecosystem_of(entry).rivals)
+    """Tell whether a package is another framework, which would share the entry's CUDA."""
+    return _matches(name, ecosystem_of(entry).other_frameworks)
 
 
 def has_release(entry: Entry, release: str) -> bool:
-    """Whether the shipped matrix has that release of its framework."""
-    return release in map(series, _bounds().get(entry.framework.short, {}))
+    """Tell whether the shipped matrix has a minor release of the entry's framework."""
+    return release in map(series, _wheel_requirements().get(entry.framework.short, {}))
 
 
 def uses_xla(entry: Entry) -> bool:
-    """And so needs ptxas and libdevice."""
+    """Tell whether the entry's release has XLA, and so needs ptxas and libdevice."""
     return _has_reached(entry, ecosystem_of(entry).xla_from)
 
 
 def needs_xla(entry: Entry) -> bool:
-    return _has_reached(entry, ecosystem_of(entry).only_xla_from)
+    """Tell whether the entry's release trains through XLA by default."""
+    return _has_reached(entry, ecosystem_of(entry).xla_by_default_from)
 
 
 def needs_avx(entry: Entry) -> bool:
+    """Tell whether the entry's wheel needs a processor with AVX."""
     return _has_reached(entry, ecosystem_of(entry).needs_avx_from)
 
 
 def bounds_of(entry: Entry) -> list[str]:
-    """What its release's wheel requires. Another patch of it is taken to require the same."""
-    known = _bounds().get(entry.framework.short, {})
-    return next((each for v, each in known.items() if series(v) == series(entry.version)), [])
+    """List the requirements of the entry's wheel. Patch releases are assumed to share them."""
+    for version, requirements in _wheel_requirements().get(entry.framework.short, {}).items():
+        if series(version) == series(entry.version):
+            return requirements
+    return []
 
 
 def breakage(entry: Entry, name: str, version: str) -> str | None:
-    """The cause, if this version of a package is known to break the framework."""
+    """Return the id of the cause if a package's version is known to break the framework."""
     for known in ecosystem_of(entry).breakage:
-        bad = _at(entry, known.versions, "").replace("{series}", series(entry.version))
+        bad = _value_for_release(entry, known.versions, "").replace(
+            "{series}", series(entry.version)
+        )
         if known.package == name and bad and SpecifierSet(bad, prereleases=True).contains(version):
             return known.cause
     return None
 
 
 def gpu_faults(entry: Entry) -> list[GpuFault]:
-    """List the known faults of the build's release."""
+    """List the known GPU faults of the entry's release."""
     release = numbers(series(entry.version))
     return [
         each
@@ -180,20 +209,23 @@ def gpu_faults(entry: Entry) -> list[GpuFault]:
 
 
 def companion_versions(entry: Entry) -> dict[str, str | None]:
-    """None for a companion that has no version for this release."""
-    found = {
-        name: _at(entry, each.fits, "") for name, each in ecosystem_of(entry).companion.items()
-    }
-    return {
-        name: None if text == "none" else text.replace("{series}", series(entry.version))
-        for name, text in found.items()
-        if text
-    }
+    """Map each companion to the versions that work with the entry, or to None if none does."""
+    specifiers: dict[str, str | None] = {}
+    for name, companion in ecosystem_of(entry).companion.items():
+        specifier = _value_for_release(entry, companion.versions, "")
+        if specifier == "none":
+            specifiers[name] = None
+        elif specifier:
+            specifiers[name] = specifier.replace("{series}", series(entry.version))
+    return specifiers
 
 
 def companion_needs(entry: Entry, name: str) -> tuple[str, ...]:
+    """List the undeclared requirements that a companion has with the entry's release."""
     companion = ecosystem_of(entry).companion.get(name)
-    return _at(entry, companion.needs, ()) if companion else ()
+    if companion is None:
+        return ()
+    return _value_for_release(entry, companion.requires, ())
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:
@@ -204,11 +236,12 @@ def _has_reached(entry: Entry, release: str | None) -> bool:
     return release is not None and not is_older(entry.version, release)
 
 
-def _at(entry: Entry, table: dict[str, T], otherwise: T) -> T:
+def _value_for_release(entry: Entry, table: dict[str, T], default: T) -> T:
+    """Look up the entry in a table whose values each hold from one release on."""
     earlier = [release for release in table if numbers(release) <= numbers(entry.version)]
-    return table[max(earlier, key=numbers)] if earlier else otherwise
+    return table[max(earlier, key=numbers)] if earlier else default
 
 
 @functools.cache
-def _bounds() -> dict[str, dict[str, list[str]]]:
+def _wheel_requirements() -> dict[str, dict[str, list[str]]]:
     return read_tables(shipped("matrices") / BOUNDS_FILE, newest=FORMAT_VERSION)

@@ -1,4 +1,4 @@
-"""Pick the entry to build for a target, or say why none will do."""
+"""Pick the entry to build for a target, or explain why none works."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,68 +7,92 @@ from itertools import zip_longest
 from envkit.compat.entry import Entry
 from envkit.compat.gpus import unknown_gpu_advice
 from envkit.compat.matrix import Matrix
-from envkit.compat.verdict import Level, Target, Verdict, fitting, judge, judge_nodes
+from envkit.compat.verdict import Level, Target, Verdict, judge, judge_nodes, usable_entries
 from envkit.compat.versions import numbers, series
 from envkit.errors import EnvkitError, UsageError
 
 
 @dataclass(frozen=True)
 class Choice:
+    """Hold the entry that will be built, and its verdict."""
+
     entry: Entry
     verdict: Verdict
     was_picked: bool
-    """The user named a family, like `tf-gpu`."""
+    """Whether the user named a family, like `tf-gpu`, and envkit picked the entry."""
     without_caveat: Entry | None
-    """The newest of that family that plainly works, if the one picked does not."""
+    """The family's newest entry without a caveat, if the picked one has a caveat."""
 
 
-def newest_fitting(matrix: Matrix, typed: str, target: Target) -> Entry:
-    """With no entry that fits, the newest stands in, and its verdict tells why."""
-    return newest_for_nodes(matrix, typed, [target])
+@dataclass(frozen=True)
+class EntryCheck:
+    """Hold the verdicts on one entry, and what to use instead if it fails."""
+
+    entry: Entry
+    verdict: Verdict
+    by_node: tuple[tuple[Target, Verdict], ...]
+    nearest: tuple[Entry, ...] = ()
+    advice: str = ""
+
+    @property
+    def nodes(self) -> list[Target]:
+        return [node for node, _ in self.by_node]
+
+
+def newest_fitting(matrix: Matrix, entry_name: str, target: Target) -> Entry:
+    """Pick the newest candidate that runs on the target, or the newest of all if none does."""
+    return newest_for_nodes(matrix, entry_name, [target])
 
 
 def alternatives(matrix: Matrix, entry: Entry, target: Target) -> list[Entry]:
-    """The closest older and newer entries that run, and the closest with no caveat."""
+    """List the nearest older and newer entries that run, and the nearest without a caveat."""
     family = matrix.family(entry.family)
     release = numbers(series(entry.version))
-    older = [b for b in reversed(family) if numbers(series(b.version)) < release]
-    newer = [b for b in family if numbers(series(b.version)) > release]
+    older = [other for other in reversed(family) if numbers(series(other.version)) < release]
+    newer = [other for other in family if numbers(series(other.version)) > release]
     # Outwards from the entry, one step to each side at a time.
-    ring = [b for pair in zip_longest(newer, older) for b in pair if b]
-    runs = fitting(ring, target)
-    plain = [b for b in runs if judge(b, target).level == Level.WORKS]
-    wanted = fitting(older, target)[:1] + fitting(newer, target)[:1] + plain[:1]
-    return [b for b in runs if b in wanted]
+    by_distance = [other for pair in zip_longest(newer, older) for other in pair if other]
+    usable = usable_entries(by_distance, target)
+    without_caveat = [other for other in usable if judge(other, target).level == Level.WORKS]
+    nearest = (
+        usable_entries(older, target)[:1] + usable_entries(newer, target)[:1] + without_caveat[:1]
+    )
+    return [other for other in usable if other in nearest]
 
 
 def gpu_counterpart(matrix: Matrix, entry: Entry, target: Target) -> Entry | None:
-    """For a CPU entry: the same release for GPUs if that runs, else the newest that does."""
-    runs = fitting(matrix.family(entry.family.replace("-cpu", "-gpu")), target)
-    same_release = [other for other in runs if other.version == entry.version]
-    return next(reversed(same_release or runs), None)
+    """Find a GPU entry to replace a CPU entry: its own release, else the newest that runs."""
+    usable = usable_entries(matrix.family(entry.family.replace("-cpu", "-gpu")), target)
+    same_release = [other for other in usable if other.version == entry.version]
+    return next(reversed(same_release or usable), None)
 
 
-def advice(matrix: Matrix, entry: Entry, target: Target) -> str:
+def describe_alternatives(matrix: Matrix, entry: Entry, target: Target) -> str:
+    """Tell the user which entries work on a target where this one does not."""
     others = alternatives(matrix, entry, target)
-    if others:
-        names = [
-            other.name + ("" if judge(other, target).level == Level.WORKS else " (with a caveat)")
-            for other in others
-        ]
+    names = []
+    for other in others:
+        if judge(other, target).level == Level.WORKS:
+            names.append(other.name)
+        else:
+            names.append(f"{other.name} (with a caveat)")
+    if names:
         text = f"The nearest entries that work: {', '.join(names)}."
     else:
         text = f"No {entry.family} entry works there."
     if target.gpus and all(judge(other, target).level != Level.WORKS for other in others):
-        plain = _newest_of_other_frameworks(matrix, entry, target)
-        if plain:
-            text += f" Of other frameworks, these have no caveat there: {', '.join(plain)}."
+        without_caveat = _newest_of_other_frameworks(matrix, entry, target)
+        if without_caveat:
+            text += (
+                f" Of other frameworks, these have no caveat there: {', '.join(without_caveat)}."
+            )
     return text
 
 
 def _newest_of_other_frameworks(matrix: Matrix, entry: Entry, target: Target) -> list[str]:
-    """Name each other framework's newest GPU entry that plainly works."""
+    """Name each other framework's newest GPU entry that has no caveat."""
     newest: dict[str, Entry] = {}
-    for other in fitting(matrix.entries, target):
+    for other in usable_entries(matrix.entries, target):
         short = other.framework.short
         if short == entry.framework.short or judge(other, target).level != Level.WORKS:
             continue
@@ -78,32 +102,39 @@ def _newest_of_other_frameworks(matrix: Matrix, entry: Entry, target: Target) ->
 
 
 def require_known_gpus(target: Target) -> None:
+    """Raise a usage error if one of the target's GPUs was not recognised."""
     for gpu in target.gpus:
         if gpu.architecture is None:
             raise UsageError(f"The GPU {gpu.name!r} is not known.", unknown_gpu_advice(gpu))
 
 
-def newest_for_nodes(matrix: Matrix, typed: str, nodes: Sequence[Target]) -> Entry:
-    """The newest of those that run on the most kinds of node."""
+def newest_for_nodes(matrix: Matrix, entry_name: str, nodes: Sequence[Target]) -> Entry:
+    """Pick the newest of the candidates that run on the most kinds of node."""
     return max(
-        reversed(matrix.candidates(typed)),
-        key=lambda entry: sum(len(fitting([entry], node)) for node in nodes),
+        reversed(matrix.candidates(entry_name)),
+        key=lambda entry: sum(len(usable_entries([entry], node)) for node in nodes),
     )
 
 
 def advice_for_nodes(matrix: Matrix, entry: Entry, nodes: Sequence[Target]) -> str:
-    return advice(matrix, entry, max(nodes, key=lambda n: len(alternatives(matrix, entry, n))))
+    """Describe the alternatives to an entry, for the kind of node that has the most."""
+    best = max(nodes, key=lambda node: len(alternatives(matrix, entry, node)))
+    return describe_alternatives(matrix, entry, best)
 
 
 def nodes_text(nodes: Sequence[Target]) -> str:
+    """Describe the kinds of node in one line."""
     return "; ".join(dict.fromkeys(map(str, nodes)))
 
 
 def choose(
-    matrix: Matrix, typed: str | None, entry: Entry, nodes: Sequence[Target], *, anyway: bool
+    matrix: Matrix, entry_name: str | None, entry: Entry, nodes: Sequence[Target], *, anyway: bool
 ) -> Choice:
-    """Judge the `build` that `typed` has led to, on the kinds of node that it may be sent to."""
-    candidates = matrix.candidates(typed) if typed else [entry]
+    """Judge the entry on the nodes that it may run on, and refuse it if it fails on all.
+
+    `entry_name` is what the user asked for, if anything. `anyway` accepts an entry that fails.
+    """
+    candidates = matrix.candidates(entry_name) if entry_name else [entry]
     verdict = judge_nodes(entry, nodes)
     if verdict.level == Level.FAILS and not anyway:
         raise EnvkitError(
@@ -111,7 +142,20 @@ def choose(
             f"{advice_for_nodes(matrix, entry, nodes)} To build it all the same, add --anyway.",
             "\n".join(verdict.deciding),
         )
-    usable = [each for each in candidates if each.is_installable and each.name != entry.name]
-    plain = [each for each in usable if judge_nodes(each, nodes).level == Level.WORKS]
-    safer = plain[-1] if plain and verdict.level == Level.CAVEAT else None
-    return Choice(entry, verdict, was_picked=len(candidates) > 1, without_caveat=safer)
+    without_caveat = None
+    if verdict.level == Level.CAVEAT:
+        others = [each for each in candidates if each.is_installable and each.name != entry.name]
+        working = [each for each in others if judge_nodes(each, nodes).level == Level.WORKS]
+        without_caveat = next(reversed(working), None)
+    return Choice(entry, verdict, was_picked=len(candidates) > 1, without_caveat=without_caveat)
+
+
+def check_entry(matrix: Matrix, entry: Entry, nodes: Sequence[Target]) -> EntryCheck:
+    """Judge an entry on each kind of node and on all together. If it fails, find alternatives."""
+    verdict = judge_nodes(entry, nodes)
+    by_node = tuple((node, judge(entry, node)) for node in nodes)
+    if verdict.level != Level.FAILS:
+        return EntryCheck(entry, verdict, by_node)
+    nearest = {each.name: each for node in nodes for each in alternatives(matrix, entry, node)}
+    advice = advice_for_nodes(matrix, entry, nodes)
+    return EntryCheck(entry, verdict, by_node, tuple(nearest.values()), advice)

@@ -1,41 +1,99 @@
-"""An entry's facts in a few characters, for tables."""
+"""Filter the matrix for a listing, and summarise an entry as a table row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from envkit.compat.entry import Entry
-from envkit.compat.gpus import Gpu, architecture_of, capability_text
+from envkit.compat.gpus import Gpu, capability_text
+from envkit.compat.matrix import Matrix
 from envkit.compat.nvidia import nvidia
-from envkit.compat.verdict import best_native
+from envkit.compat.verdict import Level, Target, best_native, judge
+from envkit.compat.versions import agree, parse_version
 
 COLUMNS = ("Entry", "Version", "Python", "CUDA", "cuDNN", "Driver", "GPUs")
 
 
+@dataclass(frozen=True)
+class ListedEntry:
+    """Pair an entry with its verdict, which is None if no GPU or driver was named."""
+
+    entry: Entry
+    level: Level | None
+
+
+def list_entries(
+    matrix: Matrix, target: Target, *, cuda: str | None, python: str | None, include_failing: bool
+) -> list[ListedEntry]:
+    """List the entries that match the filters and run on the target.
+
+    A target with a GPU or a driver also excludes CPU entries, unless `include_failing` is set.
+    """
+    listed = []
+    for entry in _matching_versions(matrix.entries, cuda, python):
+        level = judge(entry, target).level
+        is_cpu_entry_on_gpu = target.has_gpu_or_driver and not entry.is_gpu
+        if include_failing or (level != Level.FAILS and not is_cpu_entry_on_gpu):
+            listed.append(ListedEntry(entry, level if target.has_gpu_or_driver else None))
+    return listed
+
+
+def _matching_versions(
+    entries: Sequence[Entry], cuda: str | None, python: str | None
+) -> Sequence[Entry]:
+    if cuda is not None:
+        version = parse_version(cuda, "CUDA", "11.2 or 11")
+        entries = [entry for entry in entries if _has_cuda(entry, version)]
+    if python is not None:
+        version = parse_version(python, "Python", "3.8")
+        entries = [
+            entry for entry in entries if any(agree(each, version) for each in entry.pythons)
+        ]
+    return entries
+
+
+def _has_cuda(entry: Entry, version: str) -> bool:
+    """Tell whether the entry was compiled against that CUDA, or is installed with it."""
+    if not entry.code or not entry.stack:
+        return False
+    return agree(entry.code.cuda, version) or agree(entry.stack.cuda, version)
+
+
 def oldest_driver(entry: Entry) -> str | None:
-    drivers = entry.stack and nvidia().drivers_for(entry.stack.cuda)
-    return drivers[0] if drivers else None
+    """Return the oldest driver that runs the entry's CUDA, or None for a CPU entry."""
+    if entry.stack and (drivers := nvidia().drivers_for(entry.stack.cuda)):
+        return drivers[0]
+    return None
 
 
 def native_capabilities(entry: Entry) -> list[str]:
-    """List those of x86_64 nodes' GPUs for which both the wheel and its cuDNN have native code."""
+    """List the capabilities, on x86_64 nodes, that the wheel and its cuDNN have native code for."""
     if not entry.code or not entry.stack:
         return []
-    gpus = (Gpu(capability, architecture_of(capability)) for capability in nvidia().capability)
-    real = sorted(gpu.architecture for gpu in gpus if gpu.architecture and not gpu.has_arm_host)
-    both = (entry.code.native, entry.stack.cudnn_native)
-    return [capability_text(each) for each in real if all(best_native(n, each) for n in both)]
+    gpus = map(Gpu.from_capability, nvidia().capability)
+    architectures = [gpu.architecture for gpu in gpus if gpu.architecture and not gpu.has_arm_host]
+    return [
+        capability_text(each)
+        for each in sorted(architectures)
+        if best_native(entry.code.native, each) and best_native(entry.stack.cudnn_native, each)
+    ]
 
 
 def table_row(entry: Entry) -> list[str]:
-    stack = entry.stack
+    """Format the entry's facts as one cell for each of `COLUMNS`."""
+    cuda = cudnn = ""
+    if entry.stack:
+        cuda, cudnn = entry.stack.cuda, entry.stack.cudnn
     cells = [
         entry.name,
         entry.version,
-        _span(list(entry.pythons)),
-        stack and stack.cuda,
-        stack and stack.cudnn,
+        _range_text(list(entry.pythons)),
+        cuda,
+        cudnn,
         (oldest_driver(entry) or "").split(".")[0],
-        _span(native_capabilities(entry)),
+        _range_text(native_capabilities(entry)),
     ]
-    return [str(cell or "-") for cell in cells]
+    return [cell or "-" for cell in cells]
 
 
-def _span(values: list[str]) -> str:
+def _range_text(values: list[str]) -> str:
     return "-".join(dict.fromkeys(values[:1] + values[-1:]))

@@ -1,4 +1,4 @@
-"""Does an entry run on a target? Answered from the tables alone."""
+"""Judge whether an entry runs on a target, from the tables alone."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from envkit.compat.versions import is_older, numbers, series
 
 
 class Level(IntEnum):
+    """Rank verdicts from best to worst."""
+
     WORKS = 0
     CAVEAT = 1
     UNKNOWN = 2
@@ -23,7 +25,7 @@ class Level(IntEnum):
 
 @dataclass(frozen=True)
 class Target:
-    """Where an environment is to run. Any part may be unknown."""
+    """Describe the node that an environment is to run on. Any part may be unknown."""
 
     gpus: tuple[Gpu, ...] = ()
     driver: str | None = None
@@ -34,14 +36,19 @@ class Target:
         return bool(self.gpus or self.driver)
 
     def over(self, here: "Target") -> "Target":
-        """A GPU or driver that the user names is on another node, so this one's do not apply."""
+        """Fill in what this target leaves open from `here`, the current node.
+
+        A GPU or driver that the user names is on another node, so this node's do not apply.
+        """
         node = self if self.has_gpu_or_driver else here
         return Target(node.gpus, node.driver, self.glibc or here.glibc)
 
     def __str__(self) -> str:
         parts = [str(gpu) for gpu in self.gpus]
-        parts += [f"driver {self.driver}"] if self.driver else []
-        parts += [f"glibc {self.glibc}"] if self.glibc else []
+        if self.driver:
+            parts.append(f"driver {self.driver}")
+        if self.glibc:
+            parts.append(f"glibc {self.glibc}")
         return ", ".join(parts)
 
 
@@ -50,6 +57,8 @@ Reason = tuple[Level, str]
 
 @dataclass(frozen=True)
 class Verdict:
+    """Hold the reasons why an entry does or does not run. The worst one decides."""
+
     reasons: tuple[Reason, ...]
     """Worst first."""
 
@@ -59,32 +68,48 @@ class Verdict:
 
     @property
     def deciding(self) -> list[str]:
+        """List the texts of the reasons at the verdict's own level."""
         return [text for level, text in self.reasons if level == self.level]
 
 
 def judge(entry: Entry, target: Target) -> Verdict:
-    reasons = dict.fromkeys(_reasons(entry, target))
-    return Verdict(tuple(sorted(reasons, key=lambda reason: -reason[0])))
+    """Judge whether an entry runs on a target, with all of the target's GPUs."""
+    return _verdict_from(_reasons(entry, target))
 
 
 def judge_nodes(entry: Entry, nodes: Sequence[Target]) -> Verdict:
-    """A job can keep off the kinds of node that fail, so they are a caveat unless all do."""
+    """Judge an entry on several kinds of node.
+
+    A job can avoid the kinds that fail, so their failures are caveats unless every kind fails.
+    """
     verdicts = [judge(entry, node) for node in nodes]
-    worst = Level.FAILS if all(each.level == Level.FAILS for each in verdicts) else Level.CAVEAT
-    reasons = dict.fromkeys(
-        (worst if level == Level.FAILS else level, text)
-        for verdict in verdicts
-        for level, text in verdict.reasons
-    )
-    return Verdict(tuple(sorted(reasons, key=lambda reason: -reason[0])))
+    reasons = [reason for verdict in verdicts for reason in verdict.reasons]
+    if any(verdict.level != Level.FAILS for verdict in verdicts):
+        reasons = [_without_failure(reason) for reason in reasons]
+    return _verdict_from(reasons)
 
 
-def fitting(entries: Iterable[Entry], target: Target) -> list[Entry]:
-    """The entries that can be installed and do not fail, in the order given."""
-    return [b for b in entries if b.is_installable and judge(b, target).level != Level.FAILS]
+def _without_failure(reason: Reason) -> Reason:
+    level, text = reason
+    if level == Level.FAILS:
+        return Level.CAVEAT, text
+    return reason
 
 
-def _host(entry: Entry, target: Target) -> Iterator[Reason]:
+def _verdict_from(reasons: Iterable[Reason]) -> Verdict:
+    return Verdict(tuple(sorted(dict.fromkeys(reasons), key=lambda reason: -reason[0])))
+
+
+def usable_entries(entries: Iterable[Entry], target: Target) -> list[Entry]:
+    """List the entries that can be installed and do not fail, in the order given."""
+    return [
+        entry
+        for entry in entries
+        if entry.is_installable and judge(entry, target).level != Level.FAILS
+    ]
+
+
+def _host_reasons(entry: Entry, target: Target) -> Iterator[Reason]:
     if target.glibc and is_older(target.glibc, entry.glibc):
         yield Level.FAILS, f"It needs glibc {entry.glibc}, and the system has {target.glibc}."
     elif target.glibc:
@@ -95,7 +120,7 @@ def _host(entry: Entry, target: Target) -> Iterator[Reason]:
 
 
 def _reasons(entry: Entry, target: Target) -> Iterator[Reason]:
-    yield from _host(entry, target)
+    yield from _host_reasons(entry, target)
     if not entry.code or not entry.stack:
         level = Level.CAVEAT if target.gpus else Level.WORKS
         yield level, f"{entry.name} is a CPU build: it needs no driver, and never uses a GPU."
@@ -106,13 +131,13 @@ def _reasons(entry: Entry, target: Target) -> Iterator[Reason]:
         if gpu.architecture is None:
             yield Level.UNKNOWN, f"The GPU {gpu.name!r} is not known. {unknown_gpu_advice(gpu)}"
             continue
-        yield from _wheel_code(entry, entry.code, gpu, gpu.architecture)
-        yield from _library_code(entry.stack, gpu, gpu.architecture)
-        yield from _gpu_driver(entry.stack, gpu, target.driver)
+        yield from _wheel_reasons(entry, entry.code, gpu, gpu.architecture)
+        yield from _library_reasons(entry.stack, gpu, gpu.architecture)
+        yield from _gpu_driver_reasons(entry.stack, gpu, target.driver)
     if not target.gpus:
         oldest = max(min(entry.code.native + entry.code.ptx), min(entry.stack.cudnn_native))
         yield Level.WORKS, f"It needs a GPU of capability {capability_text(oldest)} or later."
-    yield _cuda_driver(series(entry.stack.cuda), target.driver)
+    yield _cuda_driver_reason(series(entry.stack.cuda), target.driver)
     if reason := why_no_xla(entry.stack, target.driver):
         yield (
             Level.WORKS,
@@ -121,21 +146,28 @@ def _reasons(entry: Entry, target: Target) -> Iterator[Reason]:
 
 
 def why_no_xla(stack: Stack, driver: str | None) -> str | None:
-    """A ptxas from a later major version than the libraries needs that version's driver."""
+    """Explain why XLA cannot run with the driver, or return None if it can.
+
+    A ptxas from a later major version than the libraries needs that version's driver.
+    """
     if not driver or not stack.ptxas or numbers(stack.ptxas)[0] <= numbers(stack.cuda)[0]:
         return None
     needed = nvidia().drivers_for(stack.ptxas)
-    is_too_old = needed and is_older(driver, needed[0])
-    return f"ptxas {stack.ptxas} needs driver {needed[0]}" if needed and is_too_old else None
+    if needed and is_older(driver, needed[0]):
+        return f"ptxas {stack.ptxas} needs driver {needed[0]}"
+    return None
 
 
 def best_native(native: Sequence[int], architecture: int) -> int | None:
-    """Native code runs within its major capability, on an equal or higher minor."""
+    """Return the newest of the `native` architectures whose code runs on a GPU, if any.
+
+    Native code runs within its major capability, on an equal or higher minor.
+    """
     usable = [each for each in native if each // 10 == architecture // 10 and each <= architecture]
     return max(usable, default=None)
 
 
-def _wheel_code(entry: Entry, code: GpuCode, gpu: Gpu, architecture: int) -> Iterator[Reason]:
+def _wheel_reasons(entry: Entry, code: GpuCode, gpu: Gpu, architecture: int) -> Iterator[Reason]:
     title, native = entry.title, best_native(code.native, architecture)
     if native in code.mostly_ptx:
         yield (
@@ -160,9 +192,9 @@ def _wheel_code(entry: Entry, code: GpuCode, gpu: Gpu, architecture: int) -> Ite
 def _known_fault(entry: Entry, gpu: Gpu) -> str | None:
     has_old_ptxas = entry.stack is not None and _has_old_ptxas(entry.stack, gpu)
     for fault in gpu_faults(entry):
-        if gpu.capability in fault.capabilities and (
-            has_old_ptxas or not fault.only_with_old_ptxas
-        ):
+        if fault.only_with_old_ptxas and not has_old_ptxas:
+            continue
+        if gpu.capability in fault.capabilities:
             return fault.reason
     return None
 
@@ -171,7 +203,7 @@ def _has_old_ptxas(stack: Stack, gpu: Gpu) -> bool:
     return bool(stack.ptxas and gpu.facts and is_older(stack.ptxas, gpu.facts.first_cuda))
 
 
-def _library_code(stack: Stack, gpu: Gpu, architecture: int) -> Iterator[Reason]:
+def _library_reasons(stack: Stack, gpu: Gpu, architecture: int) -> Iterator[Reason]:
     cudnn = f"cuDNN {stack.cudnn}"
     if best_native(stack.cudnn_native, architecture):
         yield Level.WORKS, f"{cudnn} has native code for {gpu}."
@@ -192,7 +224,7 @@ def _library_code(stack: Stack, gpu: Gpu, architecture: int) -> Iterator[Reason]
         yield Level.CAVEAT, f"ptxas {stack.ptxas} cannot compile for {gpu}, so XLA may fail."
 
 
-def _gpu_driver(stack: Stack, gpu: Gpu, driver: str | None) -> Iterator[Reason]:
+def _gpu_driver_reasons(stack: Stack, gpu: Gpu, driver: str | None) -> Iterator[Reason]:
     if gpu.facts is None:
         return
     first, last = gpu.facts.first_driver, gpu.facts.last_driver
@@ -207,10 +239,10 @@ def _gpu_driver(stack: Stack, gpu: Gpu, driver: str | None) -> Iterator[Reason]:
     elif driver and is_older(driver, first):
         yield Level.FAILS, f"Driver {driver} predates {gpu}, which needs {first} or later."
     elif last and needed and not driver and is_older(last, needed[1]):
-        yield _cuda_driver(series(stack.cuda), last)
+        yield _cuda_driver_reason(series(stack.cuda), last)
 
 
-def _cuda_driver(cuda: str, driver: str | None) -> Reason:
+def _cuda_driver_reason(cuda: str, driver: str | None) -> Reason:
     needed = nvidia().drivers_for(cuda)
     if needed is None:
         return Level.UNKNOWN, f"envkit's table of drivers does not have CUDA {cuda}."

@@ -1,1 +1,1 @@
-"""An environment, written for envkit on another account or for another tool."""
+"""Write an environment for envkit on another account, or for another tool."""

@@ -8,8 +8,8 @@ from envkit.builder.prefix_lock import locked_prefix
 from envkit.envs.kinds import kind_of
 from envkit.envs.wheel_records import broken_packages, installed_records
 from envkit.errors import EnvkitError
+from envkit.exports.context import ExportContext
 from envkit.exports.repack import repack
-from envkit.exports.subject import Subject
 from envkit.locks.bundle import write_bundle
 from envkit.locks.lock import PypiFile
 from envkit.locks.urls import pypi_urls
@@ -20,38 +20,39 @@ from envkit.registries.workspace import Workspace, failure
 from envkit.sites.storage import require_room
 
 
-def write_bundle_of(subject: Subject, out: BinaryIO) -> None:
-    record, lock = subject.record, subject.lock
+def export_bundle(context: ExportContext, out: BinaryIO) -> None:
+    """Download the lock's files, and write them with the lock as one tar file."""
+    record, lock = context.record, context.lock
     if editable := [each.name for each in lock.pypi if each.pin.startswith("-e ")]:
         raise EnvkitError(
             f"{editable[0]} is editable, so it has no files that a bundle could hold.",
-            f"Make it a copy first: envkit add {record.name} FOLDER",
+            f"Make it a copy first: envkit add {record.name} DIRECTORY",
         )
     hint = "The files are gathered there first. Free some space."
     require_room(record.layout.cache, lock.download_bytes, len(lock.pypi), hint)
-    with locked_prefix(record.layout, subject.progress) as workspace:
+    with locked_prefix(record.layout, context.progress) as workspace:
         directory = workspace.temporary / "bundle"
-        built = _built_wheels(subject, directory / "built")
+        built = _repack_source_packages(context, directory / "built")
         indexed = [package for package in lock.pypi if package.files]
-        addresses = pypi_urls(record.entry, record.python, indexed, workspace)
+        urls = pypi_urls(record.entry, record.python, indexed, workspace)
         credential_urls = index_urls()
         from_index = {
-            directory / "pypi" / file.name: with_credentials(addresses[file.name], credential_urls)
+            directory / "pypi" / file.name: with_credentials(urls[file.name], credential_urls)
             for package in indexed
             for file in package.files
-            if file.name in addresses
+            if file.name in urls
         }
         from_channel = {
             directory / "conda" / each.subdir / each.file: f"{each.subdir}/{each.file}"
             for each in lock.conda
         }
-        _download(subject, "conda packages", from_channel, workspace, None)
-        _download(subject, "Python packages", from_index, workspace, uv_variables())
-        write_bundle(out, subject.whole_lock, built, directory)
+        _download(context, "conda packages", from_channel, workspace, None)
+        _download(context, "Python packages", from_index, workspace, uv_variables())
+        write_bundle(out, context.lock_with_origin, built, directory)
 
 
 def _download(
-    subject: Subject,
+    context: ExportContext,
     label: str,
     files: Mapping[Path, str],
     workspace: Workspace,
@@ -59,20 +60,22 @@ def _download(
 ) -> None:
     for path in files:
         path.parent.mkdir(parents=True, exist_ok=True)
-    subject.progress.say(f"Fetching {len(files)} files of {label}")
-    request = {"action": "download", "files": {str(p): address for p, address in files.items()}}
+    context.progress.say(f"Fetching {len(files)} files of {label}")
+    request = {"action": "download", "files": {str(path): url for path, url in files.items()}}
     outcome = run_conda(workspace, request, lambda event: None, network)
     if outcome.status:
         raise failure(f"Cannot fetch the {label}.", outcome, "Run the same command again.")
 
 
-def _built_wheels(subject: Subject, directory: Path) -> dict[str, PypiFile]:
-    """A source package may need a network to build, so its installed files are packed instead."""
-    record = subject.record
+def _repack_source_packages(context: ExportContext, directory: Path) -> dict[str, PypiFile]:
+    """Make wheels of the installed source packages, which may need a network to build."""
+    record = context.record
     site_packages = kind_of(record).site_packages(record.path, record.python)
-    names = [package.name for package in subject.lock.pypi if package.is_source]
-    if names and (broken := {*broken_packages(site_packages, names, thorough=False)} & {*names}):
-        hint = f"Restore it first: envkit repair {record.name}"
-        raise EnvkitError(f"{min(broken)} has lost files in {record.name}.", hint)
+    names = [package.name for package in context.lock.pypi if package.is_source]
+    if names:
+        broken = set(broken_packages(site_packages, names, thorough=False)) & set(names)
+        if broken:
+            hint = f"Restore it first: envkit repair {record.name}"
+            raise EnvkitError(f"{min(broken)} has lost files in {record.name}.", hint)
     installed = installed_records(site_packages)
     return {name: repack(installed[name], record.path, directory) for name in names}

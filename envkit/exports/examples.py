@@ -1,4 +1,4 @@
-"""Small programs for a framework, kept as text in `cells/`."""
+"""Find the example programs for a framework, which are kept as text in `cells/`."""
 
 from pathlib import Path
 
@@ -8,14 +8,21 @@ CELLS = Path(__file__).parent / "cells"
 
 
 def notebook_cells(entry: Entry) -> list[Path]:
+    """List the files of the notebook cells for the entry's framework."""
     cells = (CELLS / entry.framework.short / f"{name}.txt" for name in ("gpu", "training"))
     return [cell for cell in cells if cell.exists()]
 
 
 def starter_of(entry: Entry) -> tuple[str, str]:
-    """A file's name, and a training to put in it. A lab's own framework gets TensorFlow's."""
+    """Return the file name and the source of a first training script.
+
+    A lab's own framework gets TensorFlow's.
+    """
     directory = CELLS / entry.framework.short
-    directory = directory if directory.is_dir() else CELLS / "tf"
-    file = next(filter(Path.exists, (directory / "starter.txt", directory / "training.txt")))
+    if not directory.is_dir():
+        directory = CELLS / "tf"
+    file = directory / "starter.txt"
+    if not file.exists():
+        file = directory / "training.txt"
     name = "train.py" if directory.name == "tf" else f"train_{directory.name}.py"
     return name, file.read_text(encoding="utf-8")

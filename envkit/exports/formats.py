@@ -1,4 +1,4 @@
-"""The formats, by name."""
+"""List the export formats, and choose one by name."""
 
 import re
 from collections.abc import Callable
@@ -7,49 +7,56 @@ from typing import BinaryIO
 
 from envkit.activation.modulefile import modulefile_text
 from envkit.errors import UsageError, did_you_mean
-from envkit.exports.bundle import write_bundle_of
+from envkit.exports.bundle import export_bundle
 from envkit.exports.colab import notebook_text
 from envkit.exports.conda import conda_lock_text, environment_text
+from envkit.exports.context import ExportContext
 from envkit.exports.requirements import requirements_text
-from envkit.exports.subject import Subject
 from envkit.system.documents import as_toml
 
-TEXT_FORMATS: dict[str, Callable[[Subject], str]] = {
-    "lock": lambda subject: as_toml(subject.whole_lock).decode(),
+TEXT_FORMATS: dict[str, Callable[[ExportContext], str]] = {
+    "lock": lambda context: as_toml(context.lock_with_origin).decode(),
     "requirements": requirements_text,
     "environment": environment_text,
     "conda-lock": conda_lock_text,
     "colab": notebook_text,
-    "modulefile": lambda subject: modulefile_text(subject.named),
+    "modulefile": lambda context: modulefile_text(context.named_record),
 }
-FORMATS = (*TEXT_FORMATS, "bundle")
-_SPELLINGS = {
+BUNDLE = "bundle"
+FORMATS = (*TEXT_FORMATS, BUNDLE)
+_ALIASES = {
     **dict.fromkeys(["envkit", "toml"], "lock"),
     **dict.fromkeys(["pip", "txt"], "requirements"),
     **dict.fromkeys(["conda", "env", "yaml", "yml"], "environment"),
     **dict.fromkeys(["ipynb", "notebook"], "colab"),
     **dict.fromkeys(["module", "tcl"], "modulefile"),
-    "tar": "bundle",
+    "tar": BUNDLE,
 }
 
 
-def format_named(typed: str | None, file: Path | None) -> str:
-    """Without a name, the file's own may tell."""
-    if typed is None:
-        suffix = file.suffix[1:].lower() if file else ""
-        return (
-            "conda-lock" if file and "conda-lock" in file.name else _SPELLINGS.get(suffix, "lock")
-        )
-    name = re.sub(r"[.-](txt|ya?ml)$", "", typed.strip().lower().replace("_", "-"))
-    name = _SPELLINGS.get(name, name)
+def parse_format(requested: str | None, file: Path | None) -> str:
+    """Return the name of the requested format, or else infer it from the output file's name."""
+    if requested is None:
+        return _format_of_file(file)
+    name = re.sub(r"[.-](txt|ya?ml)$", "", requested.strip().lower().replace("_", "-"))
+    name = _ALIASES.get(name, name)
     if name not in FORMATS:
         hint = f"{did_you_mean(name, FORMATS)}The formats are {', '.join(FORMATS)}."
-        raise UsageError(f"There is no format {typed!r}.", hint)
+        raise UsageError(f"There is no format {requested!r}.", hint)
     return name
 
 
-def write(form: str, subject: Subject, out: BinaryIO) -> None:
-    if form == "bundle":
-        write_bundle_of(subject, out)
+def _format_of_file(file: Path | None) -> str:
+    if file is None:
+        return "lock"
+    if "conda-lock" in file.name:
+        return "conda-lock"
+    return _ALIASES.get(file.suffix[1:].lower(), "lock")
+
+
+def write_export(format_name: str, context: ExportContext, out: BinaryIO) -> None:
+    """Write the environment to an open file in one of `FORMATS`."""
+    if format_name == BUNDLE:
+        export_bundle(context, out)
     else:
-        out.write(TEXT_FORMATS[form](subject).encode())
+        out.write(TEXT_FORMATS[format_name](context).encode())

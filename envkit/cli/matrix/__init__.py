@@ -1,4 +1,7 @@
-"""envkit matrix, and its subcommands."""
+"""Assemble `envkit matrix` and its subcommands.
+
+All four are loaded for each one, so a subcommand imports its heavy modules when it runs.
+"""
 
 import typer
 

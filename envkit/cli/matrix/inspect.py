@@ -1,11 +1,13 @@
-"""envkit matrix inspect"""
+"""Define `envkit matrix inspect`."""
 
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 
 from envkit.cli import options, output
+from envkit.cli.schemas.matrix import InspectDocument
 
 
 def inspect(
@@ -18,6 +20,6 @@ def inspect(
 
     facts = read_wheel(wheel)
     if as_json:
-        output.print_json(facts)
+        output.print_json(msgspec.convert(facts, InspectDocument, from_attributes=True))
     else:
         typer.echo(draft_release(facts, wheel))

@@ -1,84 +1,72 @@
-"""envkit matrix show"""
+"""Define `envkit matrix show`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from envkit.cli import options, output
-from envkit.cli.matrix.table import summary_of
+from envkit.cli.schemas.matrix import show_document
+from envkit.compat.entry import Entry
+from envkit.compat.gpus import capability_text
+from envkit.compat.nvidia import nvidia
 from envkit.progress import size_text
 
 if TYPE_CHECKING:
-    from envkit.compat.entry import Entry
+    from envkit.workflows.matrix import EntryDetails
 
 
 def show(
-    entry: Annotated[str, options.entry_argument("Like tf-2.4-gpu.")],
+    entry_name: Annotated[
+        str, options.entry_argument("The entry to show, like tf-2.4-gpu, or a family: tf-gpu.")
+    ],
     matrix: options.MatrixFiles = None,
     as_json: options.Json = False,
 ) -> None:
     """Show an entry's facts, pins and verification."""
-    from envkit.locks.lock import current_lock
-    from envkit.locks.verification_status import current_verification, standing
+    from envkit.workflows.matrix import describe_entry
 
-    build = options.the_matrix(matrix).candidates(entry)[-1]
-    result, lock = current_verification(build), current_lock(build)
-    code, stack = build.code, build.stack
+    details = describe_entry(options.the_matrix(matrix), entry_name)
     if as_json:
-        details = {
-            "package": build.package,
-            "compiled_cuda": code and code.cuda,
-            "compiled_cudnn": code and code.cudnn,
-            "native": code.native if code else [],
-            "ptx": code.ptx if code else [],
-            "cudnn_native": stack.cudnn_native if stack else [],
-            "sonames": build.libraries,
-            "pins": [{"requirement": pin.requirement, "reason": pin.reason} for pin in build.pins],
-            "notes": build.notes,
-            "download_bytes": lock and lock.download_bytes,
-            "disk_bytes": result and result.disk_bytes,
-            "inodes": result and result.inodes,
-            "standing": standing(build),
-            "verified": result and {"date": result.date, "passed": result.passed, **result.shown},
-            "rehearsal": result and result.rehearsal,
-            "gpu_training": result and result.gpu_training,
-        }
-        output.print_json(summary_of(build) | details)
-        return
-    output.print_fields(
-        [
-            ("Entry", f"{build.name}: {build.package} {build.version}"),
-            ("Python", f"{build.python} by default; supports {', '.join(build.pythons)}"),
-            ("glibc", f"{build.glibc} or later"),
-            *_gpu_fields(build),
-            ("Download", lock and size_text(lock.download_bytes)),
-            ("On disk", result and f"{size_text(result.disk_bytes)}, {result.inodes:,} inodes"),
-            *(("Pin", f"{pin.requirement}: {pin.reason}") for pin in build.pins),
-            *(("Note", note) for note in build.notes),
-            ("Status", standing(build)),
-            *(("Shown", text) for text in (result.shown.values() if result else ())),
-        ]
-    )
+        output.print_json(show_document(details))
+    else:
+        output.print_fields(list(_fields(details)))
 
 
-def _gpu_fields(entry: "Entry") -> list[tuple[str, object]]:
-    from envkit.compat.gpus import capability_text
-    from envkit.compat.nvidia import nvidia
+def _fields(details: "EntryDetails") -> Iterator[tuple[str, str]]:
+    entry, result = details.entry, details.verification
+    yield "Entry", f"{entry.name}: {entry.package} {entry.version}"
+    yield "Python", f"{entry.python} by default; supports {', '.join(entry.pythons)}"
+    yield "glibc", f"{entry.glibc} or later"
+    yield from _gpu_fields(entry)
+    # An empty field is not printed, but its label still counts for the column's width.
+    yield "Download", "" if details.download_bytes is None else size_text(details.download_bytes)
+    if result:
+        yield "On disk", f"{size_text(result.disk_bytes)}, {result.inodes:,} inodes"
+    for pin in entry.pins:
+        yield "Pin", f"{pin.requirement}: {pin.reason}"
+    for note in entry.notes:
+        yield "Note", note
+    yield "Status", details.status
+    if result:
+        for outcome in result.shown.values():
+            yield "Shown", outcome
 
-    def listed(architectures: Iterable[int]) -> str:
-        return ", ".join(map(capability_text, architectures)) or "none"
 
+def _gpu_fields(entry: Entry) -> Iterator[tuple[str, str]]:
     code, stack = entry.code, entry.stack
     if not code or not stack:
-        return []
-    oldest, full = nvidia().drivers_for(stack.cuda) or ("", "")
-    return [
-        ("CUDA", f"{stack.cuda}; compiled against {code.cuda}"),
-        ("cuDNN", f"{stack.cudnn}; compiled against {code.cudnn}"),
-        (
-            "Driver",
-            full and f"{full} or later" + f"; from {oldest} with a caveat" * (oldest != full),
-        ),
-        ("GPU code", f"native {listed(code.native)}; PTX {listed(code.ptx)}"),
-        ("cuDNN code", f"native {listed(stack.cudnn_native)}"),
-        ("Libraries", " ".join(entry.libraries)),
-    ]
+        return
+    yield "CUDA", f"{stack.cuda}; compiled against {code.cuda}"
+    yield "cuDNN", f"{stack.cudnn}; compiled against {code.cudnn}"
+    if drivers := nvidia().drivers_for(stack.cuda):
+        oldest, full = drivers
+        if oldest == full:
+            yield "Driver", f"{full} or later"
+        else:
+            yield "Driver", f"{full} or later; from {oldest} with a caveat"
+    yield "GPU code", f"native {_capabilities(code.native)}; PTX {_capabilities(code.ptx)}"
+    yield "cuDNN code", f"native {_capabilities(stack.cudnn_native)}"
+    yield "Libraries", " ".join(entry.libraries)
+
+
+def _capabilities(architectures: Iterable[int]) -> str:
+    return ", ".join(map(capability_text, architectures)) or "none"

@@ -1,0 +1,46 @@
+"""Export an environment to a file, or as text."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from envkit.envs.record import EnvRecord
+from envkit.errors import EnvkitError
+from envkit.exports.context import prepare_export
+from envkit.exports.formats import BUNDLE, TEXT_FORMATS, write_export
+from envkit.progress import Progress
+from envkit.system.files import replacing
+
+
+@dataclass(frozen=True)
+class Export:
+    """Hold the outcome of an export: the file's path, or else the exported text."""
+
+    path: Path | None = None
+    text: str | None = None
+
+
+def export_environment(
+    record: EnvRecord,
+    format_name: str,
+    path: Path | None,
+    progress: Progress,
+    *,
+    force: bool,
+    dry_run: bool,
+) -> Export:
+    """Write the environment to `path`, or return it as text if there is no path.
+
+    A bundle is always a file, by default `NAME.envkit.tar` in the working directory.
+    """
+    if path is None and format_name == BUNDLE:
+        path = Path(f"{record.name}.envkit.tar")
+    if path and (path.is_dir() or (os.path.lexists(path) and not force)):
+        raise EnvkitError(f"{path} exists.", "Choose another --output, or replace it with --force.")
+    context = prepare_export(record, progress)
+    if path is None:
+        return Export(text=TEXT_FORMATS[format_name](context))
+    if not dry_run:
+        with replacing(path) as out:
+            write_export(format_name, context, out)
+    return Export(path=path)
