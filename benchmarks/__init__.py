@@ -1,1 +1,1 @@
-"""Measurements of speed and size. No test depends on them."""
+"""Measure envkit's speed and size. No test depends on these programs."""

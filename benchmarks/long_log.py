@@ -1,4 +1,4 @@
-"""Time and memory of `envkit explain` on 1 GB of a job's output, with the cause at its end.
+"""Measure `envkit explain` on 1 GB of a job's output, with the cause at its end.
 
 python -m benchmarks.long_log
 """
@@ -17,22 +17,24 @@ BLOCK_LINES = 20_000
 CAUSE = b"\nslurmstepd: error: Detected 1 oom-kill event(s) in StepId=7.batch\n"
 
 
-def progress_bar(chance: random.Random) -> bytes:
-    step = chance.randrange(1875)
+def progress_bar(generator: random.Random) -> bytes:
+    """Make one update of a Keras progress bar, with colour codes and some invalid bytes."""
+    step = generator.randrange(1875)
     bar = ("=" * (step // 64) + ">").ljust(30, ".")
-    text = f"\r\x1b[1m{step}/1875\x1b[0m \x1b[32m[{bar}]\x1b[0m - loss: {chance.random():.4f}"
-    return text.encode() + (chance.randbytes(30) + b"\n" if step < 20 else b"\b" * 40)
+    text = f"\r\x1b[1m{step}/1875\x1b[0m \x1b[32m[{bar}]\x1b[0m - loss: {generator.random():.4f}"
+    return text.encode() + (generator.randbytes(30) + b"\n" if step < 20 else b"\b" * 40)
 
 
-def prose(chance: random.Random) -> bytes:
-    """The worst case: no line is like another."""
-    return "".join(chance.choices(string.ascii_lowercase + "    ", k=100)).encode() + b"\n"
+def prose(generator: random.Random) -> bytes:
+    """Make a line of random text, which is the worst case: no line is like another."""
+    return "".join(generator.choices(string.ascii_lowercase + "    ", k=100)).encode() + b"\n"
 
 
 def measure(line: Callable[[random.Random], bytes]) -> str:
-    chance = random.Random(0)
+    """Pipe generated lines into `envkit explain`, and describe its time and peak memory."""
+    generator = random.Random(0)
     # More than the reader remembers, so that repeating them is no help to it.
-    blocks = [b"".join(line(chance) for _ in range(BLOCK_LINES)) for _ in range(12)]
+    blocks = [b"".join(line(generator) for _ in range(BLOCK_LINES)) for _ in range(12)]
     command = [sys.executable, "-m", "envkit", "explain", "--json"]
     reader = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert reader.stdin and reader.stdout

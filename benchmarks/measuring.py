@@ -1,4 +1,4 @@
-"""Wall time, CPU time and memory of a command; bytes and inodes of a folder."""
+"""Measure a command's time and memory, and a directory's bytes and inodes."""
 
 import contextlib
 import os
@@ -15,11 +15,12 @@ Figures = dict[str, float]
 
 
 def measure(command: Sequence[str | Path], variables: Mapping[str, str]) -> Figures:
+    """Run a command, and return its wall time, CPU time and peak memory."""
     has_ended, samples = threading.Event(), [0.0]
 
     def sample() -> None:
         while not has_ended.wait(0.2):
-            samples.append(_resident(child.pid))
+            samples.append(_resident_bytes(child.pid))
 
     with tempfile.TemporaryFile("w+") as log:
         started = time.monotonic()
@@ -34,19 +35,19 @@ def measure(command: Sequence[str | Path], variables: Mapping[str, str]) -> Figu
     return {"wall": wall, "cpu": usage.ru_utime + usage.ru_stime, "memory": max(samples)}
 
 
-def _resident(process: int) -> float:
-    """Of a process and all that it started, with the pages of the files that they map."""
+def _resident_bytes(process: int) -> float:
+    """Add up the resident memory of a process tree, mapped files included."""
     with contextlib.suppress(OSError):
         own = int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
         lists = Path(f"/proc/{process}/task").glob("*/children")
         return own + sum(
-            _resident(int(each)) for path in lists for each in path.read_text().split()
+            _resident_bytes(int(each)) for path in lists for each in path.read_text().split()
         )
     return 0
 
 
-def footprint(directory: Path) -> Figures:
-    """A file with several names counts once, as it does for a quota."""
-    statuses = (entry.stat(follow_symlinks=False) for entry in walk(directory))
+def disk_usage(directory: Path) -> Figures:
+    """Count a directory's bytes and inodes. A hard-linked file counts once, as for a quota."""
+    statuses = (file.stat(follow_symlinks=False) for file in walk(directory))
     sizes = {status.st_ino: status.st_blocks * 512 for status in statuses}
     return {"bytes": sum(sizes.values()), "inodes": len(sizes)}

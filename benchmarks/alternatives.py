@@ -1,4 +1,4 @@
-"""The other ways to the same environment, as shell commands that end with the first import."""
+"""Build the same environment without envkit, in shell commands that end with the first import."""
 
 import json
 import shlex
@@ -14,7 +14,7 @@ from envkit.locks.lock import Lock
 from envkit.system.documents import as_toml
 
 IMPORT = "-c 'import tensorflow'"
-BY_HAND = {
+MANUAL_INSTALLS = {
     "tf-2.4-gpu": "micromamba create -qy -p ./env -c conda-forge python=3.8 pip cudatoolkit=11.0 "
     "cudnn=8.0 && env/bin/pip install -q tensorflow==2.4.4",
     "tf-2.22-gpu": f"{shlex.quote(sys.executable)} -m venv env && "
@@ -22,22 +22,27 @@ BY_HAND = {
 }
 
 
-def by_hand(entry: str) -> str:
-    return f"{BY_HAND[entry]} && env/bin/python {IMPORT}"
+def manual_command(entry_name: str) -> str:
+    """Return the command that installs the framework as its documentation says."""
+    return f"{MANUAL_INSTALLS[entry_name]} && env/bin/python {IMPORT}"
 
 
 def lock_with_pixi(lock: Lock, project: Path, variables: Mapping[str, str]) -> None:
-    """Untimed, as envkit's lock is given too."""
+    """Write a pixi project with exactly the lock's packages.
+
+    This is not timed, as envkit also starts from a lock.
+    """
     project.mkdir(parents=True)
-    # Or pixi asks a server which conda packages are also on PyPI.
-    (project / "names.json").write_text(json.dumps({p.name: None for p in lock.conda}))
+    # Without this file, pixi asks a server which conda packages are also on PyPI.
+    (project / "names.json").write_text(json.dumps({package.name: None for package in lock.conda}))
     workspace = {"channels": ["conda-forge"], "platforms": ["linux-64"]}
     manifest = {
         "workspace": workspace | {"conda-pypi-map": {"conda-forge": "names.json"}},
         "dependencies": {
-            p.name: {"version": f"=={p.version}", "build": p.build} for p in lock.conda
+            package.name: {"version": f"=={package.version}", "build": package.build}
+            for package in lock.conda
         },
-        "pypi-dependencies": {p.name: f"=={p.version}" for p in lock.pypi},
+        "pypi-dependencies": {package.name: f"=={package.version}" for package in lock.pypi},
     }
     (project / "pixi.toml").write_bytes(as_toml(manifest))
     subprocess.run(["pixi", "lock"], cwd=project, env=variables, check=True, stdout=sys.stderr)
@@ -54,7 +59,8 @@ def lock_with_pixi(lock: Lock, project: Path, variables: Mapping[str, str]) -> N
     (project / "pixi.lock").write_text(yaml.safe_dump(locked, sort_keys=False))
 
 
-def with_pixi(project: Path, name: str) -> str:
+def pixi_command(project: Path, name: str) -> str:
+    """Return the command that installs a copy of the pixi project in the directory `name`."""
     files = [str(project / each) for each in ("pixi.toml", "pixi.lock", "names.json")]
     install = f"pixi install --frozen && .pixi/envs/default/bin/python {IMPORT}"
     return f"mkdir {name} && cd {name} && cp {shlex.join(files)} . && {install}"
