@@ -1,0 +1,123 @@
+"""Compare a build's files with what was recorded of them. What pip did on purpose is no damage."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from envkit.envs.build import Build, current_build
+from envkit.envs.file_index import INDEX, missing_from_index
+from envkit.envs.manifest import MANIFEST, read_manifest
+from envkit.envs.pip_changes import PipChanges, find_pip_changes
+from envkit.envs.record import EnvRecord
+from envkit.envs.wheel_records import package_of
+from envkit.errors import UsageError
+
+State = Literal["ready", "damaged", "purged"]
+
+
+@dataclass
+class Damage:
+    """Lists the files of a build that are not as they were made."""
+
+    missing: list[str] = field(default_factory=list)
+    altered: list[str] = field(default_factory=list)
+    outdated: list[str] = field(default_factory=list)
+    """Where an earlier envkit's build differs from a sound one."""
+
+    def __bool__(self) -> bool:
+        return bool(self.missing or self.altered or self.outdated)
+
+    def __str__(self) -> str:
+        groups = {"missing": self.missing, "altered": self.altered, "outdated": self.outdated}
+        parts = []
+        for state, files in groups.items():
+            if files:
+                noun = "file" if len(files) == 1 else "files"
+                parts.append(f"{len(files):,} {noun} {state}")
+        return " and ".join(parts)
+
+    def add(self, build: Path, file: str) -> None:
+        """Note a file that is not as recorded: as altered if it is there, else as missing."""
+        if os.path.lexists(build / file):
+            self.altered.append(file)
+        else:
+            self.missing.append(file)
+
+
+def state_of(record: EnvRecord) -> State:
+    """Judge whether an environment has all the files that an import may need."""
+    if record.is_purged:
+        return "purged"
+    return "damaged" if missing_files(record) else "ready"
+
+
+def missing_files(record: EnvRecord) -> list[str]:
+    """List files that an environment has lost: at least one, if an import may need any of them.
+
+    Where nothing is lost, this reads only the dates of directories.
+    """
+    if missing := record.missing:
+        return missing
+    if INDEX in record.sentinel_files and not missing_from_index(record.path):
+        return []
+    try:
+        build = current_build(record)
+    except UsageError:
+        return [MANIFEST]
+    # The index knows nothing of pip, and an earlier envkit wrote none.
+    return _damage_to_locked_files(build, find_pip_changes(build), hash_after=None).missing
+
+
+def quick_damage(record: EnvRecord) -> Damage:
+    """Find damage without hashing the files that have not been written to."""
+    return find_damage(current_build(record), thorough=False)
+
+
+def find_damage(build: Build, *, thorough: bool) -> Damage:
+    """Compare a build's files with their recorded sizes and hashes, and look for pip's too.
+
+    Unless `thorough`, only files that were written to after the build ended are hashed.
+    """
+    changes = find_pip_changes(build)
+    damage = _damage_to_locked_files(build, changes, 0 if thorough else build.finished_at)
+    for package in changes.installed:
+        damage.missing += [os.path.relpath(file, build.path) for file in package.missing_files]
+    for package in changes.lost:
+        damage.missing.append(os.path.relpath(package.metadata / "RECORD", build.path))
+    for package in changes.harmful:
+        damage.altered.append(os.path.relpath(package.metadata, build.path))
+    if MANIFEST in build.record.sentinel_files and not read_manifest(build.path):
+        damage.add(build.path, MANIFEST)
+    damage.missing += build.record.missing_in(build.path)
+    return Damage(sorted(set(damage.missing)), sorted(set(damage.altered)))
+
+
+def _damage_to_locked_files(build: Build, changes: PipChanges, hash_after: float | None) -> Damage:
+    """Check each file that envkit installed, and hash those that are newer than `hash_after`."""
+    claims, damage, overridden = build.claims, Damage(), changes.overridden
+    for package, listing in claims.lost_lists.items():
+        if package not in overridden:
+            damage.missing.append(listing)
+    for file, owners in claims.files.items():
+        if overridden and (_package_described(file) or owners[0].package) in overridden:
+            continue
+        try:
+            modified = os.stat(f"{build.path}/{file}").st_mtime
+        except (FileNotFoundError, NotADirectoryError):
+            damage.missing.append(file)
+            continue
+        if hash_after is None:
+            continue
+        if not claims.holds(build.path, file, is_hashed=not hash_after or modified > hash_after):
+            damage.altered.append(file)
+    for file, target in claims.links.items():
+        if not os.path.islink(build.path / file) or os.readlink(build.path / file) != target:
+            damage.add(build.path, file)
+    return damage
+
+
+def _package_described(file: str) -> str | None:
+    """Name the package in whose .dist-info directory a file is."""
+    directory, found, _ = file.partition(".dist-info/")
+    return package_of(Path(f"{directory}.dist-info")) if found else None
