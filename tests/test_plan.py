@@ -42,7 +42,7 @@ def test_default_prefixes_are_taken_in_order_and_named(account):
         assert f"{folder}/envkit/envs/tf-2.4-gpu" in done.stdout
         variables[name] = ""
     errors = account.envkit(*DRY, "tf-2.4-gpu", **variables).stderr
-    assert f"{account.home}/.local/share (your data folder)" in errors
+    assert f"{account.home}/.local/share (your data directory)" in errors
     assert "in your home" in errors
 
 
@@ -58,7 +58,7 @@ def test_default_prefixes_are_taken_in_order_and_named(account):
         (["--prefix", "a:b"], "contains ':'"),
         (["--prefix", "it's"], "contains"),
         (["--prefix", "a\r"], "unprintable"),
-        (["--prefix", "/etc/passwd/x"], "not a folder"),
+        (["--prefix", "/etc/passwd/x"], "not a directory"),
         (["--prefix", "/".join(["x" * 50] * 5)], "too long"),
         (["--prefix", "x" * 300], "too long"),
         (["--prefix", CHECKOUT], "own source"),

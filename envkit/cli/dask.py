@@ -1,15 +1,8 @@
 """envkit dask"""
 
-from typing import TYPE_CHECKING
-
 import typer
 
 from envkit.cli import job_options, options, output
-from envkit.errors import EnvkitError
-
-if TYPE_CHECKING:
-    from envkit.envs.record import EnvRecord
-    from envkit.sites.profile import Site
 
 
 def dask(
@@ -62,17 +55,3 @@ def dask(
     else:
         typer.echo(text, nl=False)
         output.note(f"{'Would write' if dry_run else 'Wrote'} {settings_path(record)}")
-
-
-def configure_by_default(record: "EnvRecord", site: "Site") -> None:
-    """For a new environment, whether or not it has Dask yet."""
-    if site.scheduler == "local" or record.shared:
-        return
-    from envkit.jobs.dask import configure, jobqueue_version
-    from envkit.sites.schedulers.job import JobOptions
-
-    try:
-        configure(record, site, options.the_matrix(), JobOptions(), dry_run=False)
-    except (EnvkitError, OSError) as error:
-        if jobqueue_version(record):
-            output.warn(f"Dask was not set up: {error} `envkit dask` takes other choices.")

@@ -22,16 +22,19 @@ _UNUSABLE = re.compile(r"""[:;$'"`\\]""")
 
 @dataclass(frozen=True)
 class ChosenPrefix:
+    """Holds a prefix, and how it was chosen."""
+
     path: Path
     source: str
-
-    @property
-    def is_explicit(self) -> bool:
-        return self.source == "--prefix"
+    """Where it came from, in words for the user."""
+    is_explicit: bool = False
+    """Whether the user gave it with --prefix."""
 
 
 @dataclass(frozen=True)
 class Room:
+    """Holds the space that is left on a file system or in a quota."""
+
     free_bytes: int
     free_inodes: int | None
     """None where the file system does not count them."""
@@ -41,17 +44,18 @@ class Room:
         return f"{size_text(self.free_bytes)}{inodes} free"
 
     def holds(self, size: int, inodes: int) -> bool:
+        """Tell whether so many bytes and inodes fit."""
         return self.free_bytes >= size and (self.free_inodes is None or self.free_inodes >= inodes)
 
 
 def default_prefixes(site: Site | None = None) -> list[ChosenPrefix]:
+    """List the prefixes to use without --prefix, best first."""
     site = site or known_site()
-    return [
-        *_from_variables("ENVKIT_PREFIX"),
-        *(_from_site(site) if site else ()),
-        *_from_variables("SCRATCH", "OAK", "WORK"),
-        ChosenPrefix(platformdirs.user_data_path(), "your data folder"),
-    ]
+    prefixes = _from_variables("ENVKIT_PREFIX")
+    if site:
+        prefixes += _from_site(site)
+    prefixes += _from_variables("SCRATCH", "OAK", "WORK")
+    return [*prefixes, ChosenPrefix(platformdirs.user_data_path(), "your data directory")]
 
 
 def _from_variables(*names: str) -> list[ChosenPrefix]:
@@ -63,12 +67,12 @@ def _from_site(site: Site) -> Iterator[ChosenPrefix]:
     for role in site.prefix:
         storage = site.storage[role]
         if storage.directory and os.path.isdir(storage.directory):
-            own = storage.directory / user_name() if storage.shared else storage.directory
-            yield ChosenPrefix(own, f"{site.title}'s {role} storage")
+            path = storage.directory / user_name() if storage.shared else storage.directory
+            yield ChosenPrefix(path, f"{site.title}'s {role} storage")
 
 
 def storage_of(path: Path, site: Site) -> Storage | None:
-    """The innermost of the site's storage that holds a path."""
+    """Return the innermost of the site's storage areas that holds a path."""
     real = Path(os.path.realpath(path))
     directories = {
         Path(os.path.realpath(s.directory)): s for s in site.storage.values() if s.directory
@@ -77,54 +81,69 @@ def storage_of(path: Path, site: Site) -> Storage | None:
 
 
 def lasting_prefix(site: Site) -> Path | None:
-    places = ((each.path, storage_of(each.path, site)) for each in _from_site(site))
-    return next((path for path, storage in places if not (storage and storage.purge_days)), None)
+    """Return the first of the site's prefixes that is not purged."""
+    for prefix in _from_site(site):
+        storage = storage_of(prefix.path, site)
+        if not storage or not storage.purge_days:
+            return prefix.path
+    return None
 
 
 def purge_warning(prefix: Path, site: Site) -> str | None:
+    """Return a warning if the site purges a prefix."""
     storage = storage_of(prefix, site)
     if not storage or not storage.purge_days:
         return None
-    lasting = f" {path} is not purged." if (path := lasting_prefix(site)) else ""
-    return (
+    warning = (
         f"{site.title} {storage.purge_rule} in {storage.directory}. "
-        f"`envkit repair` can then restore the environment.{lasting}"
+        "`envkit repair` can then restore the environment."
     )
+    if lasting := lasting_prefix(site):
+        warning += f" {lasting} is not purged."
+    return warning
 
 
 def home_warning(prefix: Path) -> str | None:
+    """Return a warning if a prefix is in the user's home."""
     if not prefix.resolve().is_relative_to(Path.home().resolve()):
         return None
-    return f"{prefix} is in your home. On a cluster, give --prefix a scratch folder."
+    return f"{prefix} is in your home. On a cluster, give --prefix a scratch directory."
 
 
-def choose_prefix(typed: str | None, site: Site | None = None) -> ChosenPrefix:
-    if typed is not None and not typed.strip():
+def choose_prefix(text: str | None, site: Site | None = None) -> ChosenPrefix:
+    """Return the prefix that --prefix gives, or else the first default. Raise if it is unusable."""
+    if text is None:
+        chosen = default_prefixes(site)[0]
+    elif text.strip():
+        chosen = ChosenPrefix(absolute(text), "--prefix", is_explicit=True)
+    else:
         raise UsageError(
             "--prefix is empty. Is the variable that you gave it, like $SCRATCH, set here?",
-            "Give a folder on scratch or group storage, or leave --prefix out.",
+            "Give a directory on scratch or group storage, or leave --prefix out.",
         )
-    told = None if typed is None else ChosenPrefix(absolute(typed), "--prefix")
-    chosen = told or default_prefixes(site)[0]
-    if not nearest_existing(chosen.path).is_dir():
-        raise UsageError(f"{nearest_existing(chosen.path)} is not a folder.", "Choose a --prefix.")
+    existing = nearest_existing(chosen.path)
+    if not existing.is_dir():
+        raise UsageError(f"{existing} is not a directory.", "Choose a --prefix.")
     for spelling in (str(chosen.path), os.path.realpath(chosen.path)):
         found = _UNUSABLE.search(spelling)
         if found or not spelling.isprintable():
-            what = repr(found[0]) if found else "an unprintable character"
+            character = repr(found[0]) if found else "an unprintable character"
             raise UsageError(
-                f"The prefix {spelling!r} contains {what}, which breaks library paths and scripts.",
+                f"The prefix {spelling!r} contains {character}, "
+                "which breaks library paths and scripts.",
                 "Choose a --prefix without any of  : ; $ ' \" ` \\",
             )
     return chosen
 
 
 def room_at(path: Path) -> Room:
+    """Measure the free space on the file system that holds a path, or would hold it."""
     disk = os.statvfs(nearest_existing(path))
     return Room(disk.f_bavail * disk.f_frsize, disk.f_favail if disk.f_files else None)
 
 
 def require_room(path: Path, size: int, inodes: int, hint: str) -> None:
+    """Raise unless the file system has room for so many bytes and inodes."""
     room = room_at(path)
     if not room.holds(size, inodes):
         raise EnvkitError(
@@ -133,6 +152,7 @@ def require_room(path: Path, size: int, inodes: int, hint: str) -> None:
 
 
 def require_writable(path: Path, hint: str) -> None:
+    """Raise unless the user can write into a directory, or create it."""
     existing = nearest_existing(path)
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         raise EnvkitError(f"You cannot write into {existing}.", hint)
