@@ -1,8 +1,11 @@
-"""envkit dask"""
+"""Define `envkit dask`."""
 
 import typer
 
 from envkit.cli import job_options, options, output
+from envkit.cli.schemas import jobs as schemas
+from envkit.sites.schedulers.job import JobOptions
+from envkit.workflows.dask import set_up_workers
 
 
 def dask(
@@ -24,15 +27,10 @@ def dask(
 ) -> None:
     """Set what each Dask worker asks the scheduler for.
 
-    For SLURMCluster() and SGECluster(). `create` has already written the site's defaults.
+    dask-jobqueue's clusters read these settings. `create` has already written the site's defaults.
     """
-    from envkit.activation.runner import require_activatable
-    from envkit.jobs.dask import configure, jobqueue_version, settings_path
-    from envkit.sites.schedulers.job import JobOptions
-
     record = options.chosen_environment(name)
-    require_activatable(record)
-    wishes = JobOptions(
+    worker = JobOptions(
         gpus=gpus,
         gpu_type=gpu_type,
         cpus=cpus,
@@ -45,13 +43,14 @@ def dask(
         directives=directives or (),
     )
     profile = options.the_site(site)
-    text, warnings = configure(record, profile, options.the_matrix(), wishes, dry_run=dry_run)
-    for warning in warnings:
+    settings = set_up_workers(record, profile, options.the_matrix(), worker, dry_run=dry_run)
+    for warning in settings.warnings:
         output.warn(warning)
-    if not jobqueue_version(record) and not record.has_module_framework:
-        output.warn(f"It has no dask-jobqueue yet: envkit add {record.name} dask-jobqueue")
     if as_json:
-        output.print_json({"path": settings_path(record), "settings": text, "written": not dry_run})
+        output.print_json(
+            schemas.DaskSettings(path=settings.path, settings=settings.text, written=not dry_run)
+        )
     else:
-        typer.echo(text, nl=False)
-        output.note(f"{'Would write' if dry_run else 'Wrote'} {settings_path(record)}")
+        typer.echo(settings.text, nl=False)
+        verb = "Would write" if dry_run else "Wrote"
+        output.note(f"{verb} the settings for {settings.cluster_class}() to {settings.path}")

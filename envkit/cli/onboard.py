@@ -15,7 +15,7 @@ from envkit.exports.examples import starter_of
 from envkit.onboarding.member import Member, Step, StepState
 from envkit.onboarding.onboard import plan_onboarding, run_steps
 from envkit.onboarding.undo import plan_undo
-from envkit.sites.recognition import SUBMIT_COMMANDS
+from envkit.sites.schedulers import SCHEDULERS
 
 
 def onboard(
@@ -137,7 +137,7 @@ def _next_commands(member: Member) -> list[str]:
     lines = [source_command(first.path, member.shell), f"cd {shlex.quote(str(member.starter))}"]
     job = member.starter / f"{first.name}.sh"
     if job.exists():
-        lines.append(f"{SUBMIT_COMMANDS.get(member.planner.site.scheduler, 'bash')} {job.name}")
+        lines.append(f"{SCHEDULERS[member.planner.site.scheduler].submit_command} {job.name}")
     else:
         lines.append(f"python {starter_of(first.entry)[0]}")
     lines.append(f"envkit job {first.name} --time 2h --submit -- python YOUR_SCRIPT.py")

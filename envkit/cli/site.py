@@ -1,20 +1,20 @@
-"""envkit site"""
+"""Define `envkit site` and its subcommands."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from msgspec import structs
 
 from envkit.cli import options, output
-from envkit.errors import EnvkitError
-
-if TYPE_CHECKING:
-    from envkit.sites.profile import Partition, Storage
+from envkit.cli.schemas import site as schemas
+from envkit.sites.profile import GpuKind, Partition, Storage
+from envkit.workflows import site as workflow
 
 app = typer.Typer()
 
 
 @app.callback(invoke_without_command=True)
-def here(
+def show_this_site(
     context: typer.Context, site: options.SiteOption = None, as_json: options.Json = False
 ) -> None:
     """Show this cluster's profile, list the others, or draft one."""
@@ -25,59 +25,41 @@ def here(
 @app.command()
 def show(
     site: Annotated[
-        str | None, typer.Argument(metavar="NAME|FILE", help="Default: the site that you are on.")
+        str | None,
+        typer.Argument(
+            metavar="NAME|FILE",
+            help="A shipped profile's name, or a file. Default: the site that you are on.",
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Show a profile: its storage, partitions and GPUs."""
-    import msgspec
-
-    from envkit.sites.observations import observations
-    from envkit.sites.recognition import find_site
-    from envkit.sites.storage import default_prefixes
-    from envkit.sites.survey import surveyed
-
-    found = find_site(site)
-    profile, seen = surveyed(found.site), observations(found.site)
-    prefix = default_prefixes(profile)[0]
+    description = workflow.describe_site(site)
     if as_json:
-        facts = {"reason": found.reason, "default_prefix": prefix.path, "seen": seen}
-        output.print_json(msgspec.structs.asdict(profile) | facts)
-        return
-    output.print_fields(
-        [
-            ("Site", f"{profile.name} ({profile.title})" + (f": {found.reason}" * (site is None))),
-            ("Scheduler", profile.scheduler),
-            ("Prefix", f"{prefix.path} ({prefix.source})"),
-            ("Kind", profile.kind),
-            *((f"Storage {role}", _storage_text(each)) for role, each in profile.storage.items()),
-            *((f"Partition {name}", _partition_text(p)) for name, p in profile.partition.items()),
-            ("GPU jobs go to", len(profile.partition) > 1 and profile.jobs.gpu_partition),
-            ("Account", profile.jobs.account),
-            ("QOS", profile.jobs.qos),
-            ("Modules", " ".join(profile.modules.load)),
-            *(("Seen", f"{each.target}, on {each.host}, {each.date}") for each in seen),
-            *(("Note", note) for note in profile.notes),
-            ("As of", not profile.is_generic and profile.as_of),
-            ("From", "; ".join(profile.sources)),
-        ]
-    )
+        output.print_json(
+            schemas.ShownSite(
+                **structs.asdict(description.site),
+                reason=description.reason,
+                default_prefix=description.default_prefix.path,
+                seen=description.observations,
+            )
+        )
+    else:
+        _print_description(description, with_reason=site is None)
 
 
 @app.command("list")
 def list_sites(as_json: options.Json = False) -> None:
     """List the shipped profiles."""
-    from envkit.sites.loading import load_site, shipped_names
-
-    rows = [
-        {"name": site.name, "title": site.title, "scheduler": site.scheduler, "as_of": site.as_of}
-        for site in map(load_site, shipped_names())
+    sites = [
+        schemas.ListedSite(name=s.name, title=s.title, scheduler=s.scheduler, as_of=s.as_of)
+        for s in workflow.shipped_sites()
     ]
     if as_json:
-        output.print_json(rows)
+        output.print_json(sites)
     else:
-        headings = [key.upper().replace("_", " ") for key in rows[0]]
-        output.print_table([headings, *([*map(str, row.values())] for row in rows)])
+        rows = [(site.name, site.title, site.scheduler, str(site.as_of)) for site in sites]
+        output.print_table([("NAME", "TITLE", "SCHEDULER", "AS OF"), *rows])
 
 
 @app.command()
@@ -89,34 +71,54 @@ def detect(
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
-    """Draft a profile from what this cluster tells of itself."""
-    import os
-
-    from envkit.sites.draft import draft_site, draft_text
-    from envkit.sites.recognition import saved_profile
-    from envkit.system.files import write_atomically
-
-    if save and os.path.lexists(saved_profile()):
-        raise EnvkitError(
-            f"{saved_profile()} exists, and was left alone.", "Edit it, or remove it."
-        )
-    site = draft_site()
-    if save and not dry_run:
-        write_atomically(saved_profile(), draft_text(site).encode())
+    """Draft a profile from this cluster's scheduler, storage and modules."""
+    draft = workflow.detect_site(save=save, dry_run=dry_run)
     if as_json:
-        output.print_json(site)
+        output.print_json(draft.site)
     else:
-        typer.echo(draft_text(site), nl=False)
+        typer.echo(draft.text, nl=False)
     if save:
-        output.note(f"{'Would save' if dry_run else 'Saved'} it as {saved_profile()}")
+        output.note(f"{'Would save' if dry_run else 'Saved'} it as {draft.path}")
 
 
-def _storage_text(storage: "Storage") -> str:
-    place = storage.directory or f"{storage.spellings[0]} (not set here)"
-    return f"{place}; the site {storage.purge_rule}" if storage.purge_days else str(place)
+def _print_description(description: workflow.SiteDescription, *, with_reason: bool) -> None:
+    site, prefix, seen = description.site, description.default_prefix, description.observations
+    heading = f"{site.name} ({site.title})"
+    if with_reason:
+        heading += f": {description.reason}"
+    output.print_fields(
+        [
+            ("Site", heading),
+            ("Scheduler", site.scheduler),
+            ("Prefix", f"{prefix.path} ({prefix.source})"),
+            ("Kind", site.kind),
+            *((f"Storage {role}", _storage_text(each)) for role, each in site.storage.items()),
+            *((f"Partition {name}", _partition_text(p)) for name, p in site.partition.items()),
+            ("GPU jobs go to", site.jobs.gpu_partition if len(site.partition) > 1 else None),
+            ("Account", site.jobs.account),
+            ("QOS", site.jobs.qos),
+            ("Modules", " ".join(site.modules.load)),
+            *(("Seen", f"{each.target}, on {each.host}, {each.date}") for each in seen),
+            *(("Note", note) for note in site.notes),
+            ("As of", None if site.is_generic else site.as_of),
+            ("From", "; ".join(site.sources)),
+        ]
+    )
 
 
-def _partition_text(partition: "Partition") -> str:
-    kinds = [k.model if k.label == k.model else f"{k.model} ({k.label})" for k in partition.gpus]
-    limit = f"; up to {partition.max_time}" if partition.max_time else ""
-    return (", ".join(kinds) or "no GPUs") + limit
+def _storage_text(storage: Storage) -> str:
+    text = str(storage.directory or f"{storage.spellings[0]} (not set here)")
+    if storage.purge_days:
+        text += f"; the site {storage.purge_rule}"
+    return text
+
+
+def _partition_text(partition: Partition) -> str:
+    text = ", ".join(map(_gpu_text, partition.gpus)) or "no GPUs"
+    if partition.max_time:
+        text += f"; up to {partition.max_time}"
+    return text
+
+
+def _gpu_text(kind: GpuKind) -> str:
+    return kind.model if kind.label == kind.model else f"{kind.model} ({kind.label})"

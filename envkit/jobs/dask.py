@@ -1,6 +1,6 @@
-"""An environment's settings for dask-jobqueue."""
+"""Write an environment's settings for dask-jobqueue."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from socket import if_nameindex
 
@@ -21,26 +21,35 @@ from envkit.jobs.resources import resources_for
 from envkit.jobs.script import prologue, shebang
 from envkit.sites.profile import Site
 from envkit.sites.schedulers import SCHEDULERS
+from envkit.sites.schedulers.base import DaskCluster
 from envkit.sites.schedulers.job import JobOptions, Resources
 from envkit.sites.survey import surveyed
-from envkit.sites.units import GIBIBYTE, MEBIBYTE, clock_text, memory_text
+from envkit.sites.units import GIBIBYTE, MEBIBYTE, clock_text
 from envkit.system.files import write_new
 
 WORKER_NAME = "dask-worker"
-USUAL_MEMORY = 8 * GIBIBYTE
-MARK = "# Written by envkit. `envkit dask` writes it anew.\n"
-# What Dask writes itself, from settings that a program can then override.
-_DASKS_OWN = {
-    "slurm": ("--job-name", "--partition", "--account", "--ntasks", "--cpus-", "--mem", "--time"),
-    "gridengine": ("-cwd", "-j ", "-N ", "-P ", "-q ", "-l h_rt"),
-}
+DEFAULT_MEMORY = 8 * GIBIBYTE
+HEADING = "# Written by envkit. `envkit dask` writes it anew.\n"
+
+
+@dataclass(frozen=True)
+class DaskSettings:
+    """Holds an environment's file of Dask settings."""
+
+    path: Path
+    text: str
+    cluster_class: str
+    """The class of dask-jobqueue that reads them."""
+    warnings: tuple[str, ...]
 
 
 def settings_path(record: EnvRecord) -> Path:
+    """Return the path of an environment's Dask settings."""
     return record.path / DASK_SETTINGS
 
 
 def jobqueue_version(record: EnvRecord) -> str | None:
+    """Return the version of dask-jobqueue in an environment or its base, if it has any."""
     site_packages = kind_of(record).site_packages(record.path, record.python)
     found = installed_records(site_packages).get("dask-jobqueue")
     if not found:
@@ -49,39 +58,44 @@ def jobqueue_version(record: EnvRecord) -> str | None:
 
 
 def configure(
-    record: EnvRecord, site: Site, matrix: Matrix, wishes: JobOptions, *, dry_run: bool
-) -> tuple[str, tuple[str, ...]]:
-    """Returns the settings, and warnings."""
-    if site.scheduler == "local":
+    record: EnvRecord, site: Site, matrix: Matrix, options: JobOptions, *, dry_run: bool
+) -> DaskSettings:
+    """Work out the job of each Dask worker, and write it into the environment."""
+    cluster = SCHEDULERS[site.scheduler].dask
+    if cluster is None:
         raise UsageError("There is no scheduler here for Dask to use.", "Name one with --site.")
     path = settings_path(record)
-    if path.exists() and not path.read_bytes().startswith(MARK.encode()):
+    if path.exists() and not path.read_bytes().startswith(HEADING.encode()):
         raise EnvkitError(f"{path} is not envkit's, so it was left alone.", "Rename it.")
     site = surveyed(site)
-    job = resources_for(replace(wishes, mail="none"), site, record.entry, matrix, WORKER_NAME)
-    text = _settings(record, site, job, guard_of(record, may_write=not dry_run))
+    job = resources_for(replace(options, mail="none"), site, record.entry, matrix, WORKER_NAME)
+    text = _render(record, site, cluster, job, guard_of(record, may_write=not dry_run))
     if not dry_run:
         if job.log_directory:
             job.log_directory.mkdir(parents=True, exist_ok=True)
         write_new(path, text)
+    warnings = job.warnings
     if record.kind == "target" and b"DASK_" not in (record.path / "activate").read_bytes():
-        return text, (*job.warnings, f"Dask finds this only after: {rebuild_command(record)}")
-    return text, job.warnings
+        warnings += (f"Dask finds this only after: {rebuild_command(record)}",)
+    return DaskSettings(path, text, cluster.class_name, warnings)
 
 
 def _has_old_keys(record: EnvRecord) -> bool:
-    """dask-jobqueue 0.8 renamed two keys, and needs Python 3.8."""
-    version = jobqueue_version(record)
-    return Version(version) < Version("0.8") if version else is_older(record.python, "3.8")
+    """Tell whether the environment has, or would get, a dask-jobqueue before 0.8."""
+    # That release renamed two keys, and needs Python 3.8.
+    if version := jobqueue_version(record):
+        return Version(version) < Version("0.8")
+    return is_older(record.python, "3.8")
 
 
-def _settings(record: EnvRecord, site: Site, job: Resources, guard: Path) -> str:
-    scheduler = SCHEDULERS[site.scheduler]
-    own = scheduler.directives(replace(job, directives=()), site.jobs)
-    directives = [each for each in own if not each.startswith(_DASKS_OWN[site.scheduler])]
-    directives += job.directives
-    memory = job.memory or USUAL_MEMORY
-    is_old = _has_old_keys(record)
+def _render(
+    record: EnvRecord, site: Site, cluster: DaskCluster, job: Resources, guard: Path
+) -> str:
+    if _has_old_keys(record):
+        account_key, prologue_key = "project", "env-extra"
+    else:
+        account_key, prologue_key = cluster.account_key, "job-script-prologue"
+    memory = job.memory or DEFAULT_MEMORY
     lines = prologue(job, site, record.entry, record.path, guard)
     interface = site.jobs.interface
     settings = {
@@ -91,18 +105,25 @@ def _settings(record: EnvRecord, site: Site, job: Resources, guard: Path) -> str
         "processes": 1,
         "memory": f"{memory // MEBIBYTE}MiB",
         "queue": job.partition,
-        "project" if is_old or site.scheduler == "gridengine" else "account": job.account,
+        account_key: job.account,
         "walltime": clock_text(job.seconds),
         "python": quote(str(record.path / "bin/python")),
         # Dask's scheduler runs on this node, and would not start on an interface that it lacks.
         "interface": interface if interface in dict(if_nameindex()).values() else None,
         "local-directory": '"${TMPDIR:-/tmp}"',
         # Among Dask's extra directives, any of a program's own would replace them all.
-        "shebang": "\n".join([shebang(site), *(f"{scheduler.marker} {d}" for d in directives)]),
-        "env-extra" if is_old else "job-script-prologue": [x for x in lines if x and x[0] != "#"],
+        "shebang": "\n".join([shebang(site), *_extra_directives(site, cluster, job)]),
+        prologue_key: [line for line in lines if line and not line.startswith("#")],
+        **SCHEDULERS[site.scheduler].dask_settings(job, memory),
     }
-    if site.scheduler == "slurm":
-        settings |= {"job-cpu": job.cpus, "job-mem": memory_text(memory)}
-    section = "slurm" if site.scheduler == "slurm" else "sge"
-    document = {"jobqueue": {section: {k: v for k, v in settings.items() if v is not None}}}
-    return MARK + yaml.safe_dump(document, sort_keys=False, width=1000)
+    section = {key: value for key, value in settings.items() if value is not None}
+    document = {"jobqueue": {cluster.section: section}}
+    return HEADING + yaml.safe_dump(document, sort_keys=False, width=1000)
+
+
+def _extra_directives(site: Site, cluster: DaskCluster, job: Resources) -> list[str]:
+    """Return the lines of the directives that Dask does not write itself."""
+    scheduler = SCHEDULERS[site.scheduler]
+    generated = scheduler.directives(replace(job, directives=()), site.jobs)
+    extra = [each for each in generated if not each.startswith(cluster.own_directives)]
+    return [f"{scheduler.directive_prefix} {each}" for each in (*extra, *job.directives)]

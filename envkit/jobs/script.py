@@ -27,6 +27,7 @@ OLD_THREADS_NOTE = (
 
 
 def checked_command(words: Sequence[str]) -> list[str]:
+    """Return a job's command in a form that `exec` can run, or raise if it is none."""
     if not words or not words[0] or words[0].startswith("-"):
         raise UsageError(
             "It needs a command, after `--`.", "Like: envkit job NAME -- python train.py"
@@ -36,37 +37,45 @@ def checked_command(words: Sequence[str]) -> list[str]:
             f"{words[0][:80]!r} is one word, and would be taken for a program's name.",
             "Leave out the quotes. For pipes and the like, put `bash -c` before them.",
         )
-    return ["env", *words] if re.match(r"\w+=", words[0]) else list(words)
+    if re.match(r"\w+=", words[0]):
+        return ["env", *words]
+    return list(words)
 
 
 def ignores_thread_variables(entry: Entry, site: Site) -> bool:
+    """Tell whether the framework would use more cores than a strict site allows."""
     is_old = is_older(entry.version, ecosystem_of(entry).heeds_thread_variables_from)
     return is_old and site.jobs.strict_threads
 
 
 def header(job: Resources, site: Site) -> list[str]:
+    """Return the script's first lines: the shebang and the directives."""
     scheduler = SCHEDULERS[site.scheduler]
     directives = scheduler.directives(job, site.jobs)
-    return [shebang(site), *(f"{scheduler.marker} {directive}" for directive in directives)]
+    return [shebang(site), *(f"{scheduler.directive_prefix} {each}" for each in directives)]
 
 
 def shebang(site: Site) -> str:
+    """Return the `#!` line, for a login shell where the site needs one."""
     return "#!/bin/bash -l" if site.jobs.login_shell else "#!/bin/bash"
 
 
 def purge_lines(site: Site) -> list[str]:
+    """Return the line that unloads all modules, at sites that ask for it."""
+    if not site.modules.purge:
+        return []
     # It "fails" when it leaves a site's sticky modules.
-    return ["if command -v module >/dev/null; then module purge || true; fi"] * site.modules.purge
+    return ["if command -v module >/dev/null; then module purge || true; fi"]
 
 
 def prologue(job: Resources, site: Site, entry: Entry, environment: Path, guard: Path) -> list[str]:
-    """From a new shell to one that is ready to train."""
+    """Return the lines that take a new shell to one that is ready to train."""
     lines = ["set -eo pipefail", "", *purge_lines(site)]
     lines += ["# shellcheck source=/dev/null", f"source {quote(str(environment / 'activate'))}"]
-    # Slurm sets CUDA_VISIBLE_DEVICES itself. A job that asked for no GPU must not take one either.
-    if entry.is_gpu and site.scheduler != "slurm":
+    # A job that asked for no GPU must not take one either.
+    if entry.is_gpu and not SCHEDULERS[site.scheduler].sets_visible_devices:
         grant = _shell_path(guard.with_name(GRANT_SCRIPT), environment)
-        lines.append("# Keep off other jobs' GPUs, where Grid Engine only lists this job's.")
+        lines.append("# Keep off other jobs' GPUs, where the scheduler only lists this job's.")
         lines += [*resource_lines(site), f'eval "$(python -S {grant})"']
     if job.gpus:
         lines.append("# Stop now, rather than train on the CPU, if a GPU or a library is missing.")
@@ -75,13 +84,14 @@ def prologue(job: Resources, site: Site, entry: Entry, environment: Path, guard:
 
 
 def resource_lines(site: Site) -> list[str]:
-    """Tell the job, and whoever watches it, which of its resources is the GPUs."""
+    """Return the line that tells the job, and `watch`, which of its resources is the GPUs."""
     if not site.jobs.gpu_resource:
         return []
     return [f"export {SITE_RESOURCE}={quote(site.jobs.gpu_resource)}"]
 
 
 def _shell_path(guard_file: Path, environment: Path) -> str:
+    """Quote the path of one of the guard's files, through $ENVKIT_ACTIVE where possible."""
     if guard_file.parent == (environment / GUARD).parent:
         return f'"$ENVKIT_ACTIVE/{guard_file.relative_to(environment)}"'
     return quote(str(guard_file))
@@ -96,41 +106,54 @@ def job_script(
     command: Sequence[str],
     tasks: Sequence[Sequence[str]],
 ) -> str:
-    """`tasks` has the further arguments of each task of an array."""
-    scheduler = SCHEDULERS[site.scheduler]
-    # In some Slurm versions from 22.05, srun does not inherit the job's cores.
-    has_srun = site.jobs.srun and site.scheduler == "slurm"
-    run = f'srun --cpus-per-task="${scheduler.cores_variable}" ' * has_srun + join(command)
-    if not tasks:
-        ending = [f"exec {run}"]
-    elif scheduler.task_variable is None:
-        steps = [f"command {run} {join(words)}".rstrip() + " || status=1" for words in tasks]
-        ending = ["status=0", *steps, 'exit "$status"']
-    else:
-        numbered = enumerate(tasks, scheduler.first_task)
-        cases = [f"    {number}) {join(['set', '--', *words])} ;;" for number, words in numbered]
-        other = '    *) echo "This task has no arguments in the script." >&2; exit 2 ;;'
-        ending = [f"case ${scheduler.task_variable} in", *cases, other, "esac", f'exec {run} "$@"']
-    lines = [*header(job, site), *prologue(job, site, entry, environment, guard), "", *ending, ""]
+    """Render a whole job script. `tasks` has the further arguments of each task of an array."""
+    lines = [
+        *header(job, site),
+        *prologue(job, site, entry, environment, guard),
+        "",
+        *_command_lines(site, command, tasks),
+        "",
+    ]
     script = "\n".join(lines)
     if len(script) > MAX_BYTES:
         raise UsageError("The script would be over 2 MB.", "Put long arguments in files.")
     return script
 
 
-def thread_lines(job: Resources, site: Site, entry: Entry) -> list[str]:
-    variable = SCHEDULERS[site.scheduler].cores_variable
-    if variable is None:
-        return [f"export OMP_NUM_THREADS={job.cpus}", _pools("$OMP_NUM_THREADS")]
-    if not site.jobs.strict_threads:
-        return [f"export OMP_NUM_THREADS=${{{variable}:-{job.cpus}}}", _pools("$OMP_NUM_THREADS")]
+def _command_lines(site: Site, command: Sequence[str], tasks: Sequence[Sequence[str]]) -> list[str]:
+    scheduler = SCHEDULERS[site.scheduler]
+    run = " ".join([*scheduler.launcher(site.jobs), join(command)])
+    if not tasks:
+        return [f"exec {run}"]
+    if scheduler.variables.task is None:
+        # There are no arrays, so the tasks run in turn.
+        steps = [f"command {run} {join(words)}".rstrip() + " || status=1" for words in tasks]
+        return ["status=0", *steps, 'exit "$status"']
+    numbered = enumerate(tasks, scheduler.first_task)
     return [
-        "# The site kills a job that uses more cores than it was given.",
-        f"export OMP_NUM_THREADS=$(({variable} > 1 ? {variable} - 1 : 1))",
-        _pools("1"),
-        *(f"# {line}" for line in OLD_THREADS_NOTE if ignores_thread_variables(entry, site)),
+        f"case ${scheduler.variables.task} in",
+        *(f"    {number}) {join(['set', '--', *words])} ;;" for number, words in numbered),
+        '    *) echo "This task has no arguments in the script." >&2; exit 2 ;;',
+        "esac",
+        f'exec {run} "$@"',
     ]
 
 
-def _pools(between_ops: str) -> str:
-    return f"export TF_NUM_INTRAOP_THREADS=$OMP_NUM_THREADS TF_NUM_INTEROP_THREADS={between_ops}"
+def thread_lines(job: Resources, site: Site, entry: Entry) -> list[str]:
+    """Return the lines that limit a framework's threads to the job's cores."""
+    variable = SCHEDULERS[site.scheduler].variables.cores
+    if variable is None or not site.jobs.strict_threads:
+        cores = f"${{{variable}:-{job.cpus}}}" if variable else job.cpus
+        return [f"export OMP_NUM_THREADS={cores}", _tensorflow_threads_line("$OMP_NUM_THREADS")]
+    lines = [
+        "# The site kills a job that uses more cores than it was given.",
+        f"export OMP_NUM_THREADS=$(({variable} > 1 ? {variable} - 1 : 1))",
+        _tensorflow_threads_line("1"),
+    ]
+    if ignores_thread_variables(entry, site):
+        lines += [f"# {line}" for line in OLD_THREADS_NOTE]
+    return lines
+
+
+def _tensorflow_threads_line(inter_op: str) -> str:
+    return f"export TF_NUM_INTRAOP_THREADS=$OMP_NUM_THREADS TF_NUM_INTEROP_THREADS={inter_op}"

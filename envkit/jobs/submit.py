@@ -13,6 +13,8 @@ from envkit.sites.storage import require_writable
 
 @dataclass(frozen=True)
 class Submitted:
+    """Identifies a job that the scheduler has accepted."""
+
     id: str
     log: Path | None
     """None if one of the user's directives names it."""
@@ -21,10 +23,10 @@ class Submitted:
 def submit(
     scheduler: Scheduler, script: str, job: Resources, *, check: bool = True, dry_run: bool = False
 ) -> Submitted | None:
-    """None for a dry run, in which the scheduler only checks it."""
+    """Have the scheduler check a script, and submit it. A dry run only checks, and returns None."""
     directory = job.log_directory or Path.cwd()
-    # Neither scheduler notices this before the job starts, and then there is no log to say so.
-    require_writable(directory, "The job's log goes there. Give --log-dir a folder of your own.")
+    # No scheduler notices this before the job starts, and then there is no log to say so.
+    require_writable(directory, "The job's log goes there. Give --log-dir a directory of your own.")
     with tempfile.TemporaryDirectory(prefix="envkit-") as temporary:
         file = Path(temporary, f"{job.name}.sh")
         file.write_bytes(os.fsencode(script))
@@ -34,6 +36,7 @@ def submit(
             return None
         directory.mkdir(parents=True, exist_ok=True)
         job_id = scheduler.submit(file, job)
-    if any(re.search(scheduler.log_directive, directive) for directive in job.directives):
+    pattern = scheduler.log_directive_pattern
+    if pattern and any(re.search(pattern, directive) for directive in job.directives):
         return Submitted(job_id, None)
     return Submitted(job_id, directory / scheduler.log_pattern(job, job_id))

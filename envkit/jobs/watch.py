@@ -1,4 +1,4 @@
-"""Is a job using its GPUs? Samples come from a probe that runs beside it."""
+"""Measure a job's use of its GPUs, with a probe that runs beside it."""
 
 import json
 import shlex
@@ -24,12 +24,16 @@ START_SECONDS = 120
 
 
 class GpuProcess(msgspec.Struct, frozen=True):
+    """Describes one of a job's processes on a GPU."""
+
     pid: int
     command: str
     memory_mib: int | None
 
 
 class Sample(msgspec.Struct, frozen=True):
+    """Holds the state of one GPU at one moment."""
+
     time: float
     node: str
     gpu: int
@@ -44,6 +48,8 @@ class Sample(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class GpuUse:
+    """Sums up the samples of one GPU."""
+
     node: str
     gpu: int
     name: str
@@ -53,47 +59,41 @@ class GpuUse:
 
     @property
     def is_idle(self) -> bool:
+        """Tell whether the job has no process on the GPU, or hardly keeps it busy."""
         is_low = self.mean_use_percent is not None and self.mean_use_percent < IDLE_PERCENT
         return is_low or not self.has_process
 
 
-def running_status(scheduler: Scheduler, job_id: str) -> JobStatus:
-    status = scheduler.status(job_id)
-    if status is None:
-        raise UsageError(f"{scheduler.title} has no job {job_id} of yours.", "Check the number.")
-    if status.state != "running":
-        reason = f" ({status.reason})" if status.reason else ""
-        how = f"has ended: {status.state}" if status.state in ENDED else f"is {status.state}"
-        raise EnvkitError(f"Job {job_id} {how}{reason}.", "Only a running job can be watched.")
-    return status
-
-
-def watch(
+def sample_gpus(
     scheduler: Scheduler,
     job_id: str,
     interval: float,
     count: int | None,
     on_sample: Callable[[Sample], None],
 ) -> None:
-    """Until `count` samples are taken, the job ends, or it turns out to have no GPU."""
-    status = running_status(scheduler, job_id)
-    guard = threading.Lock()
+    """Sample a job's GPUs until `count` samples are taken, it ends, or it proves to have no GPU."""
+    status = _require_running(scheduler, job_id)
+    lock = threading.Lock()
     has_gpus = False
 
     def on_event(node: str, event: Event) -> None:
         nonlocal has_gpus
         if event["event"] == "sample":
-            with guard:
+            with lock:
                 has_gpus = True
                 on_sample(msgspec.convert(event | {"node": node}, Sample))
 
-    def sample(node: str, batch: int) -> None:
-        request = {"marks": status.marks, "id": job_id}
-        text = json.dumps(request | {"interval": interval, "count": batch})
-        command = f"{shell_command()} -S {shlex.join([str(PROBES / 'watch_probe.py'), text])}"
+    def sample_node(node: str, batch_size: int) -> None:
+        request = {
+            "marks": status.process_variables,
+            "id": job_id,
+            "interval": interval,
+            "count": batch_size,
+        }
+        arguments = shlex.join([str(PROBES / "watch_probe.py"), json.dumps(request)])
         outcome = process.run(
-            scheduler.on_node(status, node, command),
-            timeout=START_SECONDS + batch * (interval + 30),
+            scheduler.command_on_node(status, node, f"{shell_command()} -S {arguments}"),
+            timeout=START_SECONDS + batch_size * (interval + 30),
             take_line=event_reader(partial(on_event, node)),
         )
         if outcome.status and _still_runs(scheduler, job_id, status):
@@ -103,30 +103,52 @@ def watch(
                 outcome.tail(4) or f"The probe {outcome.ending}.",
             )
 
+    remaining = count
     while True:
-        batch = max(1, int(BATCH_SECONDS / interval))
-        batch = batch if count is None else min(batch, count)
-        process.run_in_parallel([partial(sample, node, batch) for node in status.nodes])
-        count = count and count - batch
-        if count == 0 or not has_gpus or not _still_runs(scheduler, job_id, status):
+        batch_size = max(1, int(BATCH_SECONDS / interval))
+        if remaining is not None:
+            batch_size = min(batch_size, remaining)
+            remaining -= batch_size
+        process.run_in_parallel([partial(sample_node, node, batch_size) for node in status.nodes])
+        if remaining == 0 or not has_gpus or not _still_runs(scheduler, job_id, status):
             return
         time.sleep(interval)
 
 
-def _still_runs(scheduler: Scheduler, job_id: str, before: JobStatus) -> bool:
-    now = scheduler.status(job_id)
-    is_ending = now is None or now.state != "running" or now.reason.startswith("COMPLETING")
-    return not is_ending and now is not None and now.marks == before.marks
-
-
 def summarise(samples: Sequence[Sample]) -> list[GpuUse]:
+    """Sum up the samples of each GPU."""
     by_gpu: dict[tuple[str, int], list[Sample]] = {}
     for sample in samples:
         by_gpu.setdefault((sample.node, sample.gpu), []).append(sample)
-    uses = []
-    for (node, gpu), own in sorted(by_gpu.items()):
-        told = [each.use_percent for each in own if each.use_percent is not None]
-        memory = max(sum(p.memory_mib or 0 for p in each.processes) for each in own)
-        mean = statistics.fmean(told) if told else None
-        uses.append(GpuUse(node, gpu, own[0].name, mean, memory, any(s.processes for s in own)))
-    return uses
+    return [_summarise_gpu(by_gpu[key]) for key in sorted(by_gpu)]
+
+
+def _summarise_gpu(samples: Sequence[Sample]) -> GpuUse:
+    percentages = [each.use_percent for each in samples if each.use_percent is not None]
+    return GpuUse(
+        node=samples[0].node,
+        gpu=samples[0].gpu,
+        name=samples[0].name,
+        mean_use_percent=statistics.fmean(percentages) if percentages else None,
+        peak_memory_mib=max(sum(p.memory_mib or 0 for p in each.processes) for each in samples),
+        has_process=any(each.processes for each in samples),
+    )
+
+
+def _require_running(scheduler: Scheduler, job_id: str) -> JobStatus:
+    status = scheduler.status(job_id)
+    if status is None:
+        raise UsageError(f"{scheduler.title} has no job {job_id} of yours.", "Check the number.")
+    if status.state != "running":
+        reason = f" ({status.reason})" if status.reason else ""
+        state = f"has ended: {status.state}" if status.state in ENDED else f"is {status.state}"
+        raise EnvkitError(f"Job {job_id} {state}{reason}.", "Only a running job can be watched.")
+    return status
+
+
+def _still_runs(scheduler: Scheduler, job_id: str, before: JobStatus) -> bool:
+    """Tell whether the job still runs, and of an array, whether the same task does."""
+    now = scheduler.status(job_id)
+    if now is None or now.state != "running" or now.is_ending:
+        return False
+    return now.process_variables == before.process_variables

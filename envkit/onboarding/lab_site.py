@@ -51,8 +51,7 @@ def _base_site(lab: Lab) -> Site:
         except EnvkitError as error:
             raise lab.error_in("site", error) from error
     found = find_site(None)
-    is_saved = found.reason == str(saved_profile())
     # Without the overrides of an earlier run, which the lab may have taken back.
-    if is_saved and saved_profile().read_bytes().startswith(HEADING.encode()):
+    if found.is_saved and saved_profile().read_bytes().startswith(HEADING.encode()):
         return load_site(found.site.name) if found.site.name in shipped_names() else found.site
     return found.site

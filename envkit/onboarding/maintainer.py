@@ -24,6 +24,7 @@ from envkit.progress import Progress
 from envkit.sites.loading import shipped_names
 from envkit.sites.node import require_linux_x86_64
 from envkit.sites.profile import Site
+from envkit.sites.schedulers import NO_SCHEDULER
 from envkit.sites.targets import nodes_for
 from envkit.system.documents import as_toml
 from envkit.system.files import write_atomically, write_new
@@ -68,11 +69,12 @@ def draft_lab_file(
 
 def _draft_text(records: Sequence[EnvRecord], site: Site, entry: str) -> str:
     envs = {record.name: _table_of(record) for record in records}
+    is_shipped_cluster = site.name in shipped_names() and site.name != NO_SCHEDULER.name
     file = LabFile(
         version=lab_file.FORMAT_VERSION,
         # Without it, each member gets the site's storage.
         prefix=None if site.prefix else "$SCRATCH",
-        site=SiteChoice(name=site.name if site.name in set(shipped_names()) - {"local"} else None),
+        site=SiteChoice(name=site.name if is_shipped_cluster else None),
         envs=envs or {"main": Environment(entry=entry, packages=("pandas",))},
     )
     return DRAFT_HEADING + as_toml(file).decode()

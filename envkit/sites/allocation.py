@@ -1,40 +1,70 @@
-"""What the scheduler gave this job."""
+"""Read what the scheduler gave this job from its environment variables."""
 
 import os
+import socket
 
 from envkit.sites.grant import Grant
+from envkit.sites.schedulers import BATCH_SCHEDULERS, UNSUPPORTED_JOB_ID_VARIABLES
 
-_GPU_LISTS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
-_GPU_COUNTS = ("SLURM_GPUS_ON_NODE", "SLURM_GPUS", "SLURM_GPUS_PER_NODE")
-_CORE_COUNTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS")
-_JOB_IDS = ("SLURM_JOB_ID", "JOB_ID", "PBS_JOBID", "LSB_JOBID")
+_VARIABLES = [scheduler.variables for scheduler in BATCH_SCHEDULERS]
+# The schedulers' variables that a bug report shows.
+REPORTED_VARIABLES = tuple(name for variables in _VARIABLES for name in variables.reported)
 
 
 def visible_devices() -> list[str] | None:
-    """The entries of CUDA_VISIBLE_DEVICES, or None if it is unset and so hides nothing."""
+    """List the entries of CUDA_VISIBLE_DEVICES, or return None if it is unset and hides nothing."""
     value = os.environ.get("CUDA_VISIBLE_DEVICES")
     if value is None:
         return None
     # To a job that has no GPU, older Slurm says NoDevFiles, and some Grid Engines undefined.
-    return [] if value.strip() in ("", "-1", "NoDevFiles", "undefined") else value.split(",")
+    if value.strip() in ("", "-1", "NoDevFiles", "undefined"):
+        return []
+    return value.split(",")
 
 
 def is_in_job() -> bool:
-    return any(os.environ.get(name) for name in _JOB_IDS)
+    """Tell whether this process is part of a batch job."""
+    names = [*(variables.job_id for variables in _VARIABLES), *UNSUPPORTED_JOB_ID_VARIABLES]
+    return any(map(_value, names))
+
+
+def scheduler_names_gpus() -> bool:
+    """Tell whether this job's scheduler would have set a variable for any GPU that it granted."""
+    return any(
+        _value(each.variables.job_id) for each in BATCH_SCHEDULERS if each.sets_visible_devices
+    )
+
+
+def node_name() -> str:
+    """Return this node's name as the scheduler knows it, or else the host's name."""
+    names = (_value(variables.node) for variables in _VARIABLES)
+    return next(filter(None, names), None) or socket.gethostname()
 
 
 def granted_cores() -> int | None:
-    """On this node."""
-    counts = (os.environ.get(name, "") for name in _CORE_COUNTS)
-    return next((int(each) for each in counts if each.isdecimal() and is_in_job()), None)
+    """Return the number of cores that this job has on this node, or None outside a job."""
+    if not is_in_job():
+        return None
+    for variables in _VARIABLES:
+        for count in (_value(variables.cores), _value(variables.cores_on_node)):
+            if count.isdecimal():
+                return int(count)
+    return None
 
 
-def gpu_grant(listed: Grant | None) -> str | None:
+def gpu_grant(grant: Grant | None) -> str | None:
     """Return the variable that shows this job was given GPUs, as `NAME=value`."""
-    if listed:
-        return listed.text if listed.has_gpus else None
-    names = [name for name in _GPU_LISTS if os.environ.get(name)]
-    names += [name for name in _GPU_COUNTS if os.environ.get(name, "").split(":")[-1].strip("0")]
+    if grant:
+        return grant.text if grant.has_gpus else None
+    names = []
+    for variables in _VARIABLES:
+        names += [name for name in variables.gpu_lists if _value(name)]
+        # A count may follow a type, as in `a100:2`.
+        names += [name for name in variables.gpu_counts if _value(name).split(":")[-1].strip("0")]
     if visible_devices() and is_in_job():
         names.append("CUDA_VISIBLE_DEVICES")
     return f"{names[0]}={os.environ[names[0]]}" if names else None
+
+
+def _value(variable: str | None) -> str:
+    return os.environ.get(variable, "") if variable else ""

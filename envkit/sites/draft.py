@@ -12,15 +12,16 @@ from envkit.sites.loading import load_site
 from envkit.sites.module_names import is_cuda, is_cudnn
 from envkit.sites.modules import ModuleSystem, module_command
 from envkit.sites.profile import FORMAT_VERSION, WORD, Site, Storage
-from envkit.sites.recognition import CLUSTER_VARIABLES, scheduler_here
-from envkit.sites.survey import ANSWER_SECONDS, UNNAMED_GPU, surveyed
+from envkit.sites.recognition import cluster_names
+from envkit.sites.schedulers import detect_scheduler
+from envkit.sites.schedulers.base import UNNAMED_GPU, Scheduler
+from envkit.sites.survey import survey_of, surveyed
 from envkit.sites.variables import user_name
-from envkit.system import process
 from envkit.system.documents import as_toml
 
-MAX_LISTED = 20
+MAX_MODULES_LISTED = 20
 # By role, best first: storage that is usually kept before storage that is usually purged.
-_PLACES = {
+_COMMON_PATHS = {
     "work": ("$WORK", "$WORKDIR", "$DATA", "/work/$USER"),
     "group": ("$GROUP_HOME", "$PROJECT", "$PROJECTDIR", "$PROJAPPL", "$OAK"),
     "scratch": (
@@ -34,15 +35,17 @@ _PLACES = {
 
 
 def draft_site() -> Site:
-    generic = load_site(scheduler_here())
-    site = surveyed(generic)
-    if site is generic and site.scheduler != "local":
+    """Draft a profile for the cluster that this machine belongs to."""
+    scheduler = detect_scheduler()
+    generic = load_site(scheduler.name)
+    if scheduler.is_batch and survey_of(generic) is None:
         raise EnvkitError(
-            f"{site.title} is set up here, but does not answer.", "Try again in a minute."
+            f"{scheduler.title} is set up here, but does not answer.", "Try again in a minute."
         )
-    storage = {role: found for role, places in _PLACES.items() if (found := _storage(role, places))}
+    site = surveyed(generic)
+    storage = {role: found for role in _COMMON_PATHS if (found := _find_storage(role))}
     interfaces = (name for _, name in socket.if_nameindex() if re.fullmatch(r"(ib|hsn)\w*", name))
-    name = _cluster_name(site.scheduler)
+    name = _cluster_name(scheduler)
     return structs.replace(
         site,
         version=FORMAT_VERSION,
@@ -58,32 +61,28 @@ def draft_site() -> Site:
 
 
 def draft_text(site: Site) -> str:
+    """Render a draft as TOML, under a comment that lists what the user must still fill in."""
     unknown = ["the account and QOS that your jobs need, as jobs.account and jobs.qos"]
-    unknown += [
-        f"whether {s.path} is purged: purge_days, purge_clock" for s in site.storage.values()
-    ]
-    unknown += [] if site.storage else ["where environments go: a [storage.ROLE] table, and prefix"]
+    for storage in site.storage.values():
+        unknown.append(f"whether {storage.path} is purged: purge_days, purge_clock")
+    if not site.storage:
+        unknown.append("where environments go: a [storage.ROLE] table, and prefix")
     if any(kind.gpu.architecture is None for kind in site.gpu_kinds):
         unknown.append(f"some GPUs' models, such as those marked {UNNAMED_GPU!r}")
     lines = ["# A draft. It could not find out:", *(f"# - {each}" for each in unknown), ""]
     return "\n".join(lines) + as_toml(site).decode()
 
 
-def _storage(role: str, places: tuple[str, ...]) -> Storage | None:
-    for place in places:
-        directory = Storage(path=place).directory
+def _find_storage(role: str) -> Storage | None:
+    for path in _COMMON_PATHS[role]:
+        directory = Storage(path=path).directory
         if directory and os.path.isdir(directory) and os.access(directory, os.W_OK):
-            return Storage(
-                path=place, shared=role == "group" and user_name() not in directory.parts
-            )
+            return Storage(path=path, shared=role == "group" and user_name() not in directory.parts)
     return None
 
 
-def _cluster_name(scheduler: str) -> str:
-    names = [os.environ.get(variable, "") for variable in CLUSTER_VARIABLES]
-    if scheduler == "slurm":
-        settings = process.ask(["scontrol", "show", "config"], ANSWER_SECONDS).output
-        names += re.findall(r"^ClusterName\s*= (\S+)", settings, re.M)
+def _cluster_name(scheduler: Scheduler) -> str:
+    names = [*cluster_names().values(), scheduler.cluster_name() or ""]
     return next((name for name in names if re.fullmatch(WORD, name)), "my-cluster")
 
 
@@ -98,5 +97,5 @@ def _module_notes() -> list[str]:
         "Python": (n for n in names if re.search(r"(^|/)(python|\w*conda|miniforge)", n, re.I)),
         "TensorFlow": (name for name in names if "tensorflow" in name.lower()),
     }
-    listed = {title: list(found)[-MAX_LISTED:] for title, found in groups.items()}
+    listed = {title: list(found)[-MAX_MODULES_LISTED:] for title, found in groups.items()}
     return [f"{title} modules: {', '.join(found)}" for title, found in listed.items() if found]

@@ -1,11 +1,13 @@
-"""The GPUs that Grid Engine lists for this job. `probes/gpu_grant.py` has the rules."""
+"""Read the GPUs that a scheduler lists for this job. `probes/gpu_grant.py` has the rules."""
 
 import os
+import re
 from dataclasses import dataclass
 
 import msgspec
 
 from envkit.sites.node import DRIVER_SECONDS
+from envkit.sites.schedulers import BATCH_SCHEDULERS
 from envkit.system.probe import ProbeRunner
 
 SITE_RESOURCE = "ENVKIT_GPU_RESOURCE"
@@ -13,6 +15,8 @@ SITE_RESOURCE = "ENVKIT_GPU_RESOURCE"
 
 @dataclass(frozen=True)
 class Grant:
+    """Describes the GPUs that are listed for a job, where the node's others are not hidden."""
+
     text: str
     """The variable that lists them, as `NAME=value`."""
     has_gpus: bool
@@ -22,7 +26,11 @@ class Grant:
 
 def grant_variables() -> list[str]:
     """List the variables that may hold a grant."""
-    return sorted(name for name in os.environ if name == "SGE_GPU" or name.startswith("SGE_HGR_"))
+    names: list[str] = []
+    for scheduler in BATCH_SCHEDULERS:
+        if pattern := scheduler.variables.grant_pattern:
+            names += [name for name in os.environ if re.fullmatch(pattern, name)]
+    return sorted(names)
 
 
 def read_grant(probe: ProbeRunner) -> Grant | None:

@@ -7,44 +7,69 @@ from typing import Any
 
 from envkit.errors import UsageError, did_you_mean
 from envkit.sites.profile import FORMAT_VERSION, Site
-from envkit.system.documents import converted, read_tables
+from envkit.sites.schedulers import SCHEDULERS
+from envkit.system.documents import CORRECT_IT, converted, read_tables
 
 SHIPPED = Path(__file__).parent / "profiles"
 MAX_EXTENSIONS = 10
-_SPELLINGS = {"sge": "gridengine", "uge": "gridengine", "scc": "buscc"}
+_ALIASES = {"scc": "buscc"} | {
+    alias: scheduler.name for scheduler in SCHEDULERS.values() for alias in scheduler.aliases
+}
 
 
 def shipped_names() -> list[str]:
+    """List the names of the profiles that come with envkit."""
     return sorted(path.stem for path in SHIPPED.glob("*.toml"))
 
 
-def load_site(typed: str) -> Site:
-    """A shipped profile's name, or a file."""
-    path = _locate(typed, Path())
-    return converted(_tables(path, ()), Site, path)
+def load_site(name_or_file: str) -> Site:
+    """Load a shipped profile by its name, or a profile from a file."""
+    path = _locate(name_or_file, Path())
+    return _validate(_read_with_bases(path, ()), path)
 
 
-def _locate(typed: str, directory: Path) -> Path:
-    if name := _shipped_name(typed):
+def _validate(tables: dict[str, Any], path: Path) -> Site:
+    site = converted(tables, Site, path)
+    if site.scheduler not in SCHEDULERS:
+        raise UsageError(
+            f"Cannot read {path}: scheduler is one of {', '.join(SCHEDULERS)}, "
+            f"not {site.scheduler!r}.",
+            CORRECT_IT,
+        )
+    allowed = SCHEDULERS[site.scheduler].gpu_requests
+    if not allowed:
+        # It ignores the key, which the profile may inherit from a cluster's.
+        allowed = tuple(value for each in SCHEDULERS.values() for value in each.gpu_requests)
+    if site.jobs.gpu_request not in (None, *allowed):
+        raise UsageError(
+            f"Cannot read {path}: for {site.scheduler}, gpu_request is {' or '.join(allowed)}.",
+            CORRECT_IT,
+        )
+    return site
+
+
+def _locate(text: str, directory: Path) -> Path:
+    if name := _shipped_name(text):
         return SHIPPED / f"{name}.toml"
-    path = directory / os.path.expanduser(typed)
+    path = directory / os.path.expanduser(text)
     if not os.path.isfile(path):
         names = shipped_names()
         raise UsageError(
-            f"There is no site {typed!r}, and no such file.",
-            f"{did_you_mean(typed.lower(), names)}The sites are {', '.join(names)}. "
+            f"There is no site {text!r}, and no such file.",
+            f"{did_you_mean(text.lower(), names)}The sites are {', '.join(names)}. "
             "`envkit site detect` drafts a profile for another.",
         )
     return path
 
 
-def _shipped_name(typed: str) -> str | None:
-    key = re.sub(r"[ _-]", "", typed.lower())
-    key = _SPELLINGS.get(key, key)
+def _shipped_name(text: str) -> str | None:
+    key = re.sub(r"[ _-]", "", text.lower())
+    key = _ALIASES.get(key, key)
     return next((name for name in shipped_names() if name.replace("-", "") == key), None)
 
 
-def _tables(path: Path, extended_by: tuple[str, ...]) -> dict[str, Any]:
+def _read_with_bases(path: Path, extended_by: tuple[str, ...]) -> dict[str, Any]:
+    """Read a profile's tables, merged over those of the profiles that it extends."""
     if os.path.realpath(path) in extended_by or len(extended_by) > MAX_EXTENSIONS:
         raise UsageError(
             f"{path} extends itself, or more than {MAX_EXTENSIONS} profiles extend each other.",
@@ -54,17 +79,18 @@ def _tables(path: Path, extended_by: tuple[str, ...]) -> dict[str, Any]:
     if isinstance(own.get("scheduler"), str):
         own["scheduler"] = _shipped_name(own["scheduler"]) or own["scheduler"]
     name = own.get("name", re.sub(r"[^A-Za-z0-9]+", "-", path.stem).strip("-") or "site")
-    named = {"name": name, "title": name}
+    default_names = {"name": name, "title": name}
     if "extends" not in own:
-        return named | own
+        return default_names | own
     base_path = _locate(str(own.pop("extends")), path.parent)
-    base = _tables(base_path, (*extended_by, os.path.realpath(path)))
+    base = _read_with_bases(base_path, (*extended_by, os.path.realpath(path)))
     # Checked alone first, so that a mistake is reported in the file that has it.
-    is_generic = converted(base, Site, base_path).is_generic
-    return _merged(base | named if is_generic else base, own)
+    if _validate(base, base_path).is_generic:
+        base |= default_names
+    return _merge(base, own)
 
 
-def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """Tables merge key by key. Anything else, a list too, is replaced."""
-    both = {k for k in own if isinstance(own[k], dict) and isinstance(base.get(k), dict)}
-    return base | own | {key: _merged(base[key], own[key]) for key in both}
+def _merge(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Merge two profiles: tables key by key. Anything else, a list too, is replaced."""
+    shared_tables = {k for k in own if isinstance(own[k], dict) and isinstance(base.get(k), dict)}
+    return base | own | {key: _merge(base[key], own[key]) for key in shared_tables}

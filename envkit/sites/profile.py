@@ -1,4 +1,4 @@
-"""The format of a site profile."""
+"""Define the format of a site profile."""
 
 import datetime
 import os
@@ -23,9 +23,10 @@ Word = Annotated[str, msgspec.Meta(pattern=rf"^{WORD}\Z")]
 ModuleName = Annotated[str, msgspec.Meta(pattern=rf"^{MODULE}\Z")]
 Line = Annotated[str, msgspec.Meta(pattern=r"^[^\x00-\x1f\x7f]+\Z")]
 Count = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
-SchedulerName = Literal["slurm", "gridengine", "local"]
+# The schedulers import this module, so `loading.py` checks that one of them has the name.
+SchedulerName = Word
 
-_CLOCKS = {
+_PURGE_CLOCK_TEXTS = {
     "access": "were last read",
     "modification": "were last changed",
     "creation": "were created",
@@ -33,7 +34,10 @@ _CLOCKS = {
 
 
 class Section(Table, frozen=True, kw_only=True, omit_defaults=True):
-    def require_readable(self, parse: Callable[[str], int], *texts: str | None) -> None:
+    """Is the base of a profile's tables, which are written without their defaults."""
+
+    def require_parsable(self, parse: Callable[[str], int], *texts: str | None) -> None:
+        """Raise a validation error unless each text that is given can be parsed."""
         try:
             for text in texts:
                 if text is not None:
@@ -44,28 +48,35 @@ class Section(Table, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Storage(Section, frozen=True, kw_only=True):
+    """Describes one of a site's storage areas."""
+
     path: Line | tuple[Line, ...]
-    """Of several, the first whose variables are set."""
+    """A directory, or several, of which the first whose variables are set is used."""
     shared: bool = False
-    """It belongs to a group, and each member gets a folder in it."""
+    """It belongs to a group, and each member gets a directory in it."""
     purge_days: Count | None = None
     purge_clock: Literal["access", "modification", "creation"] = "modification"
 
     @property
     def spellings(self) -> tuple[str, ...]:
+        """Return the paths as the profile has them, with their variables."""
         return (self.path,) if isinstance(self.path, str) else self.path
 
     @property
     def directory(self) -> Path | None:
+        """Return the directory for this user, or None if its variables are not set."""
         found = next(filter(None, map(expanded, self.spellings)), None)
         return Path(os.path.abspath(found)) if found else None
 
     @property
     def purge_rule(self) -> str:
-        return f"deletes files {self.purge_days} days after they {_CLOCKS[self.purge_clock]}"
+        """Describe the purge, in words that follow the site's name."""
+        return f"deletes files {self.purge_days} days after they {_PURGE_CLOCK_TEXTS[self.purge_clock]}"
 
 
 class GpuKind(Section, frozen=True, kw_only=True):
+    """Describes a kind of GPU, and how a job asks for it."""
+
     model: Line
     type: Word | None = None
     """Slurm's GRES type, or the value of Grid Engine's resource for types."""
@@ -79,23 +90,28 @@ class GpuKind(Section, frozen=True, kw_only=True):
 
     @property
     def label(self) -> str:
+        """Return the name by which --gpu-type selects exactly this kind."""
         return self.type or self.constraint or self.model
 
 
 class Qos(Section, frozen=True, kw_only=True):
+    """Describes a quality of service, and its limits."""
+
     name: Word
     max_time: str | None = None
     max_tasks: Count | None = None
 
     def __post_init__(self) -> None:
-        self.require_readable(parse_time, self.max_time)
+        self.require_parsable(parse_time, self.max_time)
 
 
 class Partition(Section, frozen=True, kw_only=True):
+    """Describes a partition or queue, and its limits."""
+
     gpus: tuple[GpuKind, ...] = ()
     max_time: str | None = None
     qos: tuple[Qos, ...] = ()
-    """A job gets the first that it fits."""
+    """A job gets the first QOS that it fits."""
     implied: bool = False
     """The scheduler picks it from the rest of the request, so scripts do not name it."""
     must_choose: bool = False
@@ -107,13 +123,16 @@ class Partition(Section, frozen=True, kw_only=True):
     directives: tuple[Line, ...] = ()
 
     def __post_init__(self) -> None:
-        self.require_readable(parse_time, self.max_time)
+        self.require_parsable(parse_time, self.max_time)
 
 
 class Jobs(Section, frozen=True, kw_only=True):
+    """Holds a site's rules and defaults for jobs."""
+
     gpu_partition: Word | None = None
     cpu_partition: Word | None = None
-    gpu_request: Literal["gres", "gpus", "whole", "per-core"] | None = None
+    gpu_request: Word | None = None
+    """How to ask for GPUs: one of the scheduler's `gpu_requests`."""
     gpu_resource: Word | None = None
     gpu_type_resource: Word | None = None
     capability_resource: Word | None = None
@@ -130,25 +149,27 @@ class Jobs(Section, frozen=True, kw_only=True):
     qos: Word | None = None
     mail: Line | None = None
     logs: Line | None = None
-    """A storage role, or a folder."""
+    """A storage role, or a directory."""
     srun: bool = False
     login_shell: bool = False
     interface: Word | None = None
     directives: tuple[Line, ...] = ()
 
     def __post_init__(self) -> None:
-        self.require_readable(parse_time, self.time)
-        self.require_readable(parse_memory, self.memory, self.memory_per_cpu)
+        self.require_parsable(parse_time, self.time)
+        self.require_parsable(parse_memory, self.memory, self.memory_per_cpu)
 
 
 class Modules(Section, frozen=True, kw_only=True):
+    """Holds a site's defaults for environment modules."""
+
     purge: bool = False
     load: tuple[ModuleName, ...] = ()
     cuda: Literal["bundled", "modules"] = "bundled"
 
 
-class Signs(Section, frozen=True, kw_only=True):
-    """Any one of these shows that this is the site."""
+class Recognition(Section, frozen=True, kw_only=True):
+    """Lists the signs of a site. Any one of them identifies it."""
 
     hosts: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
@@ -156,6 +177,8 @@ class Signs(Section, frozen=True, kw_only=True):
 
 
 class Site(Section, frozen=True, kw_only=True):
+    """Describes a cluster: its scheduler, storage, partitions and modules."""
+
     version: int
     name: Word
     title: Line
@@ -167,7 +190,7 @@ class Site(Section, frozen=True, kw_only=True):
     """Storage roles for environments, best first."""
     kind: Literal["conda", "venv", "target"] | None = None
     home_is_read_only: bool = False
-    recognise: Signs = Signs()
+    recognise: Recognition = Recognition()
     storage: dict[str, Storage] = {}
     jobs: Jobs = Jobs()
     partition: dict[Word, Partition] = {}
@@ -180,14 +203,13 @@ class Site(Section, frozen=True, kw_only=True):
                 raise ValueError(
                     f"prefix names {role!r}, which has no [storage] table. {suggestion}"
                 )
-        ways = {"slurm": ("gres", "gpus"), "gridengine": ("whole", "per-core")}.get(self.scheduler)
-        if ways and self.jobs.gpu_request not in (None, *ways):
-            raise ValueError(f"for {self.scheduler}, gpu_request is {' or '.join(ways)}")
 
     @property
     def is_generic(self) -> bool:
+        """Tell whether this is a scheduler's profile for any cluster."""
         return self.name == self.scheduler
 
     @property
     def gpu_kinds(self) -> list[GpuKind]:
+        """List the kinds of GPU in all partitions, each once."""
         return list(dict.fromkeys(kind for each in self.partition.values() for kind in each.gpus))

@@ -11,6 +11,7 @@ from envkit.keras.directory import keras_dir
 from envkit.progress import Progress
 from envkit.sites.profile import Site
 from envkit.sites.recognition import find_site
+from envkit.sites.schedulers import SCHEDULERS
 from envkit.sites.schedulers.job import JobOptions
 
 
@@ -21,7 +22,7 @@ def load_configured_matrix() -> Matrix:
 
 def configure_dask(record: EnvRecord, site: Site, progress: Progress) -> None:
     """Write the site's defaults for Dask's workers, whether or not the environment has Dask yet."""
-    if site.scheduler == "local" or record.shared:
+    if SCHEDULERS[site.scheduler].dask is None or record.shared:
         return
     try:
         configure(record, site, load_configured_matrix(), JobOptions(), dry_run=False)

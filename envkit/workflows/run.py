@@ -8,14 +8,14 @@ from typing import NoReturn
 
 from envkit.activation.runner import activated_command, require_activatable
 from envkit.envs.record import EnvRecord
-from envkit.sites.grant import read_grant
+from envkit.sites.grant import grant_variables, read_grant
 from envkit.system.probe import run_probe
 
 
 def exec_in_environment(record: EnvRecord, command: Sequence[str]) -> NoReturn:
     """Run a command as a job script would, in place of envkit."""
     script = require_activatable(record)
-    if any(variable.startswith("SGE_") for variable in os.environ):
+    if grant_variables():
         _hide_other_jobs_gpus(script)
     arguments = activated_command(script, command)
     # Python ignores these, and the command would inherit that.

@@ -17,6 +17,7 @@ from envkit.onboarding.managed_files import recording_files
 from envkit.onboarding.member import Member, PlannedEnv, Step
 from envkit.progress import Progress
 from envkit.sites.observations import observations_path, save_observations
+from envkit.sites.schedulers import SCHEDULERS
 from envkit.sites.schedulers.job import JobOptions
 from envkit.sites.survey import surveyed
 
@@ -24,7 +25,7 @@ from envkit.sites.survey import surveyed
 def steps(member: Member) -> Iterator[Step]:
     for each in member.environments:
         if each.is_changing or member.journal.examined.get(each.name) != each.path.resolve().name:
-            is_sent = each.entry.is_gpu and member.planner.site.scheduler != "local"
+            is_sent = each.entry.is_gpu and SCHEDULERS[member.planner.site.scheduler].is_batch
             summary = f"Run the doctor on {each.name}{', on a GPU node' * is_sent}"
             run = partial(_examine, member, each, is_sent)
             yield Step(f"doctor.{each.name}", summary, run, is_required=False)

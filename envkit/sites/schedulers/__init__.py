@@ -1,13 +1,38 @@
-"""Talk to batch schedulers. One class holds all that is known of each."""
+"""Talk to batch schedulers. One class holds all that is known of each.
 
-from envkit.sites.profile import SchedulerName
+To add one, subclass `Scheduler` in a module here, list it in `BATCH_SCHEDULERS`, and write a
+generic profile of the same name in `sites/profiles/`.
+"""
+
+from envkit.errors import UsageError, did_you_mean
 from envkit.sites.schedulers.base import Scheduler
 from envkit.sites.schedulers.gridengine import GridEngine
 from envkit.sites.schedulers.local import Local
 from envkit.sites.schedulers.slurm import Slurm
 
-SCHEDULERS: dict[SchedulerName, Scheduler] = {
-    "slurm": Slurm(),
-    "gridengine": GridEngine(),
-    "local": Local(),
-}
+# Where several are set up, the first wins.
+BATCH_SCHEDULERS: tuple[Scheduler, ...] = (Slurm(), GridEngine())
+NO_SCHEDULER: Scheduler = Local()
+SCHEDULERS = {scheduler.name: scheduler for scheduler in (*BATCH_SCHEDULERS, NO_SCHEDULER)}
+
+# envkit cannot submit to PBS or LSF, but must know when it runs in one of their jobs.
+UNSUPPORTED_JOB_ID_VARIABLES = ("PBS_JOBID", "LSB_JOBID")
+
+
+def scheduler_named(name: str) -> Scheduler:
+    """Return the scheduler that a profile or a stored job names."""
+    if name not in SCHEDULERS:
+        raise UsageError(
+            f"There is no scheduler {name!r}.",
+            f"{did_you_mean(name, SCHEDULERS)}The schedulers are {', '.join(SCHEDULERS)}.",
+        )
+    return SCHEDULERS[name]
+
+
+def detect_scheduler() -> Scheduler:
+    """Return the scheduler that is set up on this machine, or `NO_SCHEDULER`."""
+    selected = [scheduler for scheduler in BATCH_SCHEDULERS if scheduler.is_selected()]
+    for scheduler in selected[:1] or BATCH_SCHEDULERS:
+        if scheduler.is_available():
+            return scheduler
+    return NO_SCHEDULER

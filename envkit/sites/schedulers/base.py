@@ -1,78 +1,240 @@
-"""What envkit needs of a scheduler."""
+"""Define what envkit needs of a scheduler."""
 
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal
 
 from envkit.errors import EnvkitError
-from envkit.sites.profile import Jobs
+from envkit.sites.profile import GpuKind, Jobs, Partition
 from envkit.sites.schedulers.job import Resources
-from envkit.system.process import Outcome
+from envkit.system import process
 
-ANSWER_SECONDS = 120
+COMMAND_TIMEOUT = 120
+# envkit can do without a survey, so it does not wait as long for one.
+SURVEY_TIMEOUT = 20
+COMMAND_NOT_FOUND = 127
+UNNAMED_GPU = "unknown"
 
 State = Literal["waiting", "held", "stuck", "running", "done", "failed", "killed", "timed-out"]
 ENDED = ("done", "failed", "killed", "timed-out")
 
 
 class RefusedError(EnvkitError):
-    """The scheduler answered, and said no."""
+    """Reports that the scheduler answered, and refused a job."""
 
 
 @dataclass(frozen=True)
 class JobStatus:
+    """Describes a job as the scheduler sees it now."""
+
     state: State
     """`held` waits for a person. `stuck` can never start."""
     reason: str = ""
+    """The scheduler's own words, for the user."""
     nodes: tuple[str, ...] = ()
-    marks: dict[str, str] = field(default_factory=dict)
+    process_variables: dict[str, str] = field(default_factory=dict)
     """Variables that its processes have, and no other job's or task's."""
+    is_ending: bool = False
+    """Whether it still counts as running, but its processes are being stopped."""
 
 
-class Scheduler(Protocol):
+@dataclass(frozen=True)
+class Survey:
+    """Holds what a scheduler reports of its cluster."""
+
+    partitions: dict[str, Partition]
+    jobs: Jobs
+    selectors: dict[str, set[str]] = field(default_factory=dict)
+    """For each partition, the GPU types and features that a job can ask for, in lower case."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variables:
+    """Names the environment variables that a scheduler sets."""
+
+    cluster: str | None = None
+    job_id: str | None = None
+    node: str | None = None
+    """The node's name, where it can differ from the host's."""
+    task: str | None = None
+    """The number of an array's task."""
+    cores: str | None = None
+    """The number of cores that a job script asked for."""
+    cores_on_node: str | None = None
+    """The number of cores of a job that did not ask for any."""
+    gpu_lists: tuple[str, ...] = ()
+    gpu_counts: tuple[str, ...] = ()
+    grant_pattern: str | None = None
+    """Matches the variables that `probes/gpu_grant.py` reads the job's GPUs from."""
+    reported: tuple[str, ...] = ()
+    """Those that a bug report shows. They must hold no secret."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DaskCluster:
+    """Describes dask-jobqueue's class for a scheduler."""
+
+    class_name: str
+    section: str
+    """Its table under `jobqueue` in Dask's settings."""
+    own_directives: tuple[str, ...]
+    """How the directives start that Dask writes itself, from settings that a program overrides."""
+    account_key: str = "account"
+
+
+class Scheduler(ABC):
+    """Holds all that envkit knows of one scheduler."""
+
+    name: str
+    """The value of a profile's `scheduler`, and the name of the generic profile."""
     title: str
-    marker: str
-    cores_variable: str | None
-    task_variable: str | None
-    first_task: int
+    aliases: tuple[str, ...] = ()
+    """Other names that users know it by, in lower case."""
+    is_batch = True
+    """Whether it has a queue, and nodes other than this machine."""
+    variables: Variables
+    dask: DaskCluster | None = None
+
+    submit_command: str
     release_command: str
-    log_directive: str
-    """A pattern for a directive that names the log."""
+    """The command that releases a held job, without the job's id."""
+    unreachable_pattern: str | None = None
+    """Matches what its commands print when its server does not answer."""
+    job_id_pattern: str
+    job_id_example: str
 
-    def directives(self, job: Resources, rules: Jobs) -> list[str]: ...
+    directive_prefix: str
+    log_directive_pattern: str | None = None
+    """Matches a directive that names the log."""
+    first_task = 0
+    """The number of an array's first task."""
+    gpu_requests: tuple[str, ...] = ()
+    """The values that a profile's `jobs.gpu_request` can have."""
+    sets_visible_devices = False
+    """Whether it always sets CUDA_VISIBLE_DEVICES for a job that has GPUs."""
+    queues_share_gpus = False
+    """Whether GPUs belong to hosts, whichever queue leads to them, and not to partitions."""
+    has_small_default_memory = False
+    """Whether a job that asks for no memory may get too little to start a framework on a GPU."""
 
+    # Finding the cluster
+
+    def is_selected(self) -> bool:
+        """Tell whether the user's variables choose this scheduler over others on the machine."""
+        return False
+
+    @abstractmethod
+    def is_available(self) -> bool:
+        """Tell whether it is set up here, without asking its server, which may be busy."""
+
+    def cluster_name(self) -> str | None:
+        """Ask the scheduler for the name of its cluster."""
+        return None
+
+    def survey(self, gpu_resource: str | None) -> Survey | None:
+        """Ask for the cluster's partitions, GPUs and resource names. Return None without an answer.
+
+        `gpu_resource` is the profile's name for the resource that counts GPUs, if it has one.
+        """
+        return None
+
+    # Writing a job
+
+    def parse_gpu_feature(self, text: str) -> GpuKind | None:
+        """Return the kind of GPU for a --gpu-type that is written in the scheduler's own terms."""
+        return None
+
+    def select_gpus(
+        self, kinds: tuple[GpuKind, ...], partition: Partition, rules: Jobs
+    ) -> tuple[tuple[GpuKind, ...], list[str]]:
+        """Return those of a partition's `kinds` that one request can name, and warnings."""
+        return (), []
+
+    @abstractmethod
+    def directives(self, job: Resources, rules: Jobs) -> list[str]:
+        """List a job's directives, without their prefix."""
+
+    def directive_warnings(self, directives: Sequence[str], kinds: Sequence[GpuKind]) -> list[str]:
+        """Warn about any of the user's directives that undo envkit's choice of GPUs."""
+        return []
+
+    def launcher(self, rules: Jobs) -> list[str]:
+        """Return the shell words, already quoted, that a script puts before its command."""
+        return []
+
+    def dask_settings(self, job: Resources, memory: int) -> dict[str, object]:
+        """Return the settings that only this scheduler's Dask class has."""
+        return {}
+
+    @abstractmethod
     def log_pattern(self, job: Resources, job_id: str) -> str:
-        """The log's name, with `*` for an array's tasks."""
+        """Return the file name of a job's log, with `*` for an array's tasks."""
 
+    # Running a job
+
+    @abstractmethod
     def check(self, script: Path) -> None:
-        """Raise if the scheduler would refuse it, or could never run it."""
+        """Raise if the scheduler would refuse a script, or could never run it."""
 
-    def submit(self, script: Path, job: Resources) -> str: ...
+    @abstractmethod
+    def submit(self, script: Path, job: Resources) -> str:
+        """Submit a script, and return the job's id."""
 
+    @abstractmethod
     def status(self, job_id: str) -> JobStatus | None:
-        """None if the scheduler does not know the job, or no longer."""
+        """Return a job's status, or None if the scheduler does not know the job, or no longer."""
 
-    def cancel(self, job_id: str) -> None: ...
+    @abstractmethod
+    def cancel(self, job_id: str) -> None:
+        """Cancel a job. One that has ended is no error."""
 
-    def on_node(self, status: JobStatus, node: str, command: str) -> list[str]:
-        """The words that run a shell command beside the job."""
+    @abstractmethod
+    def command_on_node(self, status: JobStatus, node: str, command: str) -> list[str]:
+        """Return the arguments that run a shell command on a node, beside a running job."""
 
+    # For subclasses
 
-def refusal(title: str, outcome: Outcome) -> EnvkitError:
-    if outcome.status == 127 or outcome.timed_out:
-        return scheduler_unreachable(title, outcome)
-    return RefusedError(
-        f"{title} refused the job.",
-        "Check --partition, --account, --qos, --gpus, --cpus, --mem and --time against "
-        "`envkit site` and your site's limits. If its nodes are only down for now, --no-check "
-        "queues it all the same.",
-        outcome.tail(8),
-    )
+    def _run_submit_command(self, *arguments: str | Path) -> process.Outcome:
+        outcome = process.ask([self.submit_command, *arguments], COMMAND_TIMEOUT)
+        if outcome.status:
+            if outcome.status == COMMAND_NOT_FOUND or self._is_unreachable(outcome):
+                raise self._unreachable_error(outcome)
+            raise self._refused_error(outcome)
+        return outcome
 
+    def _submitted_id(self, outcome: process.Outcome, line_pattern: str) -> str:
+        # A site's submit filter may print lines of its own.
+        ids = re.findall(line_pattern, outcome.output, re.M)
+        if not ids:
+            raise self._refused_error(outcome)
+        return str(ids[-1])
 
-def scheduler_unreachable(title: str, outcome: Outcome) -> EnvkitError:
-    return EnvkitError(
-        f"{title} does not answer here.",
-        "Run this on the cluster's login node, or try again in a minute.",
-        outcome.tail(3) or f"Its command {outcome.ending}.",
-    )
+    def _run_cancel_command(self, *command: str) -> None:
+        outcome = process.ask(command, COMMAND_TIMEOUT)
+        if self._is_unreachable(outcome):
+            raise self._unreachable_error(outcome)
+
+    def _is_unreachable(self, outcome: process.Outcome) -> bool:
+        if outcome.timed_out:
+            return True
+        pattern = self.unreachable_pattern
+        return bool(pattern and re.search(pattern, outcome.output))
+
+    def _refused_error(self, outcome: process.Outcome) -> RefusedError:
+        return RefusedError(
+            f"{self.title} refused the job.",
+            "Check --partition, --account, --qos, --gpus, --cpus, --mem and --time against "
+            "`envkit site` and your site's limits. If its nodes are only down for now, --no-check "
+            "queues it all the same.",
+            outcome.tail(8),
+        )
+
+    def _unreachable_error(self, outcome: process.Outcome) -> EnvkitError:
+        return EnvkitError(
+            f"{self.title} does not answer here.",
+            "Run this on the cluster's login node, or try again in a minute.",
+            outcome.tail(3) or f"Its command {outcome.ending}.",
+        )

@@ -1,140 +1,261 @@
-"""Grid Engine, in its Sun, Son of, Open and Univa lines."""
+"""Detect and survey a Grid Engine cluster, and run jobs on it."""
 
 import math
+import os
 import re
 import shlex
+import shutil
 import socket
 from pathlib import Path
+from xml.etree import ElementTree
 
+from msgspec import structs
+
+from envkit.compat.gpus import parse_gpu
 from envkit.errors import UsageError
-from envkit.sites.profile import Jobs
+from envkit.sites.profile import WORD, GpuKind, Jobs, Partition
 from envkit.sites.schedulers.base import (
-    ANSWER_SECONDS,
+    COMMAND_TIMEOUT,
+    SURVEY_TIMEOUT,
+    UNNAMED_GPU,
+    DaskCluster,
     JobStatus,
+    Scheduler,
     State,
-    refusal,
-    scheduler_unreachable,
+    Survey,
+    Variables,
 )
 from envkit.sites.schedulers.job import Resources
-from envkit.sites.survey import xml_in
 from envkit.sites.units import GIBIBYTE, MEBIBYTE, clock_text, memory_text
 from envkit.sites.variables import user_name
 from envkit.system import process
 
-_UNREACHABLE = re.compile(r"unable to (contact|read|send)|commlib error|SGE_ROOT")
+# Grid Engine has no names of its own for these. They are the ones that sites commonly choose.
+_COMMON_RESOURCE_NAMES = {
+    "gpu_resource": ("gpu", "gpus", "ngpus", "gpu_card", "num_gpus", "cuda"),
+    "gpu_type_resource": ("gpu_type", "gputype", "gpu_model", "gpu_arch"),
+    "capability_resource": ("gpu_c", "gpu_compute_capability", "gpu_cc"),
+    "memory_resource": ("mem_per_core", "m_mem_free", "h_vmem"),
+}
+_ONE_NODE_ENVIRONMENTS = ("smp", "omp", "sharedmem", "shared", "openmp", "threaded", "threads")
+# sge_status(5): 37 is a limit that the master enforced, and 100 any other signal.
+_STATES_BY_FAILURE: dict[str, State] = {"37": "timed-out", "100": "killed"}
 
 
-class GridEngine:
+class GridEngine(Scheduler):
+    """Runs jobs through the commands of Grid Engine, in its Sun, Son of, Open and Univa lines."""
+
+    name = "gridengine"
     title = "Grid Engine"
-    marker = "#$"
-    cores_variable: str | None = "NSLOTS"
-    task_variable: str | None = "SGE_TASK_ID"
-    first_task = 1
-    log_directive = r"(^|\s)-o\s"
+    aliases = ("sge", "uge")
+    variables = Variables(
+        cluster="SGE_CLUSTER_NAME",
+        job_id="JOB_ID",
+        task="SGE_TASK_ID",
+        cores="NSLOTS",
+        grant_pattern=r"SGE_GPU|SGE_HGR_.*",
+        reported=("JOB_ID", "NSLOTS", "SGE_GPU", "SGE_HGR_gpu"),
+    )
+    dask = DaskCluster(
+        class_name="SGECluster",
+        section="sge",
+        own_directives=("-cwd", "-j ", "-N ", "-P ", "-q ", "-l h_rt"),
+        account_key="project",
+    )
+
+    submit_command = "qsub"
     release_command = "qrls"
+    unreachable_pattern = r"unable to (contact|read|send)|commlib error|SGE_ROOT"
+    job_id_pattern = r"[0-9]{1,12}(\.[0-9]{1,9})?"
+    job_id_example = "123 or 123.4"
+
+    directive_prefix = "#$"
+    log_directive_pattern = r"(^|\s)-o\s"
+    first_task = 1
+    gpu_requests = ("whole", "per-core")
+    queues_share_gpus = True
+
+    def is_selected(self) -> bool:
+        # Its commands work only in a shell that has been set up for them.
+        return self.is_available()
+
+    def is_available(self) -> bool:
+        return bool(os.environ.get("SGE_ROOT") and shutil.which(self.submit_command))
+
+    def survey(self, gpu_resource: str | None) -> Survey | None:
+        outcome = process.ask(["qconf", "-sc"], SURVEY_TIMEOUT)
+        if outcome.status:
+            return None
+        # Name, shortcut, type, relation, requestable, consumable.
+        rows = [row for line in outcome.output.splitlines() if len(row := line.split()) >= 6]
+        full_names = {spelling: row[0] for row in rows for spelling in row[:2]}
+        consumable = {spelling: row[5] for row in rows for spelling in row[:2]}
+        jobs = _find_resource_names(full_names, gpu_resource)
+        if jobs.gpu_resource is None:
+            return Survey({}, jobs)
+        kinds = _find_gpu_kinds(
+            full_names[jobs.gpu_resource],
+            full_names.get(jobs.gpu_type_resource or "", ""),
+            full_names.get(jobs.capability_resource or "", ""),
+        )
+        # A resource that is consumable `YES` is counted once for each core.
+        gpu_request = "per-core" if consumable[jobs.gpu_resource] == "YES" else "whole"
+        return Survey(
+            {"gpu": Partition(gpus=kinds, implied=True)},
+            structs.replace(jobs, gpu_partition="gpu", gpu_request=gpu_request),
+            {"gpu": {kind.type.lower() for kind in kinds if kind.type}},
+        )
+
+    def select_gpus(
+        self, kinds: tuple[GpuKind, ...], partition: Partition, rules: Jobs
+    ) -> tuple[tuple[GpuKind, ...], list[str]]:
+        if not rules.gpu_type_resource:
+            return (), []
+        return tuple(kind for kind in kinds if kind.type), []
 
     def directives(self, job: Resources, rules: Jobs) -> list[str]:
         if job.qos:
             raise UsageError("Grid Engine has no QOS.", "Use --partition for a queue.")
-        memory = job.memory and f"{rules.memory_resource or 'h_vmem'}={_per_core(job.memory, job)}"
-        options = [
-            # A stock queue ignores the `#!` line.
-            ("-S", "/bin/bash"),
-            ("-N", job.name),
-            ("-P", job.account),
-            ("-q", job.partition),
-            ("-pe", job.cpus > 1 and f"{rules.parallel_environment or 'smp'} {job.cpus}"),
-            *(("-l", each) for each in _gpu_resources(job, rules)),
-            ("-l", memory),
-            ("-l", f"h_rt={clock_text(job.seconds)}"),
-            ("-t", job.tasks and f"1-{job.tasks}"),
-            ("-j", "y"),
-            ("-o", job.log_directory and _log_option(job.log_directory)),
-            ("-M", job.mail),
-            ("-m", job.mail and "bea"),
-        ]
-        return ["-cwd", *(f"{name} {value}" for name, value in options if value), *job.directives]
+        # A stock queue ignores the `#!` line.
+        directives = ["-cwd", "-S /bin/bash", f"-N {job.name}"]
+        if job.account:
+            directives.append(f"-P {job.account}")
+        if job.partition:
+            directives.append(f"-q {job.partition}")
+        if job.cpus > 1:
+            directives.append(f"-pe {rules.parallel_environment or 'smp'} {job.cpus}")
+        directives += [f"-l {resource}" for resource in _gpu_resources(job, rules)]
+        if job.memory:
+            memory = _memory_per_core(job.memory, job.cpus)
+            directives.append(f"-l {rules.memory_resource or 'h_vmem'}={memory}")
+        directives.append(f"-l h_rt={clock_text(job.seconds)}")
+        if job.tasks:
+            directives.append(f"-t 1-{job.tasks}")
+        directives.append("-j y")
+        if job.log_directory:
+            directives.append(f"-o {_log_option(job.log_directory)}")
+        if job.mail:
+            directives += [f"-M {job.mail}", "-m bea"]
+        return [*directives, *job.directives]
 
     def log_pattern(self, job: Resources, job_id: str) -> str:
-        return f"{job.name}.o{job_id}{'.*' * bool(job.tasks)}"
+        if job.tasks:
+            return f"{job.name}.o{job_id}.*"
+        return f"{job.name}.o{job_id}"
 
     def check(self, script: Path) -> None:
         # Without this, a job that can never run is accepted, and waits for ever.
-        self._qsub("-w", "v", script)
+        self._run_submit_command("-w", "v", script)
 
     def submit(self, script: Path, job: Resources) -> str:
-        outcome = self._qsub("-terse", script)
-        ids = re.findall(r"^([0-9]+)(?:\.[0-9:-]+)?$", outcome.output, re.M)
-        if not ids:
-            raise refusal(self.title, outcome)
-        return str(ids[-1])
+        outcome = self._run_submit_command("-terse", script)
+        return self._submitted_id(outcome, r"^([0-9]+)(?:\.[0-9:-]+)?$")
 
     def status(self, job_id: str) -> JobStatus | None:
         number, _, task = job_id.partition(".")
-        outcome = process.ask(["qstat", "-xml", "-u", user_name()], ANSWER_SECONDS)
+        outcome = process.ask(["qstat", "-xml", "-u", user_name()], COMMAND_TIMEOUT)
         if outcome.status:
-            raise scheduler_unreachable(self.title, outcome)
+            raise self._unreachable_error(outcome)
         rows = [
-            (
-                each.findtext("state") or "",
-                each.findtext("queue_name") or "",
-                each.findtext("tasks"),
-            )
-            for each in xml_in(outcome.output).iter("job_list")
-            if each.findtext("JB_job_number") == number
-            and (task in ("", each.findtext("tasks")) or not each.findtext("queue_name"))
+            row
+            for row in _parse_xml(outcome.output).iter("job_list")
+            if row.findtext("JB_job_number") == number
+            and (task in ("", row.findtext("tasks")) or not row.findtext("queue_name"))
         ]
         if not rows:
-            return _from_accounting(number)
-        letters, queue, own_task = min(rows, key=lambda row: not row[1])
-        if "E" in letters:
-            details = process.ask(["qstat", "-j", number], ANSWER_SECONDS).output
-            reason = re.search(r"^error reason[^:]*:\s*(?:.*?\]: )?(.*)", details, re.M)
-            return JobStatus("stuck", reason[1] if reason else letters)
-        if queue:
-            marks = {"JOB_ID": number} | ({"SGE_TASK_ID": own_task} if own_task else {})
-            return JobStatus("running", "", (queue.partition("@")[2],), marks)
-        return JobStatus("held", letters) if "h" in letters else JobStatus("waiting")
+            return _status_from_accounting(number)
+        # Of an array, the first task that runs: only those have a queue.
+        row = min(rows, key=lambda each: not each.findtext("queue_name"))
+        state_letters = row.findtext("state") or ""
+        if "E" in state_letters:
+            return JobStatus("stuck", _error_reason(number) or state_letters)
+        if queue := row.findtext("queue_name"):
+            variables = {"JOB_ID": number}
+            if running_task := row.findtext("tasks"):
+                variables["SGE_TASK_ID"] = running_task
+            return JobStatus("running", "", (queue.partition("@")[2],), variables)
+        if "h" in state_letters:
+            return JobStatus("held", state_letters)
+        return JobStatus("waiting")
 
     def cancel(self, job_id: str) -> None:
-        outcome = process.ask(["qdel", job_id], ANSWER_SECONDS)
-        if outcome.timed_out or _UNREACHABLE.search(outcome.output):
-            raise scheduler_unreachable(self.title, outcome)
+        self._run_cancel_command("qdel", job_id)
 
-    def on_node(self, status: JobStatus, node: str, command: str) -> list[str]:
-        """Grid Engine cannot add a process to a job, so sites let its owner log in to the node."""
+    def command_on_node(self, status: JobStatus, node: str, command: str) -> list[str]:
         if node.split(".")[0] in ("localhost", socket.gethostname().split(".")[0]):
             return ["/bin/sh", "-c", command]
+        # Grid Engine cannot add a process to a job, so sites let its owner log in to the node.
         options = ["-o", "BatchMode=yes", "-o", "ConnectTimeout=20"]
         # The login shell may be tcsh.
         return ["ssh", *options, "--", node, shlex.join(["/bin/sh", "-c", command])]
 
-    def _qsub(self, *arguments: str | Path) -> process.Outcome:
-        outcome = process.ask(["qsub", *arguments], ANSWER_SECONDS)
-        if outcome.status:
-            raise (scheduler_unreachable if _UNREACHABLE.search(outcome.output) else refusal)(
-                self.title, outcome
-            )
-        return outcome
+
+def _find_resource_names(defined: dict[str, str], gpu_resource: str | None) -> Jobs:
+    """Pick the site's names for its resources, and its parallel environment for one node."""
+    candidates = dict(_COMMON_RESOURCE_NAMES)
+    if gpu_resource:
+        candidates["gpu_resource"] = (gpu_resource,)
+    found = {
+        key: next((name for name in names if name in defined), None)
+        for key, names in candidates.items()
+    }
+    environments = process.ask(["qconf", "-spl"], SURVEY_TIMEOUT).output.split()
+    one_node = next((name for name in _ONE_NODE_ENVIRONMENTS if name in environments), None)
+    return structs.replace(Jobs(parallel_environment=one_node), **found)
+
+
+def _find_gpu_kinds(
+    count_resource: str, type_resource: str, capability_resource: str
+) -> tuple[GpuKind, ...]:
+    """List the kinds of GPU that the hosts have. A resource that the site lacks is empty."""
+    resources = ",".join(filter(None, (count_resource, type_resource, capability_resource)))
+    output = process.ask(["qhost", "-xml", "-F", resources], SURVEY_TIMEOUT).output
+    kinds = []
+    for host in _parse_xml(output).iter("host"):
+        values = {each.get("name", ""): each.text or "" for each in host.iter("resourcevalue")}
+        if count_resource in values:
+            kinds.append(_gpu_kind(values.get(type_resource), values.get(capability_resource)))
+    return tuple(dict.fromkeys(kinds))
+
+
+def _gpu_kind(gpu_type: str | None, capability_text: str | None) -> GpuKind:
+    if not gpu_type or not re.fullmatch(WORD, gpu_type):
+        gpu_type = None
+    capability = re.match(r"[0-9]+\.[0-9]", capability_text or "")
+    if gpu_type and (parse_gpu(gpu_type).architecture or not capability):
+        return GpuKind(model=parse_gpu(gpu_type).name, type=gpu_type)
+    return GpuKind(model=capability[0] if capability else UNNAMED_GPU, type=gpu_type)
+
+
+def _parse_xml(output: str) -> ElementTree.Element:
+    """Parse the XML between a command's warnings. Return an empty element if there is none."""
+    try:
+        return ElementTree.fromstring(output[output.find("<?xml") : output.rfind(">") + 1])
+    except ElementTree.ParseError:
+        return ElementTree.Element("empty")
 
 
 def _gpu_resources(job: Resources, rules: Jobs) -> list[str]:
     if not job.gpus:
         return []
-    # Rounded down, so that the cores' shares never add up to one GPU more.
-    share = math.floor(job.gpus / job.cpus * 10_000) / 10_000
-    count = f"{share:g}" if rules.gpu_request == "per-core" else job.gpus
+    if rules.gpu_request == "per-core":
+        # Rounded down, so that the cores' shares never add up to one GPU more.
+        count = f"{math.floor(job.gpus / job.cpus * 10_000) / 10_000:g}"
+    else:
+        count = str(job.gpus)
     resources = [f"{rules.gpu_resource or 'gpu'}={count}"]
-    if rules.capability_resource and job.least_capability:
-        resources.append(f"{rules.capability_resource}={job.least_capability}")
+    if rules.capability_resource and job.min_capability:
+        resources.append(f"{rules.capability_resource}={job.min_capability}")
     if job.kinds:
         resources.append(f"{rules.gpu_type_resource}={'|'.join(k.label for k in job.kinds)}")
     return resources
 
 
-def _per_core(memory: int, job: Resources) -> str:
-    size = math.ceil(memory / job.cpus / MEBIBYTE) * MEBIBYTE
-    return f"{size / GIBIBYTE:g}G" if size % (GIBIBYTE // 4) == 0 else memory_text(size)
+def _memory_per_core(memory: int, cores: int) -> str:
+    size = math.ceil(memory / cores / MEBIBYTE) * MEBIBYTE
+    if size % (GIBIBYTE // 4) == 0:
+        return f"{size / GIBIBYTE:g}G"
+    return memory_text(size)
 
 
 def _log_option(directory: Path) -> str:
@@ -147,13 +268,18 @@ def _log_option(directory: Path) -> str:
     return f'"{directory}/"' if " " in str(directory) else f"{directory}/"
 
 
-def _from_accounting(number: str) -> JobStatus | None:
-    outcome = process.ask(["qacct", "-j", number], ANSWER_SECONDS)
+def _error_reason(number: str) -> str | None:
+    details = process.ask(["qstat", "-j", number], COMMAND_TIMEOUT).output
+    match = re.search(r"^error reason[^:]*:\s*(?:.*?\]: )?(.*)", details, re.M)
+    return match[1] if match else None
+
+
+def _status_from_accounting(number: str) -> JobStatus | None:
+    outcome = process.ask(["qacct", "-j", number], COMMAND_TIMEOUT)
     fields = dict(re.findall(r"^(failed|exit_status)\s+(.*?)\s*$", outcome.output, re.M))
     if outcome.status or len(fields) < 2:
         return None
-    failure, status = (fields[name].split()[0] for name in ("failed", "exit_status"))
-    # sge_status(5): 37 is a limit that the master enforced, and 100 any other signal.
-    by_failure: dict[str, State] = {"37": "timed-out", "100": "killed"}
-    state = by_failure.get(failure, "done" if (failure, status) == ("0", "0") else "failed")
-    return JobStatus(state, f"exit status {status}" if failure == "0" else fields["failed"])
+    failure, exit_status = (fields[name].split()[0] for name in ("failed", "exit_status"))
+    if failure != "0":
+        return JobStatus(_STATES_BY_FAILURE.get(failure, "failed"), fields["failed"])
+    return JobStatus("done" if exit_status == "0" else "failed", f"exit status {exit_status}")

@@ -1,4 +1,4 @@
-"""No scheduler: a job is a process on this machine, and its id is the process's."""
+"""Run jobs where there is no scheduler."""
 
 import contextlib
 import os
@@ -8,19 +8,28 @@ import tempfile
 from pathlib import Path
 
 from envkit.sites.profile import Jobs
-from envkit.sites.schedulers.base import JobStatus
+from envkit.sites.schedulers.base import JobStatus, Scheduler, Variables
 from envkit.sites.schedulers.job import Resources
 from envkit.system import process
 
 
-class Local:
+class Local(Scheduler):
+    """Runs a job as a background process on this machine. The job's id is the process's."""
+
+    name = "local"
     title = "This machine"
-    marker = "#"
-    cores_variable: str | None = None
-    task_variable: str | None = None
-    first_task = 0
-    log_directive = "(?!)"
+    is_batch = False
+    variables = Variables()
+
+    submit_command = "bash"
     release_command = "kill -CONT"
+    job_id_pattern = r"[0-9]{1,12}"
+    job_id_example = "123"
+
+    directive_prefix = "#"
+
+    def is_available(self) -> bool:
+        return True
 
     def directives(self, job: Resources, rules: Jobs) -> list[str]:
         return []
@@ -29,7 +38,7 @@ class Local:
         return f"{job.name}-{job_id}.out"
 
     def check(self, script: Path) -> None:
-        """Nothing limits a job here."""
+        """Accept any script, as nothing limits a job here."""
 
     def submit(self, script: Path, job: Resources) -> str:
         directory = job.log_directory or Path()
@@ -40,12 +49,13 @@ class Local:
         return str(process.detach(["/bin/sh", "-c", start, job.name, copy.name, directory]))
 
     def status(self, job_id: str) -> JobStatus | None:
-        is_running = job_id.isdigit() and os.path.exists(f"/proc/{job_id}/cwd")
-        return JobStatus("running", "", (socket.gethostname(),)) if is_running else None
+        if job_id.isdigit() and os.path.exists(f"/proc/{job_id}/cwd"):
+            return JobStatus("running", "", (socket.gethostname(),))
+        return None
 
     def cancel(self, job_id: str) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(int(job_id), signal.SIGTERM)
 
-    def on_node(self, status: JobStatus, node: str, command: str) -> list[str]:
+    def command_on_node(self, status: JobStatus, node: str, command: str) -> list[str]:
         return ["/bin/sh", "-c", command]

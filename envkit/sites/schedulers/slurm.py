@@ -1,19 +1,26 @@
-"""Slurm."""
+"""Detect and survey a Slurm cluster, and run jobs on it."""
 
+import os
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from envkit.compat.gpus import Gpu, parse_gpu
 from envkit.errors import UsageError
-from envkit.sites.profile import Jobs
+from envkit.sites.profile import WORD, GpuKind, Jobs, Partition
 from envkit.sites.schedulers.base import (
-    ANSWER_SECONDS,
+    COMMAND_TIMEOUT,
+    SURVEY_TIMEOUT,
+    UNNAMED_GPU,
+    DaskCluster,
     JobStatus,
+    Scheduler,
     State,
-    refusal,
-    scheduler_unreachable,
+    Survey,
+    Variables,
 )
-from envkit.sites.schedulers.job import Resources
-from envkit.sites.units import clock_text, memory_text
+from envkit.sites.schedulers.job import Resources, checked_word
+from envkit.sites.units import clock_text, memory_text, parse_time
 from envkit.system import process
 
 _STATES: dict[str, State] = {
@@ -25,26 +32,89 @@ _STATES: dict[str, State] = {
     "COMPLETED": "done",
 }
 # Reasons to wait that no other job's end will lift.
-_HOPELESS = re.compile(
+_PERMANENT_REASONS = re.compile(
     r"PartitionTimeLimit|PartitionConfig|BadConstraints|DependencyNeverSatisfied"
     r"|Invalid(Account|QOS)|(Account|QOS)NotAllowed|(QOS|Assoc)(Max\w+Per(Job|Node)\w*|Min\w+)"
 )
-_UNREACHABLE = re.compile(r"Unable to contact|configuration source|Socket timed out")
 
 
-class Slurm:
+class Slurm(Scheduler):
+    """Runs jobs through Slurm's commands."""
+
+    name = "slurm"
     title = "Slurm"
-    marker = "#SBATCH"
-    cores_variable: str | None = "SLURM_CPUS_PER_TASK"
-    task_variable: str | None = "SLURM_ARRAY_TASK_ID"
-    first_task = 0
-    log_directive = r"(^|\s)(-o|--output)"
+    variables = Variables(
+        cluster="SLURM_CLUSTER_NAME",
+        job_id="SLURM_JOB_ID",
+        node="SLURMD_NODENAME",
+        task="SLURM_ARRAY_TASK_ID",
+        cores="SLURM_CPUS_PER_TASK",
+        cores_on_node="SLURM_CPUS_ON_NODE",
+        gpu_lists=("SLURM_JOB_GPUS", "SLURM_STEP_GPUS"),
+        gpu_counts=("SLURM_GPUS_ON_NODE", "SLURM_GPUS", "SLURM_GPUS_PER_NODE"),
+        reported=("SLURM_JOB_ID", "SLURM_JOB_PARTITION", "SLURM_JOB_GPUS"),
+    )
+    dask = DaskCluster(
+        class_name="SLURMCluster",
+        section="slurm",
+        own_directives=(
+            *("--job-name", "--partition", "--account"),
+            *("--ntasks", "--cpus-", "--mem", "--time"),
+        ),
+    )
+
+    submit_command = "sbatch"
     release_command = "scontrol release"
+    unreachable_pattern = r"Unable to contact|configuration source|Socket timed out"
+    job_id_pattern = r"[0-9]{1,12}([_.][0-9]{1,9})?"
+    job_id_example = "123 or 123_4"
+
+    directive_prefix = "#SBATCH"
+    log_directive_pattern = r"(^|\s)(-o|--output)"
+    gpu_requests = ("gres", "gpus")
+    sets_visible_devices = True
+    has_small_default_memory = True
+
+    def is_selected(self) -> bool:
+        return bool(os.environ.get("SLURM_CONF"))
+
+    def is_available(self) -> bool:
+        # This reads Slurm's configuration and asks no daemon, so a busy one cannot hide a cluster.
+        return not process.ask(["sinfo", "--version"], SURVEY_TIMEOUT).status
+
+    def cluster_name(self) -> str | None:
+        settings = process.ask(["scontrol", "show", "config"], SURVEY_TIMEOUT).output
+        match = re.search(r"^ClusterName\s*= (\S+)", settings, re.M)
+        return match[1] if match else None
+
+    def survey(self, gpu_resource: str | None) -> Survey | None:
+        outcome = process.ask(["sinfo", "--noheader", "--format=%P|%a|%l|%G|%f"], SURVEY_TIMEOUT)
+        return None if outcome.status else read_sinfo(outcome.output)
+
+    def parse_gpu_feature(self, text: str) -> GpuKind | None:
+        """Take a feature like `GPU_SKU:V100_SXM2` as it is, whether or not the profile has it."""
+        if text.strip().lower().startswith("gpu_") and ":" in text:
+            return GpuKind(model=text, constraint=checked_word("GPU type", text))
+        return None
+
+    def select_gpus(
+        self, kinds: tuple[GpuKind, ...], partition: Partition, rules: Jobs
+    ) -> tuple[tuple[GpuKind, ...], list[str]]:
+        unwanted_features = {kind.constraint for kind in partition.gpus if kind not in kinds}
+        by_feature = tuple(k for k in kinds if k.constraint not in (None, *unwanted_features))
+        by_type = tuple(kind for kind in kinds if kind.type)
+        # Features can be joined with `or`; a request has only one type.
+        if len(by_feature) > 1 or not by_type:
+            return by_feature, []
+        first, *others = by_type
+        if not others or partition.must_choose:
+            return (first,), []
+        return (first,), [
+            f"Slurm takes one type of GPU, so the job asks for {first.label}. "
+            f"--gpu-type takes another: {', '.join(kind.label for kind in others)}."
+        ]
 
     def directives(self, job: Resources, rules: Jobs) -> list[str]:
-        memory = job.memory and memory_text(
-            job.memory // (job.cpus if job.is_memory_per_cpu else 1)
-        )
         options = {
             "job-name": job.name,
             "partition": job.partition,
@@ -54,86 +124,184 @@ class Slurm:
             "ntasks": 1,
             **_gpu_options(job, rules),
             "cpus-per-task": job.cpus,
-            "mem-per-cpu" if job.is_memory_per_cpu else "mem": memory,
+            **_memory_options(job),
             "time": clock_text(job.seconds),
-            "array": job.tasks and f"0-{job.tasks - 1}",
+            "array": f"0-{job.tasks - 1}" if job.tasks else None,
             "output": _log_option(job),
             "mail-user": job.mail,
-            "mail-type": job.mail and "BEGIN,END,FAIL",
+            "mail-type": "BEGIN,END,FAIL" if job.mail else None,
         }
         return [*(f"--{name}={value}" for name, value in options.items() if value), *job.directives]
 
+    def directive_warnings(self, directives: Sequence[str], kinds: Sequence[GpuKind]) -> list[str]:
+        has_constraint = any(re.search(r"(^|\s)(-C|--constraint)", each) for each in directives)
+        if has_constraint and any(kind.constraint for kind in kinds):
+            return ["Your constraint replaces envkit's, which chose the job's GPUs."]
+        return []
+
+    def launcher(self, rules: Jobs) -> list[str]:
+        if not rules.srun:
+            return []
+        # In some Slurm versions from 22.05, srun does not inherit the job's cores.
+        return ["srun", f'--cpus-per-task="${self.variables.cores}"']
+
+    def dask_settings(self, job: Resources, memory: int) -> dict[str, object]:
+        return {"job-cpu": job.cpus, "job-mem": memory_text(memory)}
+
     def log_pattern(self, job: Resources, job_id: str) -> str:
-        return f"{job.name}-{job_id}{'_*' * bool(job.tasks)}.out"
+        if job.tasks:
+            return f"{job.name}-{job_id}_*.out"
+        return f"{job.name}-{job_id}.out"
 
     def check(self, script: Path) -> None:
-        self._sbatch("--test-only", script)
+        self._run_submit_command("--test-only", script)
 
     def submit(self, script: Path, job: Resources) -> str:
-        outcome = self._sbatch("--parsable", script)
-        # A site's submit filter may print lines of its own.
-        ids = re.findall(r"^([0-9]+)(?:;\S+)?$", outcome.output, re.M)
-        if not ids:
-            raise refusal(self.title, outcome)
-        return str(ids[-1])
+        outcome = self._run_submit_command("--parsable", script)
+        return self._submitted_id(outcome, r"^([0-9]+)(?:;\S+)?$")
 
     def status(self, job_id: str) -> JobStatus | None:
         query = ["squeue", "--noheader", "--states=all", f"--jobs={job_id}", "--format=%T|%A|%N|%r"]
-        outcome = process.ask(query, ANSWER_SECONDS)
+        outcome = process.ask(query, COMMAND_TIMEOUT)
         if outcome.status and "Invalid job id" not in outcome.output:
-            raise scheduler_unreachable(self.title, outcome)
+            raise self._unreachable_error(outcome)
         rows = [row for line in outcome.output.splitlines() if len(row := line.split("|", 3)) == 4]
         if not rows:
-            return _from_accounting(job_id)
+            return _status_from_accounting(job_id)
         # Of an array, the first task that runs, else one that will.
-        name, own_id, nodes, reason = min(
+        slurm_state, task_job_id, nodes, reason = min(
             rows, key=lambda row: (row[0] != "RUNNING", row[0] != "PENDING")
         )
-        state = _STATES.get(name, "running")
-        reason = "" if reason == "None" else reason
+        state = _STATES.get(slurm_state, "running")
+        if reason == "None":
+            reason = ""
         if state == "waiting" and re.search("held", reason, re.I):
             state = "held"
-        elif state == "waiting" and _HOPELESS.match(reason):
+        elif state == "waiting" and _PERMANENT_REASONS.match(reason):
             state = "stuck"
         elif state not in ("waiting", "held"):
-            reason = f"{name}, {reason}" if reason else name
-        return JobStatus(state, reason, _host_names(nodes), {"SLURM_JOB_ID": own_id})
+            reason = f"{slurm_state}, {reason}" if reason else slurm_state
+        return JobStatus(
+            state,
+            reason,
+            _host_names(nodes),
+            {"SLURM_JOB_ID": task_job_id},
+            is_ending=slurm_state == "COMPLETING",
+        )
 
     def cancel(self, job_id: str) -> None:
-        outcome = process.ask(["scancel", job_id], ANSWER_SECONDS)
-        if outcome.timed_out or _UNREACHABLE.search(outcome.output):
-            raise scheduler_unreachable(self.title, outcome)
+        self._run_cancel_command("scancel", job_id)
 
-    def on_node(self, status: JobStatus, node: str, command: str) -> list[str]:
-        version = re.search(r"(\d+)\.(\d+)", process.ask(["srun", "-V"], ANSWER_SECONDS).output)
-        # Before 20.11, steps shared a job's cores without being told to.
-        is_old = version and (int(version[1]), int(version[2])) < (20, 11)
-        place = [
-            f"--jobid={status.marks['SLURM_JOB_ID']}",
+    def command_on_node(self, status: JobStatus, node: str, command: str) -> list[str]:
+        options = [
+            f"--jobid={status.process_variables['SLURM_JOB_ID']}",
             f"--nodelist={node}",
             "--nodes=1",
             "--ntasks=1",
         ]
-        sharing = ["--mem=0"] if is_old else ["--overlap"]
-        return ["srun", *place, *sharing, "--job-name=envkit-watch", "/bin/sh", "-c", command]
-
-    def _sbatch(self, option: str, script: Path) -> process.Outcome:
-        outcome = process.ask(["sbatch", option, script], ANSWER_SECONDS)
-        if outcome.status:
-            raise (scheduler_unreachable if _UNREACHABLE.search(outcome.output) else refusal)(
-                self.title, outcome
-            )
-        return outcome
+        version = re.search(r"(\d+)\.(\d+)", process.ask(["srun", "-V"], COMMAND_TIMEOUT).output)
+        # Before 20.11, steps shared a job's cores without being told to.
+        if version and (int(version[1]), int(version[2])) < (20, 11):
+            options.append("--mem=0")
+        else:
+            options.append("--overlap")
+        return ["srun", *options, "--job-name=envkit-watch", "/bin/sh", "-c", command]
 
 
-def _gpu_options(job: Resources, rules: Jobs) -> dict[str, object]:
+def read_sinfo(output: str) -> Survey:
+    """Parse sinfo's lines of partition, availability, time limit, GRES and features."""
+    rows = [row for line in output.splitlines() if len(row := line.strip().split("|")) == 5]
+    partitions: dict[str, Partition] = {}
+    selectors: dict[str, set[str]] = {}
+    default = None
+    for starred_name, availability, limit, gres, feature_list in rows:
+        name = starred_name.rstrip("*")
+        if availability != "up" or not re.fullmatch(WORD, name):
+            continue
+        if starred_name.endswith("*"):
+            default = name
+        features = [each for each in feature_list.split(",") if re.fullmatch(WORD, each)]
+        kinds = [_gpu_kind(gpu_type, features) for gpu_type in _gpu_types(gres)]
+        earlier_kinds = partitions.get(name, Partition()).gpus
+        partitions[name] = Partition(
+            gpus=tuple(dict.fromkeys([*earlier_kinds, *kinds])),
+            max_time=_time_limit(limit),
+        )
+        offered = [*features, *(kind.type for kind in kinds if kind.type)]
+        selectors.setdefault(name, set()).update(each.lower() for each in offered)
+    # The site's default, else the one that is called for its GPUs and for nothing else.
+    gpu_partition = min(
+        (name for name, partition in partitions.items() if partition.gpus),
+        key=lambda name: (name != default, "gpu" not in name.lower(), len(name)),
+        default=None,
+    )
+    return Survey(partitions, Jobs(gpu_partition=gpu_partition), selectors)
+
+
+def _time_limit(text: str) -> str | None:
+    """Return a partition's time limit, or None for `infinite` and for zero."""
+    try:
+        parse_time(text)
+    except UsageError:
+        return None
+    return text
+
+
+def _gpu_types(gres: str) -> list[str | None]:
+    """List the GPU types in the likes of `gpu:a100:4(S:0-1),shard:8`, with None for `gpu:2`."""
+    types: list[str | None] = []
+    for resource in re.sub(r"\([^)]*\)", "", gres).split(","):
+        name, *rest = [part for part in resource.split(":") if part != "no_consume"]
+        has_type = len(rest) > 1 or (rest and not rest[0].isdigit())
+        if name == "gpu":
+            types.append(rest[0] if has_type and re.fullmatch(WORD, rest[0]) else None)
+    return types
+
+
+def _gpu_kind(gpu_type: str | None, features: Iterable[str]) -> GpuKind:
+    """Work out a node's GPU from its GRES type, or else from its features."""
+    gpu = parse_gpu(gpu_type or "")
+    # A bare number is more often a system's version than a capability.
+    parsed = {each: parse_gpu(each) for each in features if not re.fullmatch(r"[0-9.]+", each)}
+    gpu_features = [
+        feature
+        for feature, its_gpu in parsed.items()
+        if its_gpu.facts and gpu.architecture in (None, its_gpu.architecture)
+    ]
+    feature = min(gpu_features, key=lambda each: _vagueness(parsed[each]), default=None)
+    if feature and not gpu.architecture:
+        gpu = parsed[feature]
+    model = gpu.capability if gpu.is_capability_only else gpu.model
+    return GpuKind(model=model or UNNAMED_GPU, type=gpu_type, constraint=feature)
+
+
+def _vagueness(gpu: Gpu) -> tuple[bool, bool]:
+    """Rank a model's name before its capability's, and that before its generation's."""
+    is_generation = gpu.facts is not None and gpu.facts.generation == gpu.model
+    return is_generation, gpu.is_capability_only
+
+
+def _gpu_options(job: Resources, rules: Jobs) -> dict[str, str]:
     if not job.gpus:
         return {}
-    one_type = job.kinds[0].type if len(job.kinds) == 1 else None
-    count = f"{one_type}:{job.gpus}" if one_type else job.gpus
-    features = "" if one_type else "|".join({kind.constraint or "": 0 for kind in job.kinds})
-    request = {"gpus": count} if rules.gpu_request == "gpus" else {"gres": f"gpu:{count}"}
-    return {**request, "constraint": f'"{features}"' if "|" in features else features}
+    if len(job.kinds) == 1 and job.kinds[0].type:
+        request, constraint = f"{job.kinds[0].type}:{job.gpus}", ""
+    else:
+        request = str(job.gpus)
+        constraint = "|".join(dict.fromkeys(kind.constraint or "" for kind in job.kinds))
+    if "|" in constraint:
+        constraint = f'"{constraint}"'
+    if rules.gpu_request == "gpus":
+        return {"gpus": request, "constraint": constraint}
+    return {"gres": f"gpu:{request}", "constraint": constraint}
+
+
+def _memory_options(job: Resources) -> dict[str, str]:
+    if not job.memory:
+        return {}
+    if job.is_memory_per_cpu:
+        return {"mem-per-cpu": memory_text(job.memory // job.cpus)}
+    return {"mem": memory_text(job.memory)}
 
 
 def _log_option(job: Resources) -> str:
@@ -145,22 +313,28 @@ def _log_option(job: Resources) -> str:
             f"Slurm cannot write its log in {directory!r}.", "Choose another --log-dir."
         )
     path = str(Path(directory.replace("%", "%%"), name))
-    return (
-        path if re.fullmatch(r"[\w%/.+@=,:-]+", path) else '"{}"'.format(path.replace('"', '\\"'))
-    )
+    if re.fullmatch(r"[\w%/.+@=,:-]+", path):
+        return path
+    escaped = path.replace('"', '\\"')
+    return f'"{escaped}"'
 
 
-def _host_names(nodes: str) -> tuple[str, ...]:
-    if not re.search(r"[\[,]", nodes):
-        return (nodes,) if nodes else ()
-    return tuple(
-        process.ask(["scontrol", "show", "hostnames", nodes], ANSWER_SECONDS).output.split()
-    )
+def _host_names(node_list: str) -> tuple[str, ...]:
+    """Expand a list of nodes, like `gpu[01-03]`."""
+    if not node_list:
+        return ()
+    if not re.search(r"[\[,]", node_list):
+        return (node_list,)
+    outcome = process.ask(["scontrol", "show", "hostnames", node_list], COMMAND_TIMEOUT)
+    return tuple(outcome.output.split())
 
 
-def _from_accounting(job_id: str) -> JobStatus | None:
-    """Slurm forgets a job some minutes after its end. Not every site keeps accounts."""
+def _status_from_accounting(job_id: str) -> JobStatus | None:
+    """Look up a job that Slurm has forgotten, as it does some minutes after the job's end."""
     query = ["sacct", "--noheader", "--parsable2", "--allocations", "--format=State"]
-    outcome = process.ask([*query, f"--jobs={job_id}"], ANSWER_SECONDS)
-    words = [] if outcome.status else outcome.output.split()
-    return JobStatus(_STATES[words[0]], words[0]) if words and words[0] in _STATES else None
+    outcome = process.ask([*query, f"--jobs={job_id}"], COMMAND_TIMEOUT)
+    words = outcome.output.split()
+    # Not every site keeps accounts.
+    if outcome.status or not words or words[0] not in _STATES:
+        return None
+    return JobStatus(_STATES[words[0]], words[0])

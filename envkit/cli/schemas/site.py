@@ -1,0 +1,25 @@
+"""Define the documents of `site` and its subcommands. `site detect` prints a `Site` as it is."""
+
+import datetime
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from envkit.sites.observations import NodeObservation
+from envkit.sites.profile import Site
+
+
+class ShownSite(Site, frozen=True, kw_only=True, omit_defaults=False):
+    """Holds every top-level key of a profile, and three more."""
+
+    reason: str
+    default_prefix: Path
+    seen: Sequence[NodeObservation]
+
+
+class ListedSite(Struct, frozen=True, kw_only=True):
+    name: str
+    title: str
+    scheduler: str
+    as_of: datetime.date | None

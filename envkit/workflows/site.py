@@ -1,0 +1,60 @@
+"""Describe a site, list the shipped ones, or draft a profile for this cluster."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from envkit.errors import EnvkitError
+from envkit.sites.draft import draft_site, draft_text
+from envkit.sites.loading import load_site, shipped_names
+from envkit.sites.observations import NodeObservation, observations
+from envkit.sites.profile import Site
+from envkit.sites.recognition import find_site, saved_profile
+from envkit.sites.storage import ChosenPrefix, default_prefixes
+from envkit.sites.survey import surveyed
+from envkit.system.files import write_atomically
+
+
+@dataclass(frozen=True)
+class SiteDescription:
+    """Holds a surveyed profile, and what follows from it for this user."""
+
+    site: Site
+    reason: str
+    """Why this site was chosen."""
+    default_prefix: ChosenPrefix
+    observations: list[NodeObservation]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Holds a drafted profile."""
+
+    site: Site
+    text: str
+    path: Path
+    """Where --save keeps it."""
+
+
+def describe_site(name_or_file: str | None) -> SiteDescription:
+    """Describe the named site, or else the one that this machine belongs to."""
+    found = find_site(name_or_file)
+    site = surveyed(found.site)
+    return SiteDescription(site, found.reason, default_prefixes(site)[0], observations(site))
+
+
+def shipped_sites() -> list[Site]:
+    """Load the profiles that come with envkit."""
+    return [load_site(name) for name in shipped_names()]
+
+
+def detect_site(*, save: bool, dry_run: bool) -> Draft:
+    """Draft a profile for this cluster, and save it if asked to. A saved one is never replaced."""
+    path = saved_profile()
+    if save and os.path.lexists(path):
+        raise EnvkitError(f"{path} exists, and was left alone.", "Edit it, or remove it.")
+    site = draft_site()
+    text = draft_text(site)
+    if save and not dry_run:
+        write_atomically(path, text.encode())
+    return Draft(site, text, path)
