@@ -8,6 +8,7 @@ from support import CHECKOUT, need, need_root
 
 from envkit.sites.loading import load_site, shipped_names
 from envkit.sites.module_names import cuda_candidates, cudnn_candidates
+from envkit.sites.schedulers import SCHEDULERS
 from envkit.sites.schedulers.slurm import read_sinfo
 
 PLAN = ("create", "tf-2.4-gpu", "--dry-run")
@@ -21,6 +22,20 @@ def test_each_profile_is_dated_and_its_gpus_are_known(name):
     assert site.is_generic or (site.sources and site.jobs.gpu_partition in site.partition)
     assert all(kind.gpu.facts for kind in site.gpu_kinds)
     assert f"`{name}`" in (CHECKOUT / "docs/sites.md").read_text()
+
+
+@pytest.mark.parametrize("scheduler", SCHEDULERS.values(), ids=list(SCHEDULERS))
+def test_each_scheduler_has_a_generic_profile_under_all_its_names(scheduler):
+    for name in (scheduler.name, *scheduler.aliases):
+        site = load_site(name)
+        assert (site.name, site.title, site.is_generic) == (scheduler.name, scheduler.title, True)
+
+
+@pytest.mark.parametrize(
+    ("site", "job_id", "example"), [("slurm", "12.a", "123_4"), ("gridengine", "12_3", "123.4")]
+)
+def test_a_job_id_has_its_schedulers_form(account, site, job_id, example):
+    assert example in account.json("watch", job_id, "--site", site, status=2)["hint"]
 
 
 @pytest.mark.parametrize(
@@ -93,6 +108,8 @@ def test_a_lab_extends_and_overrides(account):
         ('extends = "argo"\njobs.time = "soon"', "'soon' is not a time"),
         ('extends = "argo"\nprefix = ["scrach"]', "Did you mean scratch"),
         ('extends = "argo"\njobs.gpu_request = "whole"', "gres or gpus"),
+        ('scheduler = "local"\njobs.gpu_request = "some"', "gres or gpus or whole or per-core"),
+        ('scheduler = "lsf"', "one of slurm, gridengine, local"),
         ('extends = "argo"\njobs.directives = ["-a\\nrm x"]', "jobs.directives"),
         ('extends = "sherlok"', "Did you mean sherlock"),
         ('extends = "site.toml"', "extends itself"),

@@ -1,1 +1,1 @@
-"""Job scripts, schedulers, watching a job, and Dask."""
+"""Write, submit and watch jobs, and set up Dask's workers."""

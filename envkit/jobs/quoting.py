@@ -12,6 +12,7 @@ _ESCAPES = {"\n": r"\n", "\t": r"\t", "\r": r"\r", "\\": r"\\", "'": r"\'"}
 
 
 def quote(word: str) -> str:
+    """Quote one word for bash, in the plainest form that is safe."""
     if re.fullmatch(r"[A-Za-z0-9_@%+:,./-][A-Za-z0-9_@%+:,./=-]*", word) and word not in _KEYWORDS:
         return word
     if all(map(_is_plain, word)) and not word.startswith("~"):
@@ -23,6 +24,7 @@ def quote(word: str) -> str:
 
 
 def join(words: Iterable[str]) -> str:
+    """Quote words for bash, and join them into a command line."""
     return " ".join(map(quote, words))
 
 

@@ -1,1 +1,1 @@
-"""The cluster: its profile, storage, scheduler and modules, and this node."""
+"""Describe the cluster: its profile, storage, scheduler and modules, and this node."""

@@ -1,4 +1,7 @@
-"""Tell CUDA's and cuDNN's modules by their names. Names order the trials; loading decides."""
+"""Recognise CUDA's and cuDNN's modules by their names.
+
+A name only decides the order in which modules are tried. Loading one decides whether it fits.
+"""
 
 import re
 from collections.abc import Iterable
@@ -18,52 +21,63 @@ _FOR_CUDA = re.compile(rf"cu(?:da)?[-_/]?({_VERSION})")
 
 
 def is_cudnn(name: str) -> bool:
+    """Tell whether a module's name is that of a cuDNN."""
     return bool(_CUDNN.match(name.lower()))
 
 
 def is_cuda(name: str) -> bool:
+    """Tell whether a module's name is that of a CUDA toolkit."""
     return bool(_CUDA.match(name.lower())) and not is_cudnn(name)
 
 
 def cuda_version(name: str) -> tuple[int, ...]:
-    """Empty if the name does not say."""
+    """Return the version in a CUDA module's name, or an empty tuple if it has none."""
     match = _CUDA.match(name.lower())
-    return _as_cuda(match[1]) if match and match[1] else ()
+    return _parse_cuda_version(match[1]) if match and match[1] else ()
 
 
 def cuda_candidates(names: Iterable[str], compiled: str) -> list[str]:
-    """Those of the same major version, the nearest minor first, then those with no version."""
+    """List the CUDA modules of the right major version: nearest minor first, unversioned last."""
     major, minor = (*numbers(compiled), 0)[:2]
 
     def order(name: str) -> tuple[object, ...]:
         version = (*cuda_version(name), 99, 99)
-        is_part = re.search(r"/(blas|fft|nsight|profiler)/", name.lower())
-        return bool(is_part), version[1] < minor, version[:2], [-part for part in version[2:]]
+        is_component = re.search(r"/(blas|fft|nsight|profiler)/", name.lower())
+        return bool(is_component), version[1] < minor, version[:2], [-part for part in version[2:]]
 
     fitting = (n for n in names if is_cuda(n) and cuda_version(n)[:1] in ((), (major,)))
     return sorted(fitting, key=order)
 
 
 def cudnn_candidates(names: Iterable[str], compiled: str, cuda: str) -> list[str]:
-    """Those that may be of the same major version: made for this CUDA first, then the newest."""
-    major = numbers(compiled)[0]
-    ranked = []
-    for name in filter(is_cudnn, names):
-        text = re.sub(r"x86[_-]64|x64|(gcc|intel)\w*-[0-9.]+|-(?=\w*[a-z])\w{7}$", "", name.lower())
-        tagged = [_as_cuda(each) for each in _FOR_CUDA.findall(text)]
-        versions = [numbers(each) for each in re.findall(_VERSION, _FOR_CUDA.sub(" ", text))]
-        own = max((each for each in versions if each[0] == major), default=(), key=len)
-        made_for = tagged or [
-            each for each in versions if each[0] != major and each[0] in range(8, 20)
-        ]
-        same_major = [each for each in made_for if each[0] == numbers(cuda)[0]]
-        if (own or not versions) and (same_major or not tagged):
-            is_exact = any(each[:2] == numbers(cuda)[:2] for each in same_major)
-            ranked.append(((is_exact, bool(same_major) or not made_for, own), name))
+    """List the cuDNN modules that may have the right major version, best first.
+
+    Those that are made for this CUDA come first, then the newest.
+    """
+    ranks = {name: _cudnn_rank(name, compiled, cuda) for name in filter(is_cudnn, names)}
+    ranked = [(rank, name) for name, rank in ranks.items() if rank]
     return [name for _, name in sorted(ranked, reverse=True)]
 
 
-def _as_cuda(version: str) -> tuple[int, ...]:
-    """`112` is 11.2, and `90` is 9.0."""
+def _cudnn_rank(name: str, compiled: str, cuda: str) -> tuple[bool, bool, tuple[int, ...]] | None:
+    """Rank a cuDNN module, or return None if its name says that it does not fit."""
+    major, wanted_cuda = numbers(compiled)[0], numbers(cuda)
+    # An architecture, a compiler or Spack's hash would pass for a version.
+    text = re.sub(r"x86[_-]64|x64|(gcc|intel)\w*-[0-9.]+|-(?=\w*[a-z])\w{7}$", "", name.lower())
+    tagged_cudas = [_parse_cuda_version(each) for each in _FOR_CUDA.findall(text)]
+    versions = [numbers(each) for each in re.findall(_VERSION, _FOR_CUDA.sub(" ", text))]
+    cudnn = max((each for each in versions if each[0] == major), default=(), key=len)
+    cudas = tagged_cudas or [v for v in versions if v[0] != major and v[0] in range(8, 20)]
+    same_major = [each for each in cudas if each[0] == wanted_cuda[0]]
+    if (versions and not cudnn) or (tagged_cudas and not same_major):
+        return None
+    has_same_minor = any(each[:2] == wanted_cuda[:2] for each in same_major)
+    return has_same_minor, bool(same_major) or not cudas, cudnn
+
+
+def _parse_cuda_version(version: str) -> tuple[int, ...]:
+    """Parse a version that may lack its dot: `112` is 11.2, and `90` is 9.0."""
     parts = numbers(version)
-    return divmod(parts[0], 10) if len(parts) == 1 and parts[0] >= 50 else parts
+    if len(parts) == 1 and parts[0] >= 50:
+        return divmod(parts[0], 10)
+    return parts

@@ -1,4 +1,4 @@
-"""This node: its platform, its driver and its GPUs."""
+"""Inspect this node: its platform, its driver and its GPUs."""
 
 import os
 import platform
@@ -23,9 +23,11 @@ CUDA_ERROR_NO_DEVICE = 100
 
 @dataclass(frozen=True)
 class Device:
+    """Describes one GPU, as the driver reports it."""
+
     name: str
     architecture: int
-    """0 if the GPU failed before it told."""
+    """The compute capability without its dot, or 0 if the GPU failed before reporting it."""
     memory: int
     free: int | None = None
     refusal: int | None = None
@@ -36,6 +38,8 @@ class Device:
 
 @dataclass(frozen=True)
 class Driver:
+    """Describes this node's NVIDIA driver, and the GPUs that it shows."""
+
     path: str | None = None
     """None if libcuda did not load."""
     version: str | None = None
@@ -48,6 +52,7 @@ class Driver:
 
     @property
     def target(self) -> Target:
+        """Return this node as a target to judge entries on."""
         gpus = dict.fromkeys(Gpu(d.name, d.architecture) for d in self.devices if d.architecture)
         if not gpus:
             return Target(glibc=glibc_version())
@@ -56,11 +61,13 @@ class Driver:
 
 
 def glibc_version() -> str | None:
+    """Return this node's version of glibc, or None if it has another C library."""
     library, version = platform.libc_ver()
     return version if library == "glibc" else None
 
 
 def require_linux_x86_64() -> None:
+    """Raise unless this machine can run the packages that envkit installs."""
     if sys.platform != "linux" or platform.machine() != "x86_64" or not glibc_version():
         raise EnvkitError(
             f"This needs Linux on x86_64 with glibc; this machine is {platform.platform()}.",
@@ -69,23 +76,24 @@ def require_linux_x86_64() -> None:
 
 
 def kernel_driver() -> str | None:
-    """The version of NVIDIA's kernel module: None without one, and empty if it does not say."""
+    """Return the version of NVIDIA's kernel module: None without one, empty if it does not say."""
     try:
-        told = Path("/proc/driver/nvidia/version").read_text(errors="replace")
+        text = Path("/proc/driver/nvidia/version").read_text(errors="replace")
     except OSError:
         return None
-    version = re.search(r"\s([0-9]{3}(\.[0-9]+)+)\s", told)
+    version = re.search(r"\s([0-9]{3}(\.[0-9]+)+)\s", text)
     return version[1] if version else ""
 
 
 def is_in_container() -> bool:
+    """Tell whether this process runs under Apptainer, Singularity, Docker or Podman."""
     variables = ("APPTAINER_CONTAINER", "SINGULARITY_CONTAINER")
-    marks = ("/.singularity.d", "/.dockerenv", "/run/.containerenv")
-    return any(map(os.environ.get, variables)) or any(map(os.path.exists, marks))
+    marker_files = ("/.singularity.d", "/.dockerenv", "/run/.containerenv")
+    return any(map(os.environ.get, variables)) or any(map(os.path.exists, marker_files))
 
 
 def read_driver(probe: ProbeRunner | None = None, *, try_each: bool = False) -> Driver:
-    """Ask the driver, in a process of its own: a broken one can crash or hang its caller."""
+    """Query the driver, in a process of its own: a broken one can crash or hang its caller."""
     report = (probe or probe_here())("driver_probe.py", {"try_each": try_each}, DRIVER_SECONDS)
     if report.first("absent"):
         return Driver()

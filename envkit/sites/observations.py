@@ -1,4 +1,4 @@
-"""What the doctor saw on GPU nodes, kept for decisions on the login node."""
+"""Keep what the doctor saw on GPU nodes, for decisions on the login node."""
 
 import contextlib
 import datetime
@@ -19,10 +19,12 @@ from envkit.system.files import write_atomically
 
 FORMAT_VERSION = 1
 # Drivers get upgraded, and an old one on record would refuse entries that now run.
-KEPT_DAYS = 180
+MAX_AGE_DAYS = 180
 
 
 class NodeObservation(msgspec.Struct, frozen=True, kw_only=True):
+    """Records the GPU, driver and glibc that the doctor found on a node."""
+
     site: str
     kind: str | None
     """The label of the kind of GPU that the job asked for."""
@@ -35,44 +37,51 @@ class NodeObservation(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def target(self) -> Target:
+        """Return the node as a target to judge entries on."""
         return Target((Gpu(self.gpu, self.architecture),), self.driver, self.glibc)
 
     def is_of(self, gpu: Gpu) -> bool:
-        return gpu.architecture == self.architecture and (
-            gpu.name.startswith("capability") or gpu.name in (self.gpu, parse_gpu(self.gpu).name)
-        )
+        """Tell whether the node's GPU is this model, or has this capability."""
+        if gpu.architecture != self.architecture:
+            return False
+        return gpu.is_capability_only or gpu.name in (self.gpu, parse_gpu(self.gpu).name)
 
 
 class NodeObservations(msgspec.Struct, frozen=True, kw_only=True):
+    """Defines the file of observations."""
+
     version: int
     nodes: tuple[NodeObservation, ...]
 
 
 def observations_path() -> Path:
+    """Return the path of the file of observations, in the home."""
     return platformdirs.user_state_path("envkit") / "nodes.json"
 
 
 def observations(site: Site) -> list[NodeObservation]:
-    """Newest first. A cluster that is not recognised may be any of those visited."""
-    oldest = datetime.date.today() - datetime.timedelta(KEPT_DAYS)
+    """List the recent observations of a site's nodes, newest first."""
+    # A cluster that is not recognised may be any of those that the doctor ran on.
+    oldest = datetime.date.today() - datetime.timedelta(MAX_AGE_DAYS)
     return [
         each
-        for each in _stored()
+        for each in _read_observations()
         if each.date >= oldest and (site.is_generic or each.site in (site.name, site.scheduler))
     ]
 
 
 def save_observations(new: Iterable[NodeObservation]) -> None:
+    """Store observations, keeping only the newest for each site and GPU."""
     newest: dict[tuple[str, str], NodeObservation] = {}
-    for each in (*new, *_stored()):
+    for each in (*new, *_read_observations()):
         newest.setdefault((each.site, each.gpu), each)
     document = NodeObservations(version=FORMAT_VERSION, nodes=tuple(newest.values()))
-    if set(document.nodes) != set(_stored()):
+    if set(document.nodes) != set(_read_observations()):
         write_atomically(observations_path(), as_json(document))
 
 
-def _stored() -> tuple[NodeObservation, ...]:
-    # The next visit writes it anew, so a damaged file must not stop `create`.
+def _read_observations() -> tuple[NodeObservation, ...]:
+    # The doctor's next job writes it anew, so a damaged file must not stop `create`.
     with contextlib.suppress(UsageError):
         if os.path.exists(observations_path()):
             return read_document(observations_path(), NodeObservations, newest=FORMAT_VERSION).nodes

@@ -53,7 +53,7 @@ class Storage(Section, frozen=True, kw_only=True):
     path: Line | tuple[Line, ...]
     """A directory, or several, of which the first whose variables are set is used."""
     shared: bool = False
-    """It belongs to a group, and each member gets a directory in it."""
+    """Whether it belongs to a group, and each member gets a directory in it."""
     purge_days: Count | None = None
     purge_clock: Literal["access", "modification", "creation"] = "modification"
 
@@ -71,7 +71,8 @@ class Storage(Section, frozen=True, kw_only=True):
     @property
     def purge_rule(self) -> str:
         """Describe the purge, in words that follow the site's name."""
-        return f"deletes files {self.purge_days} days after they {_PURGE_CLOCK_TEXTS[self.purge_clock]}"
+        event = _PURGE_CLOCK_TEXTS[self.purge_clock]
+        return f"deletes files {self.purge_days} days after they {event}"
 
 
 class GpuKind(Section, frozen=True, kw_only=True):
@@ -113,9 +114,9 @@ class Partition(Section, frozen=True, kw_only=True):
     qos: tuple[Qos, ...] = ()
     """A job gets the first QOS that it fits."""
     implied: bool = False
-    """The scheduler picks it from the rest of the request, so scripts do not name it."""
+    """Whether the scheduler picks it from the rest of the request, so scripts do not name it."""
     must_choose: bool = False
-    """A job must always say which kind of GPU it wants."""
+    """Whether a job must always say which kind of GPU it wants."""
     max_gpus: Count | None = None
     cpus_per_gpu: Count | None = None
     account: Line | None = None
@@ -141,7 +142,7 @@ class Jobs(Section, frozen=True, kw_only=True):
     cpus_per_gpu: Count = 2
     least_cpus: Count = 1
     strict_threads: bool = False
-    """The site kills a job that keeps more cores busy than it was given."""
+    """Whether the site kills a job that keeps more cores busy than it was given."""
     memory: str | None = None
     memory_per_cpu: str | None = None
     time: str = "1h"

@@ -1,4 +1,4 @@
-"""A user's quota, as `quota` and Lustre's `lfs` tell it."""
+"""Read a user's quota with `quota` or Lustre's `lfs`."""
 
 import re
 from pathlib import Path
@@ -9,25 +9,26 @@ from envkit.sites.variables import user_name
 from envkit.system import process
 from envkit.system.files import nearest_existing
 
-ANSWER_SECONDS = 10
+COMMAND_TIMEOUT = 10
+UNLIMITED_BYTES = 2**62
 # Used, soft limit, hard limit and grace: first for kilobytes, then for files.
 _FIGURES = re.compile(r"(?:^|\s)" + r"\[?(\d+)\]?\*?\s+(\d+)\s+(\d+)\s+\S+\s+" * 2)
 
 
 def quota_room(path: Path) -> Room | None:
-    """What is left below the lowest limit. None where there is none, or none that can be read."""
+    """Return what is left of the user's quota at a path, or None if none can be read."""
     directory = str(nearest_existing(path))
     commands = (
         ["lfs", "quota", "-q", "-u", user_name(), directory],
         ["quota", "--no-wrap", "--raw-grace", "--verbose", f"--filesystem={directory}"],
     )
     # Both exit with 1 when a limit is passed.
-    rooms = (read_quota(process.ask(command, ANSWER_SECONDS).output) for command in commands)
+    rooms = (read_quota(process.ask(command, COMMAND_TIMEOUT).output) for command in commands)
     return next(filter(None, rooms), None)
 
 
 def quota_warning(quota: Room | None, size: int, inodes: int) -> str | None:
-    """No refusal, as a soft limit may be passed for some days."""
+    """Return a warning if a quota is too small. It is no error, as a soft limit may be passed."""
     if quota is None or quota.holds(size, inodes):
         return None
     if quota.free_bytes < size:
@@ -41,15 +42,17 @@ def quota_warning(quota: Room | None, size: int, inodes: int) -> str | None:
 
 
 def read_quota(output: str) -> Room | None:
+    """Parse the output of `quota` or `lfs quota` into what is left below the lowest limit."""
     figures = _FIGURES.search(f"{output}\n")
     if not figures:
         return None
-    kilobytes, files = (_left(*map(int, figures.groups()[n : n + 3])) for n in (0, 3))
+    kilobytes, files = (_remaining(*map(int, figures.groups()[n : n + 3])) for n in (0, 3))
     if kilobytes is None and files is None:
         return None
-    return Room(2**62 if kilobytes is None else kilobytes * 1024, files)
+    return Room(UNLIMITED_BYTES if kilobytes is None else kilobytes * 1024, files)
 
 
-def _left(used: int, soft: int, hard: int) -> int | None:
-    """A limit of zero is none."""
-    return max(0, (soft or hard) - used) if soft or hard else None
+def _remaining(used: int, soft: int, hard: int) -> int | None:
+    # A limit of zero is none.
+    limit = soft or hard
+    return max(0, limit - used) if limit else None

@@ -1,4 +1,4 @@
-"""The nodes that an environment is meant for: as told, as found here, or as the site has them."""
+"""Work out the nodes that an environment is for: from options, this machine, or the site."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,48 +13,63 @@ from envkit.sites.survey import surveyed
 
 @dataclass(frozen=True)
 class Nodes:
+    """Holds the kinds of node that an environment must run on."""
+
     targets: tuple[Target, ...]
     """One for each kind of node."""
     are_the_sites: bool = False
+    """Whether they come from the site's profile, and not from options or this machine."""
 
     @property
     def are_known(self) -> bool:
+        """Tell whether anything is known of their GPUs or driver."""
         return self.targets[0].has_gpu_or_driver
 
     def for_build(self, entry: Entry) -> tuple[Target, ...]:
-        """That a site has GPUs is nothing against a CPU build."""
+        """Return the targets to judge an entry on."""
+        # That a site has GPUs is nothing against a CPU build.
         if self.are_the_sites and not entry.is_gpu:
             return tuple(dict.fromkeys(Target(glibc=each.glibc) for each in self.targets))
         return self.targets
 
 
-def nodes_for(told: Target, site: Site, *, is_site_named: bool) -> Nodes:
-    """`is_site_named`: by a flag, which outweighs the GPUs of this machine."""
+def nodes_for(requested: Target, site: Site, *, is_site_named: bool) -> Nodes:
+    """Return the nodes that the options describe, else this one if it has GPUs, else the site's.
+
+    `is_site_named` says that --site was given, which outweighs the GPUs of this machine.
+    """
     here = Target(glibc=glibc_version())
-    if told.has_gpu_or_driver:
-        return Nodes((with_seen_driver(told, site).over(here),))
-    if not is_site_named and (own := read_driver().target).gpus:
-        return Nodes((told.over(own),))
+    if requested.has_gpu_or_driver:
+        return Nodes((with_seen_driver(requested, site).over(here),))
+    if not is_site_named and (this_node := read_driver().target).gpus:
+        return Nodes((requested.over(this_node),))
     targets = tuple(node.over(here) for node in gpu_nodes(site))
-    return Nodes(targets, are_the_sites=True) if targets else Nodes((told.over(here),))
+    if targets:
+        return Nodes(targets, are_the_sites=True)
+    return Nodes((requested.over(here),))
 
 
 def target_of(kind: GpuKind, seen: Iterable[NodeObservation]) -> Target:
-    found = (each.target for each in seen if each.kind == kind.label or each.is_of(kind.gpu))
-    return next(found, Target((kind.gpu,), kind.driver))
+    """Return the target for a kind of GPU: as the doctor saw it, else as the profile has it."""
+    for observation in seen:
+        if observation.kind == kind.label or observation.is_of(kind.gpu):
+            return observation.target
+    return Target((kind.gpu,), kind.driver)
 
 
 def gpu_nodes(site: Site) -> tuple[Target, ...]:
-    """One target for each kind of GPU that the site is known to have."""
+    """Return one target for each kind of GPU that the site is known to have."""
     seen = observations(site)
     kinds = (site if site.partition else surveyed(site)).gpu_kinds
     targets = [*(target_of(kind, seen) for kind in kinds), *(each.target for each in seen)]
     return tuple(dict.fromkeys(each for each in targets if each.gpus[0].architecture))
 
 
-def with_seen_driver(told: Target, site: Site) -> Target:
-    """For a GPU named without its driver: the driver and glibc that it was seen with."""
-    if told.driver or len(told.gpus) != 1:
-        return told
-    seen = next((each for each in observations(site) if each.is_of(told.gpus[0])), None)
-    return Target(told.gpus, seen.driver, told.glibc or seen.glibc) if seen else told
+def with_seen_driver(requested: Target, site: Site) -> Target:
+    """Complete a GPU that is named without a driver with the driver and glibc seen beside it."""
+    if requested.driver or len(requested.gpus) != 1:
+        return requested
+    for observation in observations(site):
+        if observation.is_of(requested.gpus[0]):
+            return Target(requested.gpus, observation.driver, requested.glibc or observation.glibc)
+    return requested

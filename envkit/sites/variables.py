@@ -8,19 +8,20 @@ import string
 
 
 def user_name() -> str:
+    """Return the user's login name, or their number where it has no name."""
     with contextlib.suppress(KeyError):
         return os.environ.get("USER") or pwd.getpwuid(os.geteuid()).pw_name
     return str(os.geteuid())
 
 
 def expanded(text: str) -> str | None:
-    """None if it uses a variable that is not set. $USER and $GROUP always are."""
-    known = {name: value for name, value in os.environ.items() if value.strip()}
-    known["USER"] = user_name()
+    """Fill in a text's variables, or return None if one is not set. $USER and $GROUP always are."""
+    values = {name: value for name, value in os.environ.items() if value.strip()}
+    values["USER"] = user_name()
     with contextlib.suppress(KeyError):
-        if "GROUP" in text and "GROUP" not in known:
-            known["GROUP"] = grp.getgrgid(os.getegid()).gr_name
+        if "GROUP" in text and "GROUP" not in values:
+            values["GROUP"] = grp.getgrgid(os.getegid()).gr_name
     template = string.Template(text)
-    if not known.keys() >= set(template.get_identifiers()):
+    if not values.keys() >= set(template.get_identifiers()):
         return None
-    return os.path.expanduser(template.safe_substitute(known))
+    return os.path.expanduser(template.safe_substitute(values))
