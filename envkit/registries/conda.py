@@ -10,7 +10,7 @@ from functools import partial
 from envkit.registries.settings import CondaSettings, conda_settings
 from envkit.registries.workspace import Workspace, concurrent_downloads, http_timeout
 from envkit.system import process
-from envkit.system.flock import flock_waiver
+from envkit.system.flock import lacks_flock
 from envkit.system.probe import Event, event_reader
 
 # rattler retries a request, but not a download that breaks off half-way.
@@ -50,7 +50,7 @@ def run_conda(
         | variables,
         cwd=workspace.temporary,
         take_line=event_reader(on_event),
-        prepare=flock_waiver(workspace.temporary),
+        skip_flock=lacks_flock(workspace.temporary),
     )
     for _ in range(RETRIES if request["action"] == "install" else 0):
         outcome = attempt()

@@ -9,7 +9,7 @@ from envkit.registries.credentials import with_credentials
 from envkit.registries.settings import uv_variables
 from envkit.registries.workspace import Workspace, concurrent_downloads, http_timeout
 from envkit.system import process
-from envkit.system.flock import flock_waiver
+from envkit.system.flock import lacks_flock
 
 
 def run_uv(
@@ -33,7 +33,7 @@ def run_uv(
         env=defaults | workspace.variables() | settings,
         cwd=workspace.temporary,
         take_line=take_line,
-        prepare=flock_waiver(workspace.temporary),
+        skip_flock=lacks_flock(workspace.temporary),
     )
 
 

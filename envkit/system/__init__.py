@@ -1,1 +1,1 @@
-"""Processes, files, text and locks."""
+"""Run programs, write files atomically, read documents, and exclude other processes."""

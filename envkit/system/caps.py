@@ -1,4 +1,4 @@
-"""The caps that a login node puts on a user's memory and threads."""
+"""Read the caps that a login node puts on a user's memory and threads."""
 
 import ctypes
 import resource

@@ -17,11 +17,12 @@ T = TypeVar("T")
 
 
 def read_document(path: Path, shape: type[T], *, newest: int) -> T:
-    """`newest` is the highest format version that this envkit understands."""
+    """Read a TOML or JSON file as `shape`. `newest` is the highest format version to accept."""
     return converted(read_tables(path, newest=newest), shape, path)
 
 
 def read_text(path: Path, errors: str = "strict") -> str:
+    """Read a text file of limited size, in UTF-8 or UTF-16."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -38,10 +39,12 @@ def read_text(path: Path, errors: str = "strict") -> str:
 
 
 def read_tables(path: Path, *, newest: int) -> dict[str, Any]:
+    """Read a TOML or JSON file, checking only its format version."""
     return tables_in(read_text(path), path, newest=newest)
 
 
 def tables_in(text: str, path: Path, *, newest: int) -> dict[str, Any]:
+    """Parse the text of a TOML or JSON file, and check its format version."""
     hint = CORRECT_IT
     try:
         data = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
@@ -59,9 +62,11 @@ def tables_in(text: str, path: Path, *, newest: int) -> dict[str, Any]:
 
 
 def converted(tables: dict[str, Any], shape: type[T], path: Path) -> T:
+    """Validate a file's tables as `shape`, suggesting a key for one that is misspelt."""
     try:
         return msgspec.convert(tables, shape)
     except msgspec.ValidationError as error:
+        # msgspec's error has no attribute for the field.
         unknown = re.search(r"unknown field `(.*?)`", str(error))
         suggestion = did_you_mean(unknown[1].lower(), _keys_of(shape)) if unknown else ""
         raise UsageError(f"Cannot read {path}: {error}.", suggestion + CORRECT_IT) from error
@@ -73,8 +78,10 @@ def _keys_of(shape: type) -> set[str]:
 
 
 def as_toml(document: object) -> bytes:
+    """Encode a document as TOML."""
     return msgspec.toml.encode(document)
 
 
 def as_json(document: object) -> bytes:
+    """Encode a document as indented JSON. Digests are taken of these exact bytes."""
     return json.dumps(msgspec.to_builtins(document, enc_hook=str), indent=2).encode() + b"\n"

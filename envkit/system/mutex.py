@@ -1,4 +1,4 @@
-"""A lock between processes that needs neither flock nor hard links."""
+"""Exclude other processes with a lock that needs neither flock nor hard links."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +11,8 @@ LEASE_SECONDS = 60
 
 @contextmanager
 def exclusive(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
+    """Hold the lock at `path`. Call `on_wait` once if another process has it."""
+    # filelock is slow to import, and most commands take no lock.
     from filelock import SoftFileLease, Timeout
 
     lease = SoftFileLease(path, lease_duration=LEASE_SECONDS)

@@ -11,8 +11,9 @@ from envkit.system.probe import ProbeRunner, Report, run_probe
 
 
 def library_directories() -> list[str]:
-    """The folders of LD_LIBRARY_PATH that this Python's own libraries came from."""
-    listed = {os.path.realpath(f): f for f in os.environ.get("LD_LIBRARY_PATH", "").split(":") if f}
+    """List the directories of LD_LIBRARY_PATH that this Python's own libraries came from."""
+    library_path = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    listed = {os.path.realpath(directory): directory for directory in library_path if directory}
     if not listed or sys.platform != "linux":
         return []
     with open("/proc/self/maps", errors="replace") as maps:
@@ -22,11 +23,12 @@ def library_directories() -> list[str]:
 
 
 def shell_command() -> str:
-    """For a POSIX shell, in any job or environment."""
-    directories = shlex.quote(":".join(library_directories()))
-    path = f'LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{directories} '
-    start = "/usr/bin/env -u PYTHONPATH -u PYTHONHOME -u PYTHONNOUSERSITE "
-    return f"{start}{path if library_directories() else ''}{shlex.quote(sys.executable)} -P"
+    """Return a POSIX shell command that starts this Python in any job or environment."""
+    words = ["/usr/bin/env -u PYTHONPATH -u PYTHONHOME -u PYTHONNOUSERSITE"]
+    if directories := library_directories():
+        appended = shlex.quote(":".join(directories))
+        words.append(f'LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{appended}')
+    return " ".join([*words, shlex.quote(sys.executable), "-P"])
 
 
 def purge_guard() -> str:
@@ -53,8 +55,11 @@ def purge_guard() -> str:
 
 
 def probe_here(variables: Mapping[str, str | None] | None = None) -> ProbeRunner:
+    """Return a runner of probes on this Python. A variable that is None is unset for them."""
+
     def probe(script: str, request: Mapping[str, object], timeout: float) -> Report:
-        env = {k: v for k, v in {**os.environ, **(variables or {})}.items() if v is not None}
+        merged = {**os.environ, **(variables or {})}
+        env = {name: value for name, value in merged.items() if value is not None}
         return run_probe([sys.executable, "-I", "-S"], script, request, timeout=timeout, env=env)
 
     return probe

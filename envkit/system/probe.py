@@ -16,15 +16,17 @@ Event = dict[str, Any]
 
 @dataclass(frozen=True)
 class Report:
-    """Probes report line by line, so the events before a crash or a hang are here too."""
+    """Holds a probe's events, including those from before a crash or a hang."""
 
     events: list[Event]
     outcome: process.Outcome
 
     def all(self, kind: str) -> list[Event]:
+        """List the events of one kind."""
         return [event for event in self.events if event["event"] == kind]
 
     def first(self, kind: str) -> Event | None:
+        """Return the first event of one kind, if there is any."""
         return next(iter(self.all(kind)), None)
 
 
@@ -41,7 +43,7 @@ def run_probe(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
 ) -> Report:
-    """`python` is the command that starts the interpreter."""
+    """Run a probe and collect its events. `python` is the command that starts the interpreter."""
     events: list[Event] = []
     outcome = process.run(
         [*python, PROBES / script, json.dumps(request)],
@@ -54,7 +56,7 @@ def run_probe(
 
 
 def event_reader(on_event: Callable[[Event], object]) -> Callable[[str], bool]:
-    """A `take_line` that picks events out of whatever else a program prints."""
+    """Return a `take_line` that picks events out of whatever else a program prints."""
 
     def take_line(line: str) -> bool:
         _, marker, text = line.partition(MARKER)

@@ -1,36 +1,34 @@
-"""The one way that envkit runs another program."""
+"""Run other programs. All of envkit does so through this module."""
 
 import contextlib
-import ctypes
 import os
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from envkit.errors import EnvkitError
 from envkit.system.caps import caps_advice, keep_few_heaps, thread_cap
+from envkit.system.flock import skip_flock_in_this_thread
 
 KEPT_LINES = 400
 # Login nodes show a hundred cores and cap each user's threads.
 MAX_WORKERS = 8
 # uv and rattler run side by side, and each starts several threads for a worker.
 THREADS_PER_WORKER = 32
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 _cancelled = threading.Event()
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """Describes how a program ended."""
+
     status: int
     output: str
     """The last lines of standard output and standard error together."""
@@ -38,6 +36,7 @@ class Outcome:
 
     @property
     def ending(self) -> str:
+        """Say how it ended, in words that follow the program's name."""
         if self.timed_out:
             return "ran out of time"
         if self.status < 0:
@@ -45,6 +44,7 @@ class Outcome:
         return f"exited with status {self.status}"
 
     def tail(self, lines: int) -> str:
+        """Return the last lines of output that are not blank."""
         return "\n".join([line for line in self.output.splitlines() if line.strip()][-lines:])
 
 
@@ -57,17 +57,18 @@ def worker_count() -> int:
 
 
 @contextlib.contextmanager
-def _naming_caps() -> Iterator[None]:
+def _explaining_caps() -> Iterator[None]:
     """Turn the kernel's refusal of one more process or thread into an error that says why."""
     try:
         yield
     except (BlockingIOError, RuntimeError) as error:
+        # Python has no exception class for a refused thread.
         if isinstance(error, RuntimeError) and "start new thread" not in str(error):
             raise
         raise EnvkitError("Cannot start another process or thread.", caps_advice()) from error
 
 
-@_naming_caps()
+@_explaining_caps()
 def run(
     command: Sequence[str | Path],
     *,
@@ -76,40 +77,52 @@ def run(
     timeout: float | None = None,
     take_line: Callable[[str], bool] = lambda line: False,
     kept_lines: int | None = KEPT_LINES,
-    prepare: Callable[[], None] | None = None,
+    skip_flock: bool = False,
 ) -> Outcome:
-    """Run a program to its end. Lines for which `take_line` is true stay out of the output."""
-    kept: deque[str] = deque(maxlen=kept_lines)
-    child = subprocess.Popen(
-        command,
-        env=env,
-        cwd=cwd,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        start_new_session=True,
-        preexec_fn=partial(_in_child, prepare),
-    )
+    """Run a program to its end, and kill whatever it leaves running.
 
-    def read() -> None:
+    Lines for which `take_line` is true stay out of the output. With `skip_flock`, the program's
+    calls of `flock` do nothing and succeed.
+    """
+    kept: deque[str] = deque(maxlen=kept_lines)
+
+    def start(watch: Callable[[int], None]) -> subprocess.Popen[str]:
+        if skip_flock:
+            skip_flock_in_this_thread()
+        child = subprocess.Popen(
+            command,
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        )
+        watch(child.pid)
+        return child
+
+    def read(child: subprocess.Popen[str]) -> None:
         assert child.stdout
         with child.stdout:
             for line in child.stdout:
                 if not take_line(line):
                     kept.append(line)
 
-    reader = threading.Thread(target=read, daemon=True)
-    try:
-        reader.start()
-        finished = _wait(child, reader, timeout)
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
-        # A process stuck in a GPU driver or on a dead mount outlives even SIGKILL.
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(10)
+    with _watchdog() as watch:
+        if skip_flock:
+            # The child inherits the filter from this thread, and the rest of envkit has none.
+            with ThreadPoolExecutor(1) as thread:
+                child = thread.submit(start, watch).result()
+        else:
+            child = start(watch)
+        reader = threading.Thread(target=read, args=[child], daemon=True)
+        try:
+            reader.start()
+            finished = _wait(child, reader, timeout)
+        finally:
+            _kill_group(child)
     reader.join(10)
     status = -signal.SIGKILL if child.returncode is None else child.returncode
     return Outcome(status, "".join(kept), timed_out=not finished)
@@ -125,14 +138,14 @@ def ask(
 
 
 def detach(command: Sequence[str | Path]) -> int:
-    """Start a program that outlives envkit. Returns its process id."""
-    nothing = subprocess.DEVNULL
+    """Start a program that outlives envkit, and return its process id."""
+    null = subprocess.DEVNULL
     return subprocess.Popen(
-        command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True
+        command, stdin=null, stdout=null, stderr=null, start_new_session=True
     ).pid
 
 
-@_naming_caps()
+@_explaining_caps()
 def run_in_parallel(tasks: Sequence[Callable[[], object]]) -> None:
     """Run tasks in threads. The first failure, or Ctrl-C, stops the others' programs."""
     keep_few_heaps()
@@ -155,6 +168,7 @@ def run_in_parallel(tasks: Sequence[Callable[[], object]]) -> None:
 
 
 def _wait(child: subprocess.Popen[str], reader: threading.Thread, timeout: float | None) -> bool:
+    """Wait for a child to end. Return False if it ran out of time."""
     started = time.monotonic()
     while child.poll() is None:
         if _cancelled.is_set():
@@ -168,9 +182,36 @@ def _wait(child: subprocess.Popen[str], reader: threading.Thread, timeout: float
     return True
 
 
-def _in_child(prepare: Callable[[], None] | None) -> None:
-    if prepare:
-        prepare()
-    # After `kill -9`, no installer may go on writing into a build that a rerun is deleting.
-    if _prctl:
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+def _kill_group(child: subprocess.Popen[str]) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGKILL)
+    # A process stuck in a GPU driver or on a dead mount outlives even SIGKILL.
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(10)
+
+
+@contextlib.contextmanager
+def _watchdog() -> Iterator[Callable[[int], None]]:
+    """Yield a function that names a process group, which is killed if envkit dies in the block.
+
+    After `kill -9`, no installer may go on writing into a build that a rerun is deleting. A shell
+    waits on a pipe, which the kernel closes however envkit ends. PR_SET_PDEATHSIG would take code
+    between fork and exec, which is unsafe with threads, and would spare the child's own children.
+    """
+    with subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r group || exit; read -r _; kill -s KILL -- "-$group"'],
+        env={},
+        cwd="/",
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        bufsize=0,
+        start_new_session=True,
+    ) as shell:
+
+        def watch(group: int) -> None:
+            assert shell.stdin
+            shell.stdin.write(b"%d\n" % group)
+
+        yield watch
+        shell.kill()

@@ -1,4 +1,4 @@
-"""Lines and templates."""
+"""Split text into lines, and fill in templates."""
 
 import re
 from collections.abc import Mapping
@@ -6,11 +6,11 @@ from pathlib import Path
 
 
 def lines_of(text: str) -> list[str]:
-    # Not splitlines, which also splits at form feeds and the like.
+    """Split text at line endings only. `splitlines` also splits at form feeds and the like."""
     return re.split(r"\r\n|\r|\n", text)
 
 
 def filled(template: Path, fields: Mapping[str, str]) -> str:
-    """Each `@field@` is replaced once, so a value that looks like one stays text."""
+    """Fill in each `@field@` of a template once, so that a value that looks like one stays text."""
     text = template.read_text(encoding="utf-8")
-    return re.sub(r"@([a-z]+)@", lambda place: fields[place[1]], text)
+    return re.sub(r"@([a-z]+)@", lambda match: fields[match[1]], text)
