@@ -9,7 +9,7 @@ from envkit.envs.cuda_home import cuda_home
 from envkit.envs.kinds import KINDS
 from envkit.envs.prefix import CONSTRAINTS, DASK_DIRECTORY, PRIVATE
 from envkit.envs.record import EnvRecord
-from envkit.locks.requests import name_of
+from envkit.locks.names import name_of
 
 # The driver's maximum. Its default is too small for the kernels that it compiles from PTX.
 CUDA_CACHE_BYTES = 4 * 1024**3

@@ -10,7 +10,7 @@ from envkit.compat.entry import Entry
 from envkit.compat.packages import companion_versions, ecosystem_of
 from envkit.envs.wheel_records import installed_records
 from envkit.locks.lock import Lock
-from envkit.locks.requests import name_of
+from envkit.locks.names import name_of
 from envkit.projects.infer_entry import applies
 
 HEADING = "# Written by envkit: what pip may not change under {}. `envkit add` can change more.\n"

@@ -20,8 +20,8 @@ from envkit.locks.lock import CondaPackage, Lock, inputs_digest, without_cuda, w
 from envkit.locks.resolve import conda_half, lock_of
 from envkit.locks.resolve_pypi import PypiResolver
 from envkit.progress import Progress
-from envkit.projects.project import Change, require_unchanged
-from envkit.projects.relax import RelaxingResolver
+from envkit.projects.changes import Change, require_unchanged
+from envkit.projects.relax import resolve_project
 from envkit.registries.workspace import Workspace
 
 
@@ -62,7 +62,8 @@ def build(spec: BuildSpec, workspace: Workspace, progress: Progress) -> BuildRes
     _carry_over_user_files(spec, lock, directory)
 
     progress.say(f"Checking that {record.entry.title} works")
-    packages = [dependency.name for dependency in spec.project.dependencies]
+    dropped = {change.package for change in changes if change.action == "drop"}
+    packages = [each.name for each in spec.project.dependencies if each.name not in dropped]
     load_check = check_loads(record, directory, workspace.temporary, packages)
     write_record(directory / PRIVATE, record)
     if record.slim:
@@ -97,10 +98,8 @@ def _install_python_and_resolve(
 ) -> tuple[Lock, list[Change]]:
     conda = _resolve_conda(spec, installer.workspace)
     install_python(spec.record, conda, directory, installer)
-    planned_changes = len(spec.project.changes)
     workspace = replace(installer.workspace, interpreter=str(directory / "bin/python"))
-    lock = _resolve_lock(spec, conda, workspace, installer.progress)
-    changes = spec.project.changes[planned_changes:]
+    lock, changes = _resolve_lock(spec, conda, workspace, installer.progress)
     if spec.strict:
         require_unchanged(changes)
     for change in changes:
@@ -118,10 +117,11 @@ def _resolve_conda(spec: BuildSpec, workspace: Workspace) -> tuple[CondaPackage,
 
 def _resolve_lock(
     spec: BuildSpec, conda: tuple[CondaPackage, ...], workspace: Workspace, progress: Progress
-) -> Lock:
+) -> tuple[Lock, list[Change]]:
     """Take the base lock as it is if that will do, and otherwise resolve."""
     record, base, dependencies = spec.record, spec.base_lock, spec.project.dependencies
     is_current = base and (base.inputs, base.python) == (inputs_digest(spec.entry), record.python)
+    changes: list[Change] = []
     if base and (is_current or spec.is_users_lock) and not dependencies:
         lock = structs.replace(base, origin=None)
     else:
@@ -129,11 +129,12 @@ def _resolve_lock(
             progress.say(f"Resolving packages for Python {record.python} under the entry's pins")
         preferred = base.pypi if base else ()
         resolver = PypiResolver(spec.entry, record.python, workspace, preferred, spec.provided)
-        pypi = RelaxingResolver(spec.project, resolver).packages()
-        lock = lock_of(resolver, spec.project.requirements, conda, pypi, base)
+        resolved = resolve_project(spec.project, resolver)
+        lock = lock_of(resolver, resolved.requirements, conda, resolved.packages, base)
+        changes = resolved.changes
     if record.has_module_cuda and record.entry.stack:
-        return without_cuda(lock, spec.entry, record.entry.stack.wheels)
-    return lock
+        lock = without_cuda(lock, spec.entry, record.entry.stack.wheels)
+    return lock, changes
 
 
 def _carry_over_user_files(spec: BuildSpec, lock: Lock, directory: Path) -> None:

@@ -1,6 +1,5 @@
 """Say all that the builder needs, from a plan or from an existing environment's record."""
 
-import copy
 import datetime
 import os
 from collections.abc import Mapping, Sequence
@@ -63,8 +62,7 @@ def spec_from_plan(plan: Plan, progress: Progress, *, is_shared: bool) -> BuildS
     spec = BuildSpec(
         record=_new_record(plan, progress, is_shared=is_shared),
         entry=matrix_entry,
-        # Resolving may loosen it, and the plan must stay as it was shown.
-        project=copy.deepcopy(plan.project),
+        project=plan.project,
         base_lock=plan.lock,
         is_users_lock=plan.lock is not None,
         bundle=plan.bundle,

@@ -4,12 +4,12 @@ Only this directory goes on LD_LIBRARY_PATH, and it holds only CUDA. Conda's Ope
 libstdc++ there would be loaded by ssh, git, vim and the scheduler's commands.
 """
 
-import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from envkit.compat.entry import Entry
+from envkit.envs.conda_meta import read_conda_record
 from envkit.envs.forwarder import forwarder_to
 from envkit.envs.prefix import PRIVATE
 from envkit.system.files import link_relatively, point_link, write_atomically
@@ -63,12 +63,12 @@ def outdated_files(root: Path) -> list[str]:
 
 def _cuda_files(record: Path, entry: Entry) -> Iterator[Path]:
     """List a conda package's libraries, unless it is only a dependency of CUDA, like libstdc++."""
-    package = json.loads(record.read_bytes())
-    files = [Path(file) for file in package["files"] if Path(file).parent == Path("lib")]
+    package = read_conda_record(record)
+    files = [Path(file) for file in package.files if Path(file).parent == Path("lib")]
     named = [spec.split()[0] for spec in entry.stack.conda] if entry.stack else []
     if (
-        package["name"] in named
-        or package["name"].startswith(_NVIDIA_PACKAGES)
+        package.name in named
+        or package.name.startswith(_NVIDIA_PACKAGES)
         or any(file.name in entry.libraries for file in files)
     ):
         yield from (record.parent.parent / file for file in files)

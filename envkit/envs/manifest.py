@@ -6,16 +6,16 @@ those two included. Bytecode is left out, as Python does without it.
 
 import bisect
 import functools
-import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
+from envkit.envs.conda_meta import read_file_hashes
 from envkit.envs.kinds import kind_of
 from envkit.envs.prefix import PRIVATE
 from envkit.envs.record import EnvRecord, installed_conda_packages, lock_of_record
@@ -197,15 +197,8 @@ def _read_claims(record: EnvRecord, lock: Lock, build: Path, damage: Damage) -> 
     for each in installed_conda_packages(record, lock):
         conda_record = prefix / f"conda-meta/{each.name}-{each.version}-{each.build}.json"
         try:
-            for file, digest in _conda_files(conda_record):
+            for file, digest in read_file_hashes(conda_record).items():
                 claims[os.path.relpath(prefix / file, build)].append((f"sha256={digest}", ""))
-        except (OSError, ValueError, KeyError, TypeError):
+        except UsageError:
             damage.add(build, str(conda_record.relative_to(build)))
     return claims
-
-
-def _conda_files(conda_record: Path) -> Iterator[tuple[str, str]]:
-    for path in json.loads(conda_record.read_bytes())["paths_data"]["paths"]:
-        digest = path.get("sha256_in_prefix") or path.get("sha256")
-        if digest and path["path_type"] != "softlink" and not path["_path"].endswith(".pyc"):
-            yield path["_path"], digest

@@ -10,7 +10,7 @@ from envkit.envs.prefix import Prefix
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
 from envkit.locks.lock import digest_of
-from envkit.locks.requests import name_of
+from envkit.locks.names import name_of
 from envkit.progress import Progress
 from envkit.system.files import is_mine, nearest_existing, walk
 

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from envkit.compat.packages import bounds_of, ecosystem_of
 from envkit.exports.context import ExportContext
 from envkit.exports.examples import CELLS, notebook_cells
-from envkit.locks.requests import name_of
+from envkit.locks.names import name_of
 from envkit.system.text import filled
 
 

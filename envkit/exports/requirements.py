@@ -2,7 +2,7 @@
 
 from envkit.compat.versions import series
 from envkit.exports.context import ExportContext
-from envkit.locks.requests import name_of
+from envkit.locks.names import name_of
 
 
 def requirements_text(context: ExportContext) -> str:

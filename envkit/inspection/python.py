@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 from msgspec import structs
 from packaging.utils import canonicalize_name
 
@@ -16,7 +15,8 @@ from envkit.compat.entry import Entry, GpuCode, Stack
 from envkit.compat.matrix import Matrix
 from envkit.compat.packages import is_framework
 from envkit.compat.versions import agree, is_older, release_in, series
-from envkit.errors import EnvkitError
+from envkit.envs.conda_meta import read_conda_record
+from envkit.errors import EnvkitError, UsageError
 from envkit.system.probe import run_probe
 
 PROBE_SECONDS = 120
@@ -57,13 +57,9 @@ class InstalledPython:
         """List the dependencies of the conda packages that match, like `cudnn >=8.2.1,<9`."""
         needs: list[str] = []
         for record in self.prefix.glob(f"conda-meta/{pattern}.json"):
-            with contextlib.suppress(OSError, msgspec.MsgspecError):
-                needs += msgspec.json.decode(record.read_bytes(), type=_CondaRecord).depends
+            with contextlib.suppress(UsageError):
+                needs += read_conda_record(record).depends
         return needs
-
-
-class _CondaRecord(msgspec.Struct):
-    depends: list[str] = []
 
 
 def describe_python(

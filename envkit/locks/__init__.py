@@ -1,1 +1,1 @@
-"""Exact package lists: the format, and resolving them."""
+"""Define the lock and bundle formats, and resolve requirements into locks."""

@@ -1,4 +1,4 @@
-"""The lock format: every file of an environment, by name and SHA-256, and no address."""
+"""Define the lock format: every file of an environment, by name and SHA-256, with no host."""
 
 import hashlib
 from collections.abc import Sequence
@@ -9,19 +9,21 @@ import msgspec
 
 from envkit.compat.entry import Entry
 from envkit.errors import EnvkitError
-from envkit.locks.requests import name_of
+from envkit.locks.names import name_of
 from envkit.system.documents import as_json, as_toml, converted, read_document, tables_in
 from envkit.system.files import write_atomically
 
 FORMAT_VERSION = 2
 
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
-# These go into addresses, paths and requirement files.
+# These go into URLs, paths and requirement files.
 Word = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+!-]*\Z")]
 Source = Annotated[str, msgspec.Meta(pattern=r"^(-e |\w[\w.-]* @ )[a-z+]+://[!-~]+\Z")]
 
 
 class CondaPackage(msgspec.Struct, frozen=True, kw_only=True):
+    """Pins one conda package's file."""
+
     name: Word
     role: Literal["python", "cuda"]
     """`python` packages are left out when the machine's own Python is used."""
@@ -36,18 +38,22 @@ class CondaPackage(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class PypiFile(msgspec.Struct, frozen=True, kw_only=True):
+    """Pins one wheel or source archive."""
+
     name: Word
     sha256: Sha256
     size: int
 
 
 class PypiPackage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Pins one Python package, to files of an index or to a direct URL."""
+
     name: Word
     version: Word
     files: tuple[PypiFile, ...]
     """Each wheel that suits the lock's Python and glibc, or else the source archive."""
     source: Source | None = None
-    """Instead of files: the commit, archive or folder that it comes from, as a requirement."""
+    """Instead of files: the commit, archive or directory that it comes from, as a requirement."""
 
     def __post_init__(self) -> None:
         if bool(self.files) == bool(self.source):
@@ -59,19 +65,22 @@ class PypiPackage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
 
     @property
     def is_source(self) -> bool:
+        """Tell whether it must be built."""
         return not self.files or not self.files[0].name.endswith(".whl")
 
     @property
     def pin(self) -> str:
+        """Return a requirement that only this package meets."""
         return self.source or f"{self.name}=={self.version}"
 
     @property
     def hashed_pin(self) -> str:
+        """Return the pin with its `--hash` options, as a line of a requirements file."""
         return " ".join([self.pin, *(f"--hash=sha256:{file.sha256}" for file in self.files)])
 
 
 class Origin(msgspec.Struct, frozen=True, kw_only=True):
-    """What else `create` needs to make the same environment from an exported lock."""
+    """Holds what else `create` needs to make the same environment from an exported lock."""
 
     kind: Literal["conda", "venv", "target"]
     modules: tuple[str, ...]
@@ -92,6 +101,8 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Lists the exact packages of an environment. Its fields and their order are hashed."""
+
     version: int
     entry: str
     python: str
@@ -114,52 +125,57 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def version_for(pypi: Sequence[PypiPackage]) -> int:
-    """The oldest that can hold them, so that an older envkit reads the lock if it can."""
+    """Return the oldest format version that holds these packages, for older envkits' sake."""
     return 2 if any(package.source for package in pypi) else 1
 
 
 def inputs_digest(entry: Entry) -> str:
+    """Hash the facts of an entry that its lock is resolved from."""
     pins = [(pin.requirement, pin.install) for pin in entry.pins]
-    stack = (
-        (entry.stack.conda + entry.stack.conda_alone, entry.stack.wheels) if entry.stack else None
-    )
+    stack = None
+    if entry.stack:
+        stack = (entry.stack.conda + entry.stack.conda_alone, entry.stack.wheels)
     return digest_of(
         [entry.package, entry.version, entry.python, entry.glibc, entry.as_of, pins, stack]
     )
 
 
 def lock_path(entry: Entry) -> Path:
+    """Return where an entry's lock is kept, beside its matrix file."""
     return Path(entry.locks) / entry.name / "lock.toml"
 
 
 def read_lock(path: Path) -> Lock:
+    """Read and validate a lock file."""
     return read_document(path, Lock, newest=FORMAT_VERSION)
 
 
 def parse_lock(text: str, path: Path) -> Lock:
+    """Parse and validate a lock's text. `path` is for messages."""
     return converted(tables_in(text, path, newest=FORMAT_VERSION), Lock, path)
 
 
 def write_lock(path: Path, lock: Lock) -> None:
+    """Write a lock file atomically."""
     write_atomically(path, as_toml(lock))
 
 
 def stored_lock(entry: Entry) -> Lock | None:
-    """The entry's lock as it is on disk, current or not."""
+    """Read an entry's lock, current or not. Return None if it has none."""
     path = lock_path(entry)
     return read_lock(path) if path.exists() else None
 
 
 def current_lock(entry: Entry) -> Lock | None:
+    """Read an entry's lock, unless the entry has changed since it was resolved."""
     lock = stored_lock(entry)
     return lock if lock and lock.inputs == inputs_digest(entry) else None
 
 
 def without_cuda(lock: Lock, entry: Entry, kept_wheels: Sequence[str]) -> Lock:
-    """For an environment whose CUDA comes from elsewhere."""
-    dropped = {
-        name_of(w) for w in (entry.stack.wheels if entry.stack else ()) if w not in kept_wheels
-    }
+    """Remove CUDA's packages from a lock, for an environment that takes CUDA from modules."""
+    cuda_wheels = entry.stack.wheels if entry.stack else ()
+    dropped = {name_of(wheel) for wheel in cuda_wheels if wheel not in kept_wheels}
     return msgspec.structs.replace(
         lock,
         conda=tuple(package for package in lock.conda if package.role != "cuda"),
@@ -168,6 +184,7 @@ def without_cuda(lock: Lock, entry: Entry, kept_wheels: Sequence[str]) -> Lock:
 
 
 def require_installable(entry: Entry) -> None:
+    """Raise if no registry serves an entry's CUDA."""
     if entry.stack and not entry.is_installable:
         raise EnvkitError(
             f"{entry.name} needs CUDA {entry.stack.cuda} and cuDNN {entry.stack.cudnn} from a "
@@ -177,4 +194,5 @@ def require_installable(entry: Entry) -> None:
 
 
 def digest_of(value: object) -> str:
+    """Return a short hash of a value's JSON form."""
     return hashlib.sha256(as_json(value)).hexdigest()[:16]

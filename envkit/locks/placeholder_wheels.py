@@ -1,4 +1,4 @@
-"""Empty wheels that tell the resolver which packages are there already.
+"""Write empty wheels that tell the resolver which packages are there already.
 
 A site's own builds may be on no index, and what they depend on is the site's concern.
 """
@@ -11,12 +11,12 @@ from packaging.version import InvalidVersion, Version
 
 
 def write_placeholder_wheels(provided: Mapping[str, str], directory: Path) -> list[str]:
-    """Returns a constraint for each."""
+    """Write a wheel for each name and version, and return the constraints that select them."""
     directory.mkdir(exist_ok=True)
     constraints = []
-    for name, told in provided.items():
+    for name, reported_version in provided.items():
         try:
-            version = Version(told).public
+            version = Version(reported_version).public
         except InvalidVersion:
             version = "0"
         stem = f"{name.replace('-', '_')}-{version}"

@@ -1,30 +1,29 @@
-"""Ask uv to resolve, and read its description of what it chose."""
+"""Have uv resolve requirements, and turn its pylock.toml into a lock's packages."""
 
 import os
 import tomllib
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
-from typing import Any
-from urllib.parse import unquote, urlsplit
+from pathlib import Path
+
+from packaging.pylock import Package, PackageSdist, PackageWheel, Pylock, PylockValidationError
 
 from envkit.compat.entry import Entry
 from envkit.compat.versions import is_older
 from envkit.errors import EnvkitError
 from envkit.locks.lock import PypiFile, PypiPackage
-from envkit.registries.credentials import strip_url_credentials
+from envkit.registries.credentials import strip_url_credentials, without_credentials
 from envkit.registries.uv import list_file, run_uv
 from envkit.registries.workspace import Workspace, failure, known_advice
 
-Described = dict[str, Any]
-
 
 class NoSolutionError(EnvkitError):
-    """The requirements clash, as opposed to the network or the disk failing."""
+    """Says that the requirements conflict, as opposed to the network or the disk failing."""
 
 
 def compile_with_uv(
     arguments: Sequence[str], entry: Entry, python: str, workspace: Workspace
 ) -> None:
+    """Run `uv pip compile` for an entry's platform and a Python version."""
     # uv offers no platform for every glibc; none of the registry's wheels falls in the gap.
     glibc = "2_17" if is_older(entry.glibc, "2.27") else "2_28"
     common = ["pip", "compile", "--quiet", "--no-header", "--python", workspace.interpreter]
@@ -42,53 +41,72 @@ def compile_with_uv(
         raise NoSolutionError(error.message, error.hint, error.detail)
 
 
-def describe(
+def look_up_pins(
     pins: Sequence[str], entry: Entry, python: str, workspace: Workspace
-) -> list[Described]:
-    result = workspace.temporary / "pylock.toml"
-    result.unlink(missing_ok=True)
-    arguments = [list_file(workspace, "exact.in", pins), "--no-deps", "--output-file", result.name]
+) -> Sequence[Package]:
+    """Find the files of exact versions. Paths are relative to `workspace.temporary`."""
+    output = workspace.temporary / "pylock.toml"
+    output.unlink(missing_ok=True)
+    arguments = [list_file(workspace, "exact.in", pins), "--no-deps", "--output-file", output.name]
     compile_with_uv(arguments, entry, python, workspace)
-    return list(tomllib.loads(result.read_text(encoding="utf-8")).get("packages", ()))
+    tables = tomllib.loads(output.read_text(encoding="utf-8"))
+    for package in tables["packages"]:
+        # An unused source archive must not fail validation: old ones have irregular names.
+        if package.get("wheels"):
+            package.pop("sdist", None)
+    try:
+        return Pylock.from_dict(tables).packages
+    except PylockValidationError as error:
+        raise EnvkitError(
+            "The package index describes a file in a way that cannot be locked.",
+            "Try another version of that package, or another index.",
+            without_credentials(str(error)),
+        ) from error
 
 
-def files_of(package: Described) -> list[Described]:
-    return list(package.get("wheels") or [package["sdist"]])
+def files_of(package: Package) -> Sequence[PackageWheel | PackageSdist]:
+    """List a package's wheels, or else its source archive."""
+    if package.wheels:
+        return package.wheels
+    return [package.sdist] if package.sdist else []
 
 
-def file_name(file: Described) -> str:
-    return unquote(PurePosixPath(urlsplit(file.get("url") or file["path"]).path).name)
-
-
-def locked(package: Described, directory: Path) -> PypiPackage:
-    """`directory` is what the description's paths are relative to."""
-    name, version = package["name"], package.get("version", "0")
-    if source := _source(package, directory):
+def to_locked_package(package: Package, directory: Path) -> PypiPackage:
+    """Convert a pylock package, whose paths are relative to `directory`, to envkit's format."""
+    name, version = package.name, str(package.version or "0")
+    if source := _direct_requirement(package, directory):
         return PypiPackage(name=name, version=version, files=(), source=source)
-    if not all("sha256" in file.get("hashes", {}) for file in files_of(package)):
+    if not all("sha256" in file.hashes for file in files_of(package)):
         raise EnvkitError(
             f"The package index gives no SHA-256 for {name}, so it cannot be locked.",
-            "Use an index that publishes sums.",
+            "Use an index that publishes hashes.",
         )
     files = tuple(
-        PypiFile(name=file_name(file), sha256=file["hashes"]["sha256"], size=file.get("size", 0))
+        PypiFile(name=file.filename, sha256=file.hashes["sha256"], size=file.size or 0)
         for file in files_of(package)
     )
     return PypiPackage(name=name, version=version, files=files)
 
 
-def _source(package: Described, directory: Path) -> str | None:
-    """The requirement for a package that is not from the index."""
-    place = package.get("vcs") or package.get("directory") or package.get("archive")
-    if not place:
+def _direct_requirement(package: Package, directory: Path) -> str | None:
+    """Return the requirement for a package that is not from the index."""
+
+    def public_url(url: str | None, path: str | None) -> str:
+        return strip_url_credentials(url or Path(os.path.abspath(directory / str(path))).as_uri())
+
+    if vcs := package.vcs:
+        url = f"{vcs.type}+{public_url(vcs.url, vcs.path)}@{vcs.commit_id}"
+        fields = {"subdirectory": vcs.subdirectory}
+    elif local := package.directory:
+        url = public_url(None, local.path)
+        if local.editable:
+            return f"-e {url}"
+        fields = {"subdirectory": local.subdirectory}
+    elif archive := package.archive:
+        url = public_url(archive.url, archive.path)
+        fields = {"sha256": archive.hashes.get("sha256"), "subdirectory": archive.subdirectory}
+    else:
         return None
-    address = strip_url_credentials(
-        place.get("url") or Path(os.path.abspath(directory / place["path"])).as_uri()
-    )
-    if place.get("editable"):
-        return f"-e {address}"
-    if "vcs" in package:
-        address = f"{place['type']}+{address}@{place['commit-id']}"
-    fragments = {"subdirectory": place.get("subdirectory"), **place.get("hashes", {})}
-    known = "&".join(f"{k}={fragments[k]}" for k in ("sha256", "subdirectory") if fragments.get(k))
-    return f"{package['name']} @ {address.partition('#')[0]}{'#' * bool(known)}{known}"
+    requirement = f"{package.name} @ {url.partition('#')[0]}"
+    fragment = "&".join(f"{key}={value}" for key, value in fields.items() if value)
+    return f"{requirement}#{fragment}" if fragment else requirement

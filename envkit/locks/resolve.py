@@ -11,7 +11,7 @@ from envkit.registries.workspace import Workspace
 
 
 def resolve(entry: Entry, workspace: Workspace, *, base: Lock | None) -> Lock:
-    """The versions in `base` are kept wherever they still fit."""
+    """Resolve an entry's own lock, keeping the versions in `base` wherever they still fit."""
     resolver = PypiResolver(entry, entry.python, workspace, base.pypi if base else ())
     conda = conda_half(entry, entry.python, workspace, base)
     return lock_of(resolver, (), conda, resolver.environment(()), base)
@@ -20,12 +20,14 @@ def resolve(entry: Entry, workspace: Workspace, *, base: Lock | None) -> Lock:
 def conda_half(
     entry: Entry, python: str, workspace: Workspace, base: Lock | None
 ) -> tuple[CondaPackage, ...]:
-    is_current = base and base.inputs == inputs_digest(entry) and base.python == python
-    return base.conda if base and is_current else resolve_conda(entry, python, workspace)
+    """Return the conda packages of `base` if it is current, and otherwise solve them."""
+    if base and base.inputs == inputs_digest(entry) and base.python == python:
+        return base.conda
+    return resolve_conda(entry, python, workspace)
 
 
 def _require_one_cudnn(resolver: PypiResolver, pypi: Sequence[PypiPackage]) -> None:
-    """The wheels for different CUDAs write the same files."""
+    """Raise if there are two cuDNN wheels: those for different CUDAs write the same files."""
     copies = [each.pin for each in pypi if each.name.startswith("nvidia-cudnn-cu")]
     if len(copies) > 1:
         raise EnvkitError(
@@ -42,8 +44,11 @@ def lock_of(
     pypi: tuple[PypiPackage, ...],
     base: Lock | None,
 ) -> Lock:
+    """Join resolved conda and PyPI packages into a lock, with any build tools that they need."""
     _require_one_cudnn(resolver, pypi)
-    has_sources = any(package.is_source for package in pypi)
+    build_tools: tuple[PypiPackage, ...] = ()
+    if any(package.is_source for package in pypi):
+        build_tools = resolver.build_tools(base.build_tools if base else ())
     return Lock(
         version=version_for(pypi),
         entry=resolver.entry.name,
@@ -52,5 +57,5 @@ def lock_of(
         requested=tuple(requested),
         conda=conda,
         pypi=pypi,
-        build_tools=resolver.build_tools(base.build_tools if base else ()) if has_sources else (),
+        build_tools=build_tools,
     )

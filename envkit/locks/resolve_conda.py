@@ -11,6 +11,8 @@ from envkit.system.probe import Event
 
 
 def resolve_conda(entry: Entry, python: str, workspace: Workspace) -> tuple[CondaPackage, ...]:
+    """Solve Python and the entry's CUDA stack, and mark which of the two needs each package."""
+
     def solve(*specs: str) -> dict[str, Event]:
         solved: list[Event] = []
         request = {"action": "solve", "specs": specs, "glibc": entry.glibc}
@@ -22,11 +24,12 @@ def resolve_conda(entry: Entry, python: str, workspace: Workspace) -> tuple[Cond
 
     # The build string keeps out PyPy, GraalPy and the free-threaded and debug builds.
     cpython = "*_cpython" if is_older(python, "3.13") else f"*_cp{python.replace('.', '')}"
-    packages = solve(f"python {python}.* {cpython}", *(entry.stack.conda if entry.stack else ()))
-    for spec in entry.stack.conda_alone if entry.stack else ():
+    together, alone = (entry.stack.conda, entry.stack.conda_alone) if entry.stack else ((), ())
+    packages = solve(f"python {python}.* {cpython}", *together)
+    for spec in alone:
         name = spec.split()[0]
         packages[name] = solve(spec)[name] | {"depends": []}
-    for_python = _closure("python", packages)
+    for_python = _with_dependencies("python", packages)
     return tuple(
         msgspec.convert(
             package | {"role": "python" if name in for_python else "cuda"}, CondaPackage
@@ -35,7 +38,7 @@ def resolve_conda(entry: Entry, python: str, workspace: Workspace) -> tuple[Cond
     )
 
 
-def _closure(root: str, packages: dict[str, Event]) -> set[str]:
+def _with_dependencies(root: str, packages: dict[str, Event]) -> set[str]:
     reached: set[str] = set()
     pending = [root]
     while pending:

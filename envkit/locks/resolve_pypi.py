@@ -10,9 +10,9 @@ from functools import cached_property
 from envkit.compat.entry import Entry
 from envkit.compat.packages import companion_needs, companion_versions
 from envkit.locks.lock import PypiPackage
+from envkit.locks.names import name_of
 from envkit.locks.placeholder_wheels import write_placeholder_wheels
-from envkit.locks.pylock import NoSolutionError, compile_with_uv, describe, locked
-from envkit.locks.requests import name_of
+from envkit.locks.pylock import NoSolutionError, compile_with_uv, look_up_pins, to_locked_package
 from envkit.registries.credentials import strip_url_credentials
 from envkit.registries.uv import list_file
 from envkit.registries.workspace import Workspace
@@ -23,17 +23,42 @@ ALWAYS_CURRENT = ("certifi", "pip", "setuptools", "wheel")
 
 @dataclass(frozen=True)
 class ResolveRequest:
+    """Holds the inputs of one run of uv's resolver."""
+
     requirements: Sequence[str]
     constraints: Sequence[str] = ()
     preferred: Sequence[PypiPackage] = ()
     as_of: datetime.date | None = None
-    of_any_date: Sequence[str] = ALWAYS_CURRENT
+    exempt_from_date: Sequence[str] = ALWAYS_CURRENT
     only_wheels: Sequence[str] = ()
     with_dependencies: bool = True
 
 
 @dataclass(frozen=True)
+class Conflict:
+    """Says why a request has no solution. uv reports that only as prose, which is read here."""
+
+    explanation: str
+
+    @property
+    def is_unknown_package(self) -> bool:
+        return "was not found in" in self.explanation
+
+    @property
+    def involves_cuda_wheels(self) -> bool:
+        return "nvidia-" in self.explanation
+
+    @property
+    def summary(self) -> str:
+        """Return the explanation as one short line, without uv's heading and box drawing."""
+        plain = re.sub(r"^.*?No solution found.*\n|[^ -~]", " ", self.explanation)
+        return " ".join(plain.split())[:300]
+
+
+@dataclass(frozen=True)
 class PypiResolver:
+    """Resolves Python packages for one entry and one Python version."""
+
     entry: Entry
     python: str
     workspace: Workspace
@@ -45,112 +70,137 @@ class PypiResolver:
     def environment(
         self, requested: Sequence[str], constraints: Sequence[str] = ()
     ) -> tuple[PypiPackage, ...]:
-        """The framework and what it needs, CUDA's wheels, and the `requested` packages."""
+        """Resolve the framework, CUDA's wheels and the `requested` packages, with dependencies."""
         if self.provided is not None and not requested:
             return ()
-        question = self.question(requested, constraints)
+        request = self.request_for(requested, constraints)
         try:
-            packages = self._of_its_time(question, requested)
+            packages = self._resolve_as_of(request, requested)
         except NoSolutionError as error:
             if self.provided is None:
                 raise
             hint = "Each must fit the module's own packages. Loosen it, or use --kind venv."
             raise NoSolutionError(error.message, hint, error.detail) from error
         # cuDNN's wheel depends on a cuBLAS wheel that would shadow the toolkit's own.
-        exact = self.ask(ResolveRequest(self._cuda, with_dependencies=False)) if self._cuda else []
-        by_name = {package.name: package for package in (*packages, *exact)}
+        if self._cuda_wheels:
+            packages += self.resolve(ResolveRequest(self._cuda_wheels, with_dependencies=False))
+        by_name = {package.name: package for package in packages}
         return tuple(package for _, package in sorted(by_name.items()))
 
     def build_tools(self, preferred: Sequence[PypiPackage]) -> tuple[PypiPackage, ...]:
-        return tuple(self.ask(ResolveRequest(["setuptools<81", "wheel"], preferred=preferred)))
+        """Resolve the packages that build source archives."""
+        return tuple(self.resolve(ResolveRequest(["setuptools<81", "wheel"], preferred=preferred)))
 
     def fits(self, requested: Sequence[str], constraints: Sequence[str] = ()) -> bool:
-        return not self.conflict(replace(self.question(requested, constraints), as_of=None))
+        """Tell whether requirements have a solution beside the framework, at any date."""
+        return not self.conflict(replace(self.request_for(requested, constraints), as_of=None))
 
-    def conflict(self, question: ResolveRequest) -> str | None:
-        """Why it has no answer, in uv's words."""
+    def conflict(self, request: ResolveRequest) -> Conflict | None:
+        """Return why a request has no solution, or None if it has one."""
         try:
-            self._choose(question)
+            self._choose_versions(request)
         except NoSolutionError as error:
-            return error.detail
+            return Conflict(error.detail)
         return None
 
-    def ask(self, question: ResolveRequest) -> list[PypiPackage]:
-        described = describe(self._choose(question), self.entry, self.python, self.workspace)
-        return [locked(package, self.workspace.temporary) for package in described]
+    def resolve(self, request: ResolveRequest) -> list[PypiPackage]:
+        """Resolve a request down to its files."""
+        found = look_up_pins(
+            self._choose_versions(request), self.entry, self.python, self.workspace
+        )
+        return [to_locked_package(package, self.workspace.temporary) for package in found]
 
     @property
-    def _cuda(self) -> Sequence[str]:
+    def _cuda_wheels(self) -> Sequence[str]:
         return self.entry.stack.wheels if self.entry.stack else ()
 
     @cached_property
-    def _present(self) -> dict[str, str]:
-        """An add-on that depends on `tensorflow` must fit it, and not install it beside a twin."""
+    def _already_installed(self) -> dict[str, str]:
+        """Return the versions of the packages to fit but not install.
+
+        An add-on that depends on `tensorflow` must not install it beside `tensorflow-cpu`.
+        """
         entry = self.entry
-        twins = set(entry.framework.distributions) - {entry.package}
-        return dict.fromkeys(twins, entry.version) | dict(self.provided or {})
+        other_distributions = set(entry.framework.distributions) - {entry.package}
+        return dict.fromkeys(other_distributions, entry.version) | dict(self.provided or {})
 
     @cached_property
-    def _stand_ins(self) -> list[str]:
-        return write_placeholder_wheels(self._present, self.workspace.temporary / "present")
+    def _placeholder_constraints(self) -> list[str]:
+        return write_placeholder_wheels(
+            self._already_installed, self.workspace.temporary / "present"
+        )
 
-    def question(self, requested: Sequence[str], constraints: Sequence[str]) -> ResolveRequest:
+    def request_for(self, requested: Sequence[str], constraints: Sequence[str]) -> ResolveRequest:
+        """Combine the user's requirements and constraints with the entry's."""
         entry = self.entry
-        own = [f"{entry.package}=={entry.version}", "pip"] if self.provided is None else []
+        own = []
+        if self.provided is None:
+            own += [f"{entry.package}=={entry.version}", "pip"]
         own += [pin.requirement for pin in entry.pins if pin.install]
         own += [need for each in requested for need in companion_needs(entry, name_of(each))]
         limits = [pin.requirement for pin in entry.pins]
         limits += [name + (text or "<0") for name, text in companion_versions(entry).items()]
-        limits = [limit for limit in limits if name_of(limit) not in self._present]
+        limits = [limit for limit in limits if name_of(limit) not in self._already_installed]
         return ResolveRequest(
             requirements=[*own, *requested],
-            constraints=[*limits, *self._cuda, *constraints, *self._stand_ins],
+            constraints=[*limits, *self._cuda_wheels, *constraints, *self._placeholder_constraints],
             preferred=self.preferred,
             as_of=entry.as_of,
         )
 
-    def _of_its_time(self, question: ResolveRequest, requested: Sequence[str]) -> list[PypiPackage]:
-        """The user may want something newer than the release, and mirrors may lack dates."""
+    def _resolve_as_of(
+        self, request: ResolveRequest, requested: Sequence[str]
+    ) -> list[PypiPackage]:
+        """Resolve as of the entry's date, and lift that limit step by step if that fails.
+
+        The user may want something newer than the release, and mirrors may lack dates.
+        """
         versioned = [
             name_of(each) for each in requested if re.search("[=>]", each) and "@" not in each
         ]
-        attempts = [question]
-        if question.as_of and versioned:
-            attempts.append(replace(question, of_any_date=[*ALWAYS_CURRENT, *versioned]))
-        if question.as_of and (requested or self.preferred):
-            attempts.append(replace(question, as_of=None))
+        attempts = [request]
+        if request.as_of and versioned:
+            attempts.append(replace(request, exempt_from_date=[*ALWAYS_CURRENT, *versioned]))
+        if request.as_of and (requested or self.preferred):
+            attempts.append(replace(request, as_of=None))
         for attempt in attempts[:-1]:
             with contextlib.suppress(NoSolutionError):
-                return self._preferring_wheels(attempt)
-        return self._preferring_wheels(attempts[-1])
+                return self._resolve_preferring_wheels(attempt)
+        return self._resolve_preferring_wheels(attempts[-1])
 
-    def _preferring_wheels(self, question: ResolveRequest) -> list[PypiPackage]:
-        """Users may have no compiler: take an older wheel over a newer source archive."""
-        packages = self.ask(question)
-        tried = {package.name for package in question.preferred if package.is_source}
+    def _resolve_preferring_wheels(self, request: ResolveRequest) -> list[PypiPackage]:
+        """Take an older wheel over a newer source archive, as users may have no compiler."""
+        packages = self.resolve(request)
+        tried = {package.name for package in request.preferred if package.is_source}
         while sources := [
-            p.name for p in packages if p.is_source and p.files and p.name not in tried
+            each.name
+            for each in packages
+            if each.is_source and each.files and each.name not in tried
         ]:
             tried.add(sources[0])
-            stricter = replace(question, only_wheels=[*question.only_wheels, sources[0]])
+            stricter = replace(request, only_wheels=[*request.only_wheels, sources[0]])
             with contextlib.suppress(NoSolutionError):
-                packages, question = self.ask(stricter), stricter
+                packages, request = self.resolve(stricter), stricter
         return packages
 
-    def _choose(self, question: ResolveRequest) -> list[str]:
+    def _choose_versions(self, request: ResolveRequest) -> list[str]:
+        """Resolve a request to pins."""
         workspace = self.workspace
         # uv keeps the versions that it finds in its output file, where it can.
-        pins = list_file(workspace, "resolved.txt", (each.pin for each in question.preferred))
+        pins = list_file(workspace, "resolved.txt", (each.pin for each in request.preferred))
         options = [
-            list_file(workspace, "asked.in", question.requirements),
-            f"--constraints={list_file(workspace, 'pins.txt', question.constraints)}",
-            *(f"--no-emit-package={name}" for name in self._present),
-            *(f"--only-binary={name}" for name in question.only_wheels),
-            *([] if question.with_dependencies else ["--no-deps"]),
+            list_file(workspace, "asked.in", request.requirements),
+            f"--constraints={list_file(workspace, 'pins.txt', request.constraints)}",
+            *(f"--no-emit-package={name}" for name in self._already_installed),
+            *(f"--only-binary={name}" for name in request.only_wheels),
         ]
-        if question.as_of:
-            options += [f"--exclude-newer={question.as_of}T23:59:59Z"]
-            options += [f"--exclude-newer-package={name}=false" for name in question.of_any_date]
+        if not request.with_dependencies:
+            options.append("--no-deps")
+        if request.as_of:
+            options += [f"--exclude-newer={request.as_of}T23:59:59Z"]
+            options += [
+                f"--exclude-newer-package={name}=false" for name in request.exempt_from_date
+            ]
         options += ["--no-annotate", "--output-file", pins]
         compile_with_uv(options, self.entry, self.python, workspace)
         lines = (workspace.temporary / pins).read_text(encoding="utf-8").splitlines()

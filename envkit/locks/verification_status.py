@@ -1,4 +1,4 @@
-"""Say honestly what has been shown of an entry as it now is."""
+"""Say what has been verified of an entry, as it is today."""
 
 from envkit.compat.entry import Entry
 from envkit.compat.verification import Verification, verification_of
@@ -6,22 +6,25 @@ from envkit.locks.lock import current_lock, digest_of
 
 
 def facts_digest(entry: Entry) -> str:
+    """Hash the facts of an entry that a verification vouches for."""
     stack = entry.stack
     supplied = stack and (stack.cuda, stack.cudnn, stack.cudnn_native, stack.libraries, stack.ptxas)
     return digest_of([entry.glibc, entry.code, supplied])
 
 
 def current_verification(entry: Entry) -> Verification | None:
-    """A result for another lock, or for other facts, says nothing of this entry."""
+    """Return an entry's verification, unless it was of another lock or of other facts."""
     result = verification_of(entry)
-    lock = current_lock(entry) if result else None
-    is_current = (
-        result and lock and (result.lock, result.facts) == (lock.digest, facts_digest(entry))
-    )
-    return result if is_current else None
+    if result is None:
+        return None
+    lock = current_lock(entry)
+    if lock and (result.lock, result.facts) == (lock.digest, facts_digest(entry)):
+        return result
+    return None
 
 
 def standing(entry: Entry) -> str:
+    """Describe in one line how far an entry has been verified."""
     result = current_verification(entry)
     if not entry.is_installable:
         return "facts read from the wheel; never installed, as it needs a site's CUDA modules"
@@ -32,7 +35,7 @@ def standing(entry: Entry) -> str:
     if not entry.is_gpu:
         return f"CPU training verified on {result.date}"
     gpu = f"verified on {result.gpu_training}" if result.gpu_training else "not verified"
-    shown = [f"libraries and CPU training verified on {result.date}"]
+    parts = [f"libraries and CPU training verified on {result.date}"]
     if result.rehearsal:
-        shown.append("GPU code rehearsed on a stand-in, which computes nothing")
-    return "; ".join([*shown, f"GPU training {gpu}"])
+        parts.append("GPU code rehearsed on a stand-in, which computes nothing")
+    return "; ".join([*parts, f"GPU training {gpu}"])

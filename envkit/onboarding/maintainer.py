@@ -13,7 +13,7 @@ from envkit.envs import catalog
 from envkit.envs.record import EnvRecord, lock_of_record
 from envkit.errors import EnvkitError, did_you_mean
 from envkit.locks.lock import Lock
-from envkit.locks.requests import name_of
+from envkit.locks.names import name_of
 from envkit.onboarding import lab_file, lab_lock
 from envkit.onboarding.lab_file import Environment, LabFile, SiteChoice
 from envkit.onboarding.lab_lock import LabLock, Locked, file_digest, lock_path, table_digest

@@ -11,7 +11,7 @@ from envkit.compat.verdict import Target
 from envkit.envs.prefix import Prefix
 from envkit.errors import EnvkitError
 from envkit.locks.lock import Lock, digest_of
-from envkit.locks.requests import name_of
+from envkit.locks.names import name_of
 from envkit.onboarding.lab_file import Lab
 from envkit.onboarding.lab_lock import (
     Locked,

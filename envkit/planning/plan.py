@@ -8,6 +8,7 @@ from pathlib import Path
 
 from envkit.compat.entry import Entry
 from envkit.compat.matrix import Matrix
+from envkit.compat.pythons import parse_python
 from envkit.envs import catalog
 from envkit.envs.kinds import KINDS
 from envkit.envs.prefix import Prefix, checked_name, require_short
@@ -15,14 +16,15 @@ from envkit.envs.record import CONSTRAINT_PREFIX, EnvRecord, KindName, ModuleUse
 from envkit.errors import UsageError, did_you_mean
 from envkit.locks.bundle import is_bundle
 from envkit.locks.lock import Lock
-from envkit.locks.requests import parse_python
 from envkit.planning.modules import ModulePlan
 from envkit.planning.selection import Selection, select
+from envkit.projects.changes import require_unchanged
 from envkit.projects.fit import fit
 from envkit.projects.infer_entry import narrowed, python_for
-from envkit.projects.normalize import clean
-from envkit.projects.project import Project, require_unchanged
-from envkit.projects.readers.detect import add_typed_dependencies, keep_requested, read_file
+from envkit.projects.normalize import normalize
+from envkit.projects.project import Project
+from envkit.projects.readers.detect import read_file
+from envkit.projects.requested import with_command_line, with_earlier_requests
 from envkit.sites.profile import Site
 from envkit.sites.storage import ChosenPrefix, choose_prefix
 from envkit.sites.targets import Nodes
@@ -131,8 +133,7 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
     given = read_file(request.file) if request.file else request.lock
     lock = given if isinstance(given, Lock) else None
     project = given if isinstance(given, Project) else Project()
-    add_typed_dependencies(request.packages, project)
-    clean(project, matrix)
+    project = normalize(with_command_line(project, request.packages), matrix)
 
     entry_name = request.entry
     if lock:
@@ -153,11 +154,11 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
         default_python=partial(python_for, project),
     )
     entry = selection.choice.entry
-    fit(project, entry, selection.python)
+    project = fit(project, entry, selection.python)
     if request.strict:
         require_unchanged(project.changes)
     if lock and project.dependencies:
-        keep_requested(lock, project)
+        project = with_earlier_requests(project, lock)
 
     name = entry.name if request.name is None else checked_name(request.name)
     plan = Plan(request, selection, name, project, lock, prefix)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from envkit.compat.entry import Entry
 from envkit.compat.matrix import Matrix
 from envkit.compat.packages import ecosystem_of
+from envkit.compat.pythons import checked_python, parse_python
 from envkit.compat.selection import Choice, choose, newest_for_nodes, require_known_gpus
 from envkit.compat.verdict import Level, judge, judge_nodes
 from envkit.envs.kinds import KINDS
 from envkit.envs.record import KindName
 from envkit.errors import EnvkitError, UsageError
 from envkit.locks.lock import require_installable
-from envkit.locks.requests import checked_python, parse_python
 from envkit.planning.modules import ModulePlan, plan_modules, with_loaded_python, with_module_cuda
 from envkit.sites.profile import Site
 from envkit.sites.targets import Nodes

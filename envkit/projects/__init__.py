@@ -1,1 +1,1 @@
-"""A project's own files: reading them, and fitting what they ask for to an entry."""
+"""Read a project's dependencies, and fit them to an entry. Each step returns a new Project."""

@@ -1,6 +1,6 @@
-"""Fit a project's wants to one entry, as far as that can be done without a network."""
+"""Fit a project's dependencies to one entry, as far as that can be done without a network."""
 
-import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -8,6 +8,7 @@ from packaging.specifiers import SpecifierSet
 
 from envkit.compat.entry import Entry
 from envkit.compat.packages import (
+    Unwanted,
     companion_versions,
     ecosystem_of,
     has_release,
@@ -19,205 +20,213 @@ from envkit.compat.packages import (
 from envkit.compat.versions import series
 from envkit.errors import UsageError
 from envkit.locks.lock import stored_lock
-from envkit.projects.infer_entry import applies, asks_for_other_cuda, limits_of, witnessed_release
+from envkit.projects.infer_entry import (
+    Limit,
+    applies,
+    asks_for_other_cuda,
+    implied_release,
+    limits_of,
+)
 from envkit.projects.normalize import unwanted
-from envkit.projects.project import SHORTEN, Change, Dependency, Project, clash
+from envkit.projects.project import SHORTEN_HINT, Dependency, Project, conflict_error
 
 MAX_REPEATS = 50
 
 
-def fit(project: Project, entry: Entry, python: str) -> None:
-    dependencies = [
-        dependency for dependency in project.dependencies if applies(dependency.marker, python)
-    ]
-    elsewhere = [
-        dependency for dependency in project.dependencies if not applies(dependency.marker, python)
-    ]
-    project.forget_changes(elsewhere)
-    for dependency in elsewhere:
-        project.note(f"{dependency} does not apply to Linux with Python {python}.")
-    _note_suspicions(project, entry, python)
-    own = [dependency for dependency in dependencies if is_framework(dependency.name, entry)]
-    lock = stored_lock(entry) if entry.locks and dependencies else None
-    locked = {package.name: package.version for package in (lock.pypi if lock else ())}
-    _settle_framework(project, own, entry, locked)
-    dependencies = _without_repeats(
-        project, [dependency for dependency in dependencies if dependency not in own]
-    )
-    limits = limits_of(entry, python)
-    fitted = (_fitted(project, dependency, entry, limits, locked) for dependency in dependencies)
-    project.dependencies = [dependency for dependency in fitted if dependency]
-    project.dependencies = [
-        dependency
-        for dependency in project.dependencies
-        if dependency.specifier or not dependency.is_constraint
-    ]
-    project.changes.sort(key=_by_line)
-
-
-def _by_line(change: Change) -> tuple[str, int]:
-    place = re.match(r"(.*?), line ([0-9]+):", change.line)
-    return (place[1], int(place[2])) if place else ("", 0)
-
-
-def _note_suspicions(project: Project, entry: Entry, python: str) -> None:
+def fit(project: Project, entry: Entry, python: str) -> Project:
+    """Remove what an entry brings itself, and loosen or cap what it has limits for."""
+    project = project.with_notes(_notes(project, entry, python))
     if project.python and project.python.clashes_with(f"=={python}.*"):
-        has = ", ".join(entry.pythons)
-        project.change(project.python, "loosen", f"It is {python}; {entry.title} has {has}.")
-    release = witnessed_release(project, entry)
+        reason = f"It is {python}; {entry.title} has {', '.join(entry.pythons)}."
+        project = replace(project, python=project.python.reporting("loosen", reason))
+
+    # The changes to a line that does not apply go with it.
+    applicable = [each for each in project.dependencies if applies(each.marker, python)]
+    framework = [each for each in applicable if is_framework(each.name, entry)]
+    others = [each for each in applicable if not is_framework(each.name, entry)]
+    lock = stored_lock(entry) if entry.locks and applicable else None
+    locked = {package.name: package.version for package in lock.pypi} if lock else {}
+    project = project.with_dependencies(
+        [*_remove_framework(framework, entry, locked), *_remove_repeats(others)]
+    )
+
+    limits = limits_of(entry, python)
+    fitted = []
+    for dependency in project.dependencies:
+        dependency = _fitted(dependency, entry, limits, locked)
+        if dependency.is_constraint and not dependency.specifier:
+            dependency = dependency.removed()
+        fitted.append(dependency)
+    return project.with_dependencies(fitted)
+
+
+def _notes(project: Project, entry: Entry, python: str) -> Iterator[str]:
+    for dependency in project.dependencies:
+        if not applies(dependency.marker, python):
+            yield f"{dependency} does not apply to Linux with Python {python}."
+    release = implied_release(project, entry)
     if release and release != series(entry.version) and has_release(entry, release):
-        project.note(
+        yield (
             f"The file's other pins are those of {entry.framework.title} {release}, so the code "
             f"probably ran on that. To build it instead, add: "
             f"{entry.name.replace(series(entry.version), release)} --anyway"
         )
-    if entry.stack:
-        _note_rivals(project, entry, series(entry.stack.cuda))
-
-
-def _note_rivals(project: Project, entry: Entry, cuda: str) -> None:
-    rivals = [dependency for dependency in project.dependencies if is_rival(dependency.name, entry)]
-    if bringing := next(filter(_brings_cuda, rivals), None):
-        project.note(
-            f"{bringing.name} and {entry.title} cannot share CUDA libraries: each was built for "
-            "its own. Give each an environment of its own."
+    other_frameworks = [each for each in project.dependencies if is_rival(each.name, entry)]
+    if not entry.stack or not other_frameworks:
+        return
+    if with_own_cuda := next(filter(_brings_cuda, other_frameworks), None):
+        yield (
+            f"{with_own_cuda.name} and {entry.title} cannot share CUDA libraries: each was built "
+            "for its own. Give each an environment of its own."
         )
-    elif rivals:
-        project.note(
-            f"{rivals[0].name} will share this environment's CUDA {cuda} libraries, and may have "
-            "been built for others, or for none. An environment of its own is safer."
+    else:
+        yield (
+            f"{other_frameworks[0].name} will share this environment's CUDA "
+            f"{series(entry.stack.cuda)} libraries, and may have been built for others, or for "
+            "none. An environment of its own is safer."
         )
 
 
 def _brings_cuda(dependency: Dependency) -> bool:
-    since = rules().pins_cuda_from.get(dependency.name)
-    is_pinning = since is not None and dependency.clashes_with(f"<{since}")
-    return is_pinning or "cuda" in "".join([dependency.name, *dependency.extras])
+    first_version = rules().pins_cuda_from.get(dependency.name)
+    if first_version is not None and dependency.clashes_with(f"<{first_version}"):
+        return True
+    return any("cuda" in word for word in (dependency.name, *dependency.extras))
 
 
-def _settle_framework(
-    project: Project, dependencies: list[Dependency], entry: Entry, locked: dict[str, str]
-) -> None:
-    """The entry brings it, once."""
-    if typed := next((dependency for dependency in dependencies if not dependency.place), None):
-        raise UsageError(
-            f"{entry.name} already has {entry.title}; a second copy would break it.",
-            f"Leave out {typed.label}. `envkit matrix` lists the other versions.",
-        )
-    dependencies = [dependency for dependency in dependencies if not dependency.is_constraint]
-    brought = entry.title + (f", on CUDA {series(entry.stack.cuda)}" if entry.stack else "")
-    for dependency in [each for each in dependencies if is_part(each.name, entry)]:
-        dependencies.remove(dependency)
-        if (
-            dependency.url
-            or dependency.name not in locked
-            or locked[dependency.name] not in dependency.versions
-        ):
-            project.change(dependency, "drop", f"{entry.name} brings its own, for {brought}.")
-    dependencies.sort(
-        key=lambda dependency: ("nightly" in dependency.name, dependency.name != entry.package)
-    )
-    for dependency in dependencies[1:]:
-        project.change(dependency, "drop", f"An environment holds one {entry.framework.title}.")
-    for dependency in dependencies[:1]:
-        _settle_line(project, dependency, entry, brought)
-
-
-def _settle_line(project: Project, dependency: Dependency, entry: Entry, brought: str) -> None:
-    """The one that names the framework itself."""
-    if dependency.name != entry.package:
-        project.change(dependency, "rename", f"{entry.name} has it as {entry.package}.")
-    # One sentence says it all, also for a build like 2.7.1+cu118.
-    is_loosened = project.take_back(dependency, "loosen")
-    if is_loosened or not dependency.versions.contains(entry.version):
-        project.change(dependency, "loosen", f"{entry.name} is {brought}.")
-    elif dependency.url:
-        project.change(dependency, "rewrite", f"{entry.title} comes from the entry's lock.")
-    if asks_for_other_cuda(dependency, entry):
-        project.change(dependency, "rewrite", f"{entry.name} is {brought}.")
-    if any("cuda" not in extra for extra in dependency.extras):
-        project.change(dependency, "rewrite", "Its extras are not installed.")
-
-
-def _without_repeats(project: Project, dependencies: list[Dependency]) -> list[Dependency]:
-    by_name: dict[str, list[Dependency]] = {}
+def _remove_framework(
+    dependencies: Sequence[Dependency], entry: Entry, locked: Mapping[str, str]
+) -> Iterator[Dependency]:
+    """Mark the framework's own packages as removed, and report where the entry's differ."""
+    candidates = []
     for dependency in dependencies:
-        by_name.setdefault(dependency.label, []).append(dependency)
-    kept = []
-    for same in by_name.values():
-        if len(same) > MAX_REPEATS:
+        if dependency.is_from_command_line:
             raise UsageError(
-                f"{same[-1]} is past the limit of {MAX_REPEATS} lines a package.", SHORTEN
+                f"{entry.name} already has {entry.title}; a second copy would break it.",
+                f"Leave out {dependency.label}. `envkit matrix` lists the other versions.",
             )
-        # The command line has the last word, and then pip's section of a conda file.
-        first = max(same, key=_rank)
-        overruled = [w for w in same if _rank(w) < _rank(first) and w.clashes_with(first.specifier)]
-        for dependency in overruled:
-            project.change(dependency, "drop", f"{first} overrules it.")
-        same = [dependency for dependency in same if dependency not in overruled]
-        same = list(
-            {
-                (dependency.requirement, dependency.is_constraint): dependency
-                for dependency in same
-            }.values()
+        version = locked.get(dependency.name)
+        if dependency.is_constraint:
+            yield dependency.removed()
+        elif not is_part(dependency.name, entry):
+            candidates.append(dependency)
+        elif version and version in dependency.versions and not dependency.url:
+            yield dependency.removed()
+        else:
+            yield dependency.dropped(f"{entry.name} brings its own, for {_title_with_cuda(entry)}.")
+    if candidates:
+        best, *rest = sorted(
+            candidates, key=lambda each: ("nightly" in each.name, each.name != entry.package)
         )
-        for one, other in combinations(same, 2):
+        for dependency in rest:
+            yield dependency.dropped(f"An environment holds one {entry.framework.title}.")
+        yield _compared_with_entry(best, entry).removed()
+
+
+def _compared_with_entry(framework: Dependency, entry: Entry) -> Dependency:
+    """Report how the entry differs from the dependency that names the framework itself."""
+    what_it_is = f"{entry.name} is {_title_with_cuda(entry)}."
+    # One sentence says it all, also for a build like 2.7.1+cu118 that is loosened already.
+    was_loosened = any(change.action == "loosen" for change in framework.changes)
+    other_changes = tuple(change for change in framework.changes if change.action != "loosen")
+    framework = replace(framework, changes=other_changes)
+    if framework.name != entry.package:
+        framework = framework.reporting("rename", f"{entry.name} has it as {entry.package}.")
+    if was_loosened or not framework.versions.contains(entry.version):
+        framework = framework.reporting("loosen", what_it_is)
+    elif framework.url:
+        framework = framework.reporting("rewrite", f"{entry.title} comes from the entry's lock.")
+    if asks_for_other_cuda(framework, entry):
+        framework = framework.reporting("rewrite", what_it_is)
+    if any("cuda" not in extra for extra in framework.extras):
+        framework = framework.reporting("rewrite", "Its extras are not installed.")
+    return framework
+
+
+def _title_with_cuda(entry: Entry) -> str:
+    return f"{entry.title}, on CUDA {series(entry.stack.cuda)}" if entry.stack else entry.title
+
+
+def _remove_repeats(dependencies: Sequence[Dependency]) -> Iterator[Dependency]:
+    """Mark duplicate and overruled dependencies as removed. Raise if the rest conflict."""
+    by_package: dict[str, list[Dependency]] = {}
+    for dependency in dependencies:
+        by_package.setdefault(dependency.label, []).append(dependency)
+    for repeats in by_package.values():
+        if len(repeats) > MAX_REPEATS:
+            raise UsageError(
+                f"{repeats[-1]} is past the limit of {MAX_REPEATS} lines a package.", SHORTEN_HINT
+            )
+        winner = max(repeats, key=_precedence)
+        kept: dict[tuple[str, bool], Dependency] = {}
+        for each in repeats:
+            if _precedence(each) < _precedence(winner) and each.clashes_with(winner.specifier):
+                yield each.dropped(f"{winner} overrules it.")
+                continue
+            key = (each.requirement, each.is_constraint)
+            if key in kept:
+                yield kept[key].removed()
+            kept[key] = each
+        for one, other in combinations(kept.values(), 2):
             if one.clashes_with(other.specifier):
-                raise clash([one, other])
-        kept += same
-    return kept
+                raise conflict_error([one, other])
+        yield from kept.values()
 
 
-def _rank(dependency: Dependency) -> tuple[bool, bool]:
-    return not dependency.place, not dependency.from_conda
+def _precedence(dependency: Dependency) -> tuple[bool, bool]:
+    """Rank the command line first, and then pip's section of a conda file."""
+    return dependency.is_from_command_line, not dependency.from_conda
 
 
 def _fitted(
-    project: Project,
-    dependency: Dependency,
-    entry: Entry,
-    limits: dict[str, tuple[str, str]],
-    locked: dict[str, str],
-) -> Dependency | None:
+    dependency: Dependency, entry: Entry, limits: Mapping[str, Limit], locked: Mapping[str, str]
+) -> Dependency:
     companions = companion_versions(entry)
-    if companions.get(dependency.name, "") is None:
-        reason = f"No version of it can be installed beside {entry.title}."
-        if dependency.name in ecosystem_of(entry).fragile:
-            reason = f"{entry.title} brings its own, under another name."
-        elif not dependency.place:
-            raise UsageError(f"{dependency}: {reason}", "Leave it out, or choose another entry.")
-        project.change(dependency, "drop", reason)
-        return None
-    if not dependency.place:
+    companion_range = companions.get(dependency.name, "")
+    if companion_range is None:
+        return _drop_incompatible(dependency, entry)
+    if dependency.is_from_command_line:
         return dependency
     if (rule := unwanted(dependency)) and rule.is_supplied:
-        _drop_supplied(project, dependency, entry, rule.reason, locked.get(dependency.name))
-        return None
-    versions, reason = limits.get(dependency.name, ("", ""))
-    if dependency.url or not versions:
+        return _drop_supplied(dependency, entry, rule, locked.get(dependency.name))
+    limit = limits.get(dependency.name)
+    if dependency.url or limit is None:
         return dependency
-    if dependency.clashes_with(versions):
-        project.change(dependency, "loosen", reason)
-        dependency = dependency.loosened()
-    elif dependency.name in companions and not dependency.exact and not dependency.is_constraint:
-        project.change(dependency, "cap", reason)
-    if dependency.name in companions and not dependency.exact:
-        return _capped(dependency, companions[dependency.name] or "")
+    is_companion = dependency.name in companions
+    if dependency.clashes_with(limit.versions):
+        dependency = dependency.reporting("loosen", limit.reason).loosened()
+    elif is_companion and not dependency.pinned_version and not dependency.is_constraint:
+        dependency = dependency.reporting("cap", limit.reason)
+    if is_companion and not dependency.pinned_version:
+        return _capped(dependency, companion_range)
     return dependency
 
 
+def _drop_incompatible(dependency: Dependency, entry: Entry) -> Dependency:
+    """Drop an add-on of which no version works with the entry."""
+    if dependency.name in ecosystem_of(entry).fragile:
+        return dependency.dropped(f"{entry.title} brings its own, under another name.")
+    reason = f"No version of it can be installed beside {entry.title}."
+    if dependency.is_from_command_line:
+        raise UsageError(f"{dependency}: {reason}", "Leave it out, or choose another entry.")
+    return dependency.dropped(reason)
+
+
 def _drop_supplied(
-    project: Project, dependency: Dependency, entry: Entry, reason: str, locked: str | None
-) -> None:
-    if entry.stack and "CUDA" in reason:
-        reason += f" That is CUDA {entry.stack.cuda} and cuDNN {entry.stack.cudnn}."
+    dependency: Dependency, entry: Entry, rule: Unwanted, locked_version: str | None
+) -> Dependency:
+    """Drop a package that the entry's lock has, or has an equivalent of."""
     # A line that the lock meets as it stands is no change.
-    if dependency.exact is None or dependency.exact != locked:
-        project.change(dependency, "drop", reason)
+    if locked_version and dependency.pinned_version == locked_version:
+        return dependency.removed()
+    if entry.stack and rule.covers("cudatoolkit"):
+        versions = f"That is CUDA {entry.stack.cuda} and cuDNN {entry.stack.cudnn}."
+        return dependency.dropped(f"{rule.reason} {versions}")
+    return dependency.dropped(rule.reason)
 
 
 def _capped(dependency: Dependency, versions: str) -> Dependency:
-    """With only the bounds that narrow it."""
+    """Add to a dependency those bounds of `versions` that narrow it."""
     opposites = {">=": "<", "<": ">="}
     bounds = [
         str(bound)

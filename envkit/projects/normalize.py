@@ -1,4 +1,4 @@
-"""Drop and rename what no entry could install as it is written."""
+"""Drop and rename the dependencies that no entry could install as they are written."""
 
 from dataclasses import replace
 
@@ -7,92 +7,100 @@ from envkit.compat.matrix import Matrix
 from envkit.compat.packages import Unwanted, is_conda_python, is_framework, rules
 from envkit.projects.project import Dependency, Project
 
+_NOT_PYTHON = (
+    "It is not a Python package that envkit knows, so its name is not sent to pip. For "
+    "a program, load a module; if PyPI has it, add it with --with."
+)
 
-def clean(project: Project, matrix: Matrix) -> None:
-    """A framework's own packages, and what the entry supplies, are left for `fit`."""
+
+def normalize(project: Project, matrix: Matrix) -> Project:
+    """Give each dependency its name on PyPI, and drop those that have no place on a cluster.
+
+    A framework's own packages, and what an entry supplies, are left for `fit`.
+    """
     frameworks = matrix.frameworks
-    wanted = [
-        dependency
-        for dependency in project.dependencies
-        if not dependency.is_constraint and not dependency.marker
-    ]
-    named = {
-        dependency.name
-        for dependency in wanted
-        if not dependency.from_conda or _is_python(dependency)
+    listed = {
+        each.name
+        for each in project.dependencies
+        if not each.is_constraint and not each.marker and (not each.from_conda or _is_python(each))
     }
-    kept = []
-    project.forget_changes(
-        dependency
-        for dependency in project.dependencies
-        if dependency.place and unwanted(dependency)
-    )
+    normalized = []
     for dependency in project.dependencies:
-        rule = unwanted(dependency)
-        is_own = any(is_framework(dependency.name, entry) for entry in frameworks)
-        if dependency.url or (rule and rule.is_supplied):
-            kept.append(dependency)
-        elif is_own:
-            kept.append(_without_local_version(project, dependency))
-        elif rule and dependency.place:
-            _drop(project, dependency, rule.reason)
-        elif cleaned := _on_pypi(project, dependency, named, frameworks):
-            kept.append(cleaned)
-    project.dependencies = kept
+        result = _normalized(dependency, listed, frameworks)
+        if result.name != dependency.name and not result.marker:
+            listed.add(result.name)
+        normalized.append(result)
+    return project.with_dependencies(normalized)
 
 
 def unwanted(dependency: Dependency) -> Unwanted | None:
-    fitting = (
-        each for each in rules().unwanted if dependency.from_conda or not each.only_from_conda
-    )
-    return next((rule for rule in fitting if rule.covers(dependency.name)), None)
+    """Find the rule by which a dependency is not to be installed."""
+    for rule in rules().unwanted:
+        if rule.covers(dependency.name) and (dependency.from_conda or not rule.only_from_conda):
+            return rule
+    return None
 
 
-def _on_pypi(
-    project: Project, dependency: Dependency, named: set[str], frameworks: list[Entry]
-) -> Dependency | None:
-    name = rules().rename.get(dependency.name, dependency.name)
-    if dependency.from_conda:
-        name = rules().conda_rename.get(dependency.name) or dependency.name.removesuffix("-base")
-        if not _is_python(dependency):
-            reason = (
-                "It is not a Python package that envkit knows, so its name is not sent to pip. For "
-                "a program, load a module; if PyPI has it, add it with --with."
-            )
-            _drop(project, dependency, reason)
-            return None
+def _normalized(dependency: Dependency, listed: set[str], frameworks: list[Entry]) -> Dependency:
+    rule = unwanted(dependency)
+    if rule and not dependency.is_from_command_line:
+        # How its line was mended is of no interest, as it will not be installed.
+        dependency = replace(dependency, changes=())
+    if dependency.url or (rule and rule.is_supplied):
+        return dependency
+    if _is_any_framework(dependency.name, frameworks):
+        return _without_local_version(dependency)
+    if rule and not dependency.is_from_command_line:
+        return _dropped(dependency, rule.reason)
+    if dependency.from_conda and not _is_python(dependency):
+        return _dropped(dependency, _NOT_PYTHON)
+    name = _name_on_pypi(dependency)
     if name == dependency.name:
-        return _without_local_version(project, dependency)
-    if name in named:
-        _drop(project, dependency, f"It stands for {name}, which is listed too.")
-        return None
-    named.update([] if dependency.marker else [name])
+        return _without_local_version(dependency)
+    if name in listed:
+        return _dropped(dependency, f"It stands for {name}, which is listed too.")
+    return _renamed(dependency, name, frameworks)
+
+
+def _name_on_pypi(dependency: Dependency) -> str:
+    if dependency.from_conda:
+        return rules().conda_rename.get(dependency.name) or dependency.name.removesuffix("-base")
+    return rules().rename.get(dependency.name, dependency.name)
+
+
+def _renamed(dependency: Dependency, name: str, frameworks: list[Entry]) -> Dependency:
+    reason = f"PyPI has it as {name}."
+    if dependency.is_from_command_line:
+        return replace(dependency.reporting("rename", reason), name=name, written="")
     # A stand-in's version, like sklearn's 0.0, is not the real package's; nor is OpenCV's.
-    is_own = any(is_framework(name, entry) for entry in frameworks)
-    keeps_version = not dependency.place or (
-        (dependency.from_conda or is_own) and "opencv" not in name
-    )
-    lost = ", with versions of its own" if dependency.specifier and not keeps_version else ""
-    project.change(dependency, "rename", f"PyPI has it as {name}{lost}.")
-    renamed = replace(dependency, name=name, written=dependency.written if dependency.place else "")
-    return renamed if keeps_version else renamed.loosened()
+    if (dependency.from_conda or _is_any_framework(name, frameworks)) and "opencv" not in name:
+        return replace(dependency.reporting("rename", reason), name=name)
+    if dependency.specifier:
+        reason = f"PyPI has it as {name}, with versions of its own."
+    return replace(dependency.reporting("rename", reason), name=name).loosened()
+
+
+def _is_any_framework(name: str, frameworks: list[Entry]) -> bool:
+    return any(is_framework(name, entry) for entry in frameworks)
 
 
 def _is_python(dependency: Dependency) -> bool:
-    is_renamed = dependency.name in rules().conda_rename
-    if dependency.is_python is not None and not is_renamed:
+    """Tell whether a conda package is a Python package."""
+    if dependency.name in rules().conda_rename:
+        return True
+    if dependency.is_python is not None:
         return dependency.is_python
-    return is_renamed or is_conda_python(dependency.name)
+    return is_conda_python(dependency.name)
 
 
-def _without_local_version(project: Project, dependency: Dependency) -> Dependency:
-    if not dependency.place or not dependency.exact or "+" not in dependency.exact:
+def _without_local_version(dependency: Dependency) -> Dependency:
+    public, has_local, _ = (dependency.pinned_version or "").partition("+")
+    if dependency.is_from_command_line or not has_local:
         return dependency
-    public = dependency.exact.partition("+")[0]
-    project.change(dependency, "loosen", f"That build is not on PyPI, so it is {public}.")
+    dependency = dependency.reporting("loosen", f"That build is not on PyPI, so it is {public}.")
     return replace(dependency, specifier=f"=={public}", hashes=())
 
 
-def _drop(project: Project, dependency: Dependency, reason: str) -> None:
-    if not dependency.is_constraint:
-        project.change(dependency, "drop", reason)
+def _dropped(dependency: Dependency, reason: str) -> Dependency:
+    """Drop a dependency. A constraint installs nothing, so its loss is not reported."""
+    return dependency.removed() if dependency.is_constraint else dependency.dropped(reason)

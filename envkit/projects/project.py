@@ -1,44 +1,51 @@
-"""What a project asks for, and what envkit changed of it."""
+"""Define a project: its dependencies, each with its origin and what envkit changed of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Literal
 
 from packaging.specifiers import SpecifierSet
 
-from envkit.errors import EnvkitError, UsageError
+from envkit.errors import EnvkitError
+from envkit.projects.changes import Action, Change, HarmlessChange
+from envkit.projects.origin import CommandLine, Origin, file_order, located
 from envkit.registries.credentials import strip_url_credentials, without_credentials
 
-MAX_DEPENDENCIES = 5000
 MAX_NOTES = 200
-WITH_PIP = "installed with pip"
-"""The place of a want that is in the environment already."""
+SHORTEN_HINT = "List only what the project imports."
 
 
 @dataclass(frozen=True)
 class Dependency:
+    """Holds one requirement or constraint."""
+
     name: str
-    """In PyPI's normal form. Empty for an address that does not say."""
+    """In PyPI's normal form. Empty for a URL that does not tell it."""
     specifier: str = ""
     extras: tuple[str, ...] = ()
     marker: str = ""
     url: str = ""
-    """With its login, if it has one."""
+    """With its credentials, if it has any."""
     is_editable: bool = False
     hashes: tuple[str, ...] = ()
-    place: str = ""
-    """The file and line. Empty for the command line, whose wants envkit never loosens."""
+    origin: Origin = field(default_factory=CommandLine)
     written: str = ""
+    """The user's own text for it."""
     is_constraint: bool = False
     from_conda: bool = False
     is_python: bool | None = None
     """For a conda package: whether it is a Python package, if the file shows that."""
+    changes: tuple[Change, ...] = ()
+    is_removed: bool = False
+    """Whether a step has taken it out, so that a Project keeps only its changes."""
+
+    @property
+    def is_from_command_line(self) -> bool:
+        return isinstance(self.origin, CommandLine)
 
     @property
     def requirement(self) -> str:
-        """As pip takes it, and fit to be stored."""
-        if not self.place and not self.url and self.written:
+        """Return it as pip takes it, without credentials. Records and lab locks hold this text."""
+        if self.is_from_command_line and not self.url and self.written:
             return self.written
         extras = f"[{','.join(self.extras)}]" if self.extras else ""
         url = strip_url_credentials(self.url)
@@ -50,6 +57,7 @@ class Dependency:
 
     @property
     def label(self) -> str:
+        """Return its name, or else its URL."""
         return self.name or strip_url_credentials(self.url)
 
     @property
@@ -57,105 +65,107 @@ class Dependency:
         return SpecifierSet(self.specifier, prereleases=True)
 
     @property
-    def exact(self) -> str | None:
+    def pinned_version(self) -> str | None:
+        """Return the one version that it allows, if it is pinned."""
         pins = [each.version for each in self.versions if each.operator in ("==", "===")]
         return pins[0] if pins and "*" not in pins[0] else None
 
-    def loosened(self) -> "Dependency":
-        return replace(self, specifier="", hashes=())
-
     def clashes_with(self, specifier: str) -> bool:
+        """Tell whether no version meets both this dependency and a specifier."""
         return (self.versions & SpecifierSet(specifier, prereleases=True)).is_unsatisfiable()
 
+    def describe_change(self, action: Action, reason: str) -> Change:
+        """Make the report of a change to it."""
+        # A cap only narrows what the file left open, and any pip meets a bare `pip`.
+        if action == "cap" or self.written == "pip":
+            return HarmlessChange(self.label, action, reason, str(self))
+        return Change(self.label, action, reason, str(self))
+
+    def reporting(self, action: Action, reason: str) -> "Dependency":
+        """Return it with one more change to report."""
+        return replace(self, changes=(*self.changes, self.describe_change(action, reason)))
+
+    def loosened(self) -> "Dependency":
+        """Return it with any version allowed."""
+        return replace(self, specifier="", hashes=())
+
+    def removed(self) -> "Dependency":
+        """Return it marked as removed, where that is no change to report."""
+        return replace(self, is_removed=True)
+
+    def dropped(self, reason: str) -> "Dependency":
+        """Return it marked as removed, with the reason to report."""
+        return self.reporting("drop", reason).removed()
+
     def __str__(self) -> str:
-        text = shown(self.written or self.requirement)
-        return f"{self.place}: {text}" if self.place else text
-
-
-Action = Literal["drop", "rename", "loosen", "rewrite", "cap"]
+        return located(self.origin, printable(self.written or self.requirement))
 
 
 @dataclass(frozen=True)
-class Change:
-    package: str
-    action: Action
-    reason: str
-    line: str = ""
-    """The place and the text that it changes."""
-
-    def __str__(self) -> str:
-        return f"{self.action} {self.line or self.package}\n  {self.reason}"
-
-
-@dataclass
 class Project:
-    dependencies: list[Dependency] = field(default_factory=list)
+    """Holds what is wanted beyond an entry."""
+
+    dependencies: tuple[Dependency, ...] = ()
     python: Dependency | None = None
     entry: str | None = None
-    """The one that a file exported by envkit names."""
-    changes: list[Change] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    """The entry that a file exported by envkit names."""
+    notes: tuple[str, ...] = ()
+    other_changes: tuple[tuple[Origin, Change], ...] = ()
+    """The changes to removed dependencies, and to settings such as channels."""
 
     @property
     def requirements(self) -> list[str]:
-        return list(dict.fromkeys(w.requirement for w in self.dependencies if not w.is_constraint))
+        """List the dependencies that are not constraints, as pip takes them."""
+        return requirements_of(self.dependencies)
 
-    def add(self, dependency: Dependency) -> None:
-        if len(self.dependencies) >= MAX_DEPENDENCIES:
-            raise UsageError(
-                f"{dependency.place} is past the limit of {MAX_DEPENDENCIES:,} packages.", SHORTEN
-            )
-        self.dependencies.append(dependency)
+    @property
+    def changes(self) -> list[Change]:
+        """List all that envkit changed, by file and line."""
+        present = [*self.dependencies, *filter(None, [self.python])]
+        pairs = [*self.other_changes, *_changes_of(present)]
+        return [change for _, change in sorted(pairs, key=lambda pair: file_order(pair[0]))]
 
-    def change(self, dependency: Dependency, action: Action, reason: str) -> None:
-        self.changes.append(Change(dependency.label, action, reason, str(dependency)))
-
-    def take_back(self, dependency: Dependency, action: Action) -> bool:
-        """Whether there was such a change."""
-        before = self.changes
-        self.changes = [c for c in before if (c.line, c.action) != (str(dependency), action)]
-        return len(self.changes) < len(before)
-
-    def forget_changes(self, dependencies: "Iterable[Dependency]") -> None:
-        """Of wants that are left out after all."""
-        lines = set(map(str, dependencies))
-        self.changes = [change for change in self.changes if change.line not in lines]
-
-    def note(self, text: str) -> None:
-        if len(self.notes) < MAX_NOTES and text not in self.notes:
-            self.notes.append(text)
-
-
-SHORTEN = "List only what the project imports."
-
-
-def place_of(path: Path, line: int) -> str:
-    return f"{path}, line {line}"
-
-
-def shown(line: str) -> str:
-    return "".join(c if c.isprintable() else " " for c in without_credentials(line[:1000])[:200])
-
-
-def malformed(place: str, text: str, what: str, hint: str = "Correct that line.") -> UsageError:
-    quoted = repr(without_credentials(text.strip()[:1000])[:100])
-    return UsageError(f"{place}: {quoted} {what}." if place else f"{quoted} {what}.", hint)
-
-
-def clash(dependencies: list[Dependency], detail: str = "") -> EnvkitError:
-    lines = "\n".join([*map(str, dependencies), *detail.splitlines()])
-    places = " and ".join(
-        dependency.place or repr(dependency.requirement) for dependency in dependencies[:4]
-    )
-    return EnvkitError(f"{places} cannot hold together.", "Loosen or remove one of them.", lines)
-
-
-def require_unchanged(changes: list[Change]) -> None:
-    """For --strict. A cap only narrows what the file left open, and any pip meets a bare `pip`."""
-    changes = [each for each in changes if each.package != "pip" or not each.line.endswith(": pip")]
-    if altered := [change for change in changes if change.action != "cap"]:
-        raise EnvkitError(
-            "The file cannot be installed as it is, and --strict was given.",
-            "Make these changes in the file, or leave out --strict.",
-            "\n".join(map(str, altered)),
+    def with_dependencies(self, dependencies: Sequence[Dependency]) -> "Project":
+        """Return it with these dependencies instead. Of removed ones, only the changes stay."""
+        removed = [each for each in dependencies if each.is_removed]
+        return replace(
+            self,
+            dependencies=tuple(each for each in dependencies if not each.is_removed),
+            other_changes=(*self.other_changes, *_changes_of(removed)),
         )
+
+    def adding(self, dependencies: Iterable[Dependency]) -> "Project":
+        """Return it with more dependencies at the end."""
+        return self.with_dependencies([*self.dependencies, *dependencies])
+
+    def with_notes(self, notes: Iterable[str]) -> "Project":
+        """Return it with more notes for the user, each only once."""
+        return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes]))[:MAX_NOTES])
+
+
+def _changes_of(dependencies: Iterable[Dependency]) -> list[tuple[Origin, Change]]:
+    return [(each.origin, change) for each in dependencies for change in each.changes]
+
+
+def requirements_of(dependencies: Iterable[Dependency]) -> list[str]:
+    """List the dependencies that are not constraints, each once, as pip takes them."""
+    return list(dict.fromkeys(each.requirement for each in dependencies if not each.is_constraint))
+
+
+def printable(line: str) -> str:
+    """Shorten a line of the user's, and hide its credentials and control characters."""
+    short = without_credentials(line[:1000])[:200]
+    return "".join(character if character.isprintable() else " " for character in short)
+
+
+def conflict_error(dependencies: Sequence[Dependency], detail: str = "") -> EnvkitError:
+    """Make the error for dependencies that exclude each other."""
+    origins = [
+        repr(each.requirement) if each.is_from_command_line else str(each.origin)
+        for each in dependencies[:4]
+    ]
+    return EnvkitError(
+        f"{' and '.join(origins)} cannot hold together.",
+        "Loosen or remove one of them.",
+        "\n".join([*map(str, dependencies), *detail.splitlines()]),
+    )

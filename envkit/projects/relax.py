@@ -1,6 +1,5 @@
-"""Resolve a project's wants, and find out which must give way where they have no solution."""
+"""Resolve a project, loosening or dropping dependencies where it has no solution."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,176 +9,206 @@ from envkit.compat.packages import is_rival
 from envkit.errors import EnvkitError
 from envkit.locks.lock import PypiPackage
 from envkit.locks.pylock import NoSolutionError
-from envkit.locks.resolve_pypi import PypiResolver, ResolveRequest
-from envkit.projects.project import WITH_PIP, Dependency, Project, clash
+from envkit.locks.resolve_pypi import Conflict, PypiResolver, ResolveRequest
+from envkit.projects.changes import Change
+from envkit.projects.origin import FileLine, InstalledWithPip
+from envkit.projects.project import Dependency, Project, conflict_error, requirements_of
 
-Test = Callable[[Sequence[Dependency]], bool]
-
-
-def failing(dependencies: Sequence[Dependency], passes: Test) -> list[Dependency]:
-    """Those that fail alone. Halving takes few trials, as most of a long list is fine."""
-    if not dependencies or passes(dependencies):
-        return []
-    half = len(dependencies) // 2
-    return (
-        failing(dependencies[:half], passes) + failing(dependencies[half:], passes)
-        if half
-        else [*dependencies]
-    )
+Trial = Callable[[Sequence[Dependency]], bool]
 
 
-def smallest_failing(
-    dependencies: Sequence[Dependency], passes: Test, held: Sequence[Dependency] = ()
-) -> list[Dependency]:
-    """Of wants that fail together with `held`, some that still do, and none that is not needed."""
-    if held and not passes(held):
-        return []
-    if len(dependencies) == 1:
-        return [*dependencies]
-    first, second = dependencies[: len(dependencies) // 2], dependencies[len(dependencies) // 2 :]
-    of_second = smallest_failing(second, passes, [*held, *first])
-    return smallest_failing(first, passes, [*held, *of_second]) + of_second
+@dataclass(frozen=True)
+class Resolution:
+    """Holds a project's resolved packages, and what it took to get them."""
+
+    packages: tuple[PypiPackage, ...]
+    requirements: list[str]
+    """The project's requirements after the changes."""
+    changes: list[Change]
+    """The changes that only resolving showed to be needed."""
 
 
-def _lines(dependencies: Sequence[Dependency]) -> tuple[list[str], list[str]]:
-    requirements = [
-        dependency.requirement for dependency in dependencies if not dependency.is_constraint
-    ]
-    return requirements, [
-        dependency.requirement for dependency in dependencies if dependency.is_constraint
-    ]
+def resolve_project(project: Project, resolver: PypiResolver) -> Resolution:
+    """Resolve a project beside the framework, changing as few of its dependencies as it can."""
+    return _RelaxingResolver(project, resolver).resolve()
 
 
-@dataclass
-class RelaxingResolver:
-    """Changes the project as it goes."""
+class _RelaxingResolver:
+    """Tries a copy of the dependencies again and again, relaxing it after each failure."""
 
-    project: Project
-    resolver: PypiResolver
+    def __init__(self, project: Project, resolver: PypiResolver) -> None:
+        self.resolver = resolver
+        self.dependencies = list(project.dependencies)
+        self.changes: list[Change] = []
 
-    def packages(self) -> tuple[PypiPackage, ...]:
-        self._avoid_compiling()
+    def resolve(self) -> Resolution:
+        self._loosen_pins_without_wheels()
         while True:
             try:
-                found = self.resolver.environment(*_lines(self.project.dependencies))
+                found = self.resolver.environment(*_requirements_and_constraints(self.dependencies))
             except NoSolutionError as error:
-                if not any(
-                    dependency.place for dependency in self.project.dependencies
-                ) or not self._fits([]):
+                is_all_fixed = all(each.is_from_command_line for each in self.dependencies)
+                if is_all_fixed or not self._fits([]):
                     raise
-                self._give_way(error)
+                self._relax(error)
             else:
-                return tuple(map(self._as_hashed, found))
+                packages = tuple(map(self._with_listed_hashes, found))
+                return Resolution(packages, requirements_of(self.dependencies), self.changes)
 
     def _fits(self, dependencies: Sequence[Dependency]) -> bool:
-        return self.resolver.fits(*_lines(dependencies))
+        return self.resolver.fits(*_requirements_and_constraints(dependencies))
 
-    def _objection(self, dependencies: Sequence[Dependency], **options: object) -> str | None:
-        """Without the framework."""
-        question = replace(ResolveRequest(*_lines(dependencies)), **options)  # type: ignore[arg-type]
-        return self.resolver.conflict(question)
+    def _conflict_without_framework(
+        self, dependencies: Sequence[Dependency], *, with_dependencies: bool
+    ) -> Conflict | None:
+        request = ResolveRequest(*_requirements_and_constraints(dependencies))
+        return self.resolver.conflict(replace(request, with_dependencies=with_dependencies))
 
-    def _has_wheels(self, dependencies: Sequence[Dependency]) -> bool:
-        return not self._objection(dependencies, with_dependencies=False, only_wheels=[":all:"])
+    def _have_wheels(self, dependencies: Sequence[Dependency]) -> bool:
+        return not self.resolver.conflict(_wheels_only([each.requirement for each in dependencies]))
 
-    def _avoid_compiling(self) -> None:
-        """An old pin often has no wheel for this Python, and users may have no compiler."""
-        known = {package.pin for package in self.resolver.preferred}
-        pinned = [w for w in self.project.dependencies if w.specifier and not w.is_constraint]
-        pinned = [dependency for dependency in pinned if dependency.place not in ("", WITH_PIP)]
-        pinned = [
-            dependency
-            for dependency in pinned
-            if not dependency.url and dependency.requirement not in known
+    def _loosen_pins_without_wheels(self) -> None:
+        """Avoid compiling: an old pin often has no wheel, and users may have no compiler."""
+        locked = {package.pin for package in self.resolver.preferred}
+        pins = [
+            each
+            for each in self.dependencies
+            if isinstance(each.origin, FileLine)
+            and _can_loosen(each)
+            and not each.is_constraint
+            and each.requirement not in locked
         ]
-        for dependency in failing(pinned, self._has_wheels):
-            newest = ResolveRequest(
-                [dependency.name], with_dependencies=False, only_wheels=[":all:"]
-            )
-            wheels = [] if self.resolver.conflict(newest) else self.resolver.ask(newest)
-            if any(not file.name.endswith("-any.whl") for each in wheels for file in each.files):
+        for dependency in _failing_alone(pins, self._have_wheels):
+            newest = _wheels_only([dependency.name])
+            if self.resolver.conflict(newest):
+                continue
+            # A pure Python package builds from source anywhere, so its pin can stay.
+            if not all(map(_is_pure_python, self.resolver.resolve(newest))):
                 reason = f"PyPI has no wheel of it for Linux and Python {self.resolver.python}."
                 self._loosen(dependency, reason)
 
-    def _give_way(self, error: NoSolutionError) -> None:
-        dependencies = self.project.dependencies
-        if alone := failing(dependencies, self._fits):
-            for dependency in alone:
-                self._mend(dependency, error)
+    def _relax(self, error: NoSolutionError) -> None:
+        """Change at least one dependency that has a part in a failure, or raise."""
+        if failing := _failing_alone(self.dependencies, self._fits):
+            for dependency in failing:
+                self._relax_one(dependency, error)
             return
-        if self._fits(dependencies):
+        if self._fits(self.dependencies):
             raise error
-        culprits = smallest_failing(dependencies, self._fits)
-        loose = [
-            dependency
-            for dependency in culprits
-            if dependency.place and dependency.specifier and not dependency.url
-        ]
-        conflict = self._objection(culprits)
-        is_overruled = any(not dependency.place for dependency in culprits)
-        if not loose or (conflict and not is_overruled):
-            raise clash(culprits, conflict or error.detail)
-        others = ", ".join(
-            dependency.requirement for dependency in culprits if dependency is not loose[-1]
-        )
-        self._loosen(loose[-1], f"It cannot hold beside {others} and {self.resolver.entry.title}.")
+        culprits = _smallest_failing_set(self.dependencies, self._fits)
+        loosenable = list(filter(_can_loosen, culprits))
+        conflict = self._conflict_without_framework(culprits, with_dependencies=True)
+        is_overruled = any(each.is_from_command_line for each in culprits)
+        if not loosenable or (conflict and not is_overruled):
+            raise conflict_error(culprits, conflict.explanation if conflict else error.detail)
+        last = loosenable[-1]
+        others = ", ".join(each.requirement for each in culprits if each is not last)
+        self._loosen(last, f"It cannot hold beside {others} and {self.resolver.entry.title}.")
 
-    def _mend(self, dependency: Dependency, error: NoSolutionError) -> None:
+    def _relax_one(self, dependency: Dependency, error: NoSolutionError) -> None:
+        """Loosen or drop a dependency that fails with only the framework beside it, or raise."""
         entry, python = self.resolver.entry, self.resolver.python
-        own = self._objection([dependency], with_dependencies=False)
-        is_unknown = "was not found in" in (own or "")
-        words = own or self.resolver.conflict(self.resolver.question(*_lines([dependency]))) or ""
+        alone = self._conflict_without_framework([dependency], with_dependencies=False)
+        request = self.resolver.request_for(*_requirements_and_constraints([dependency]))
+        conflict = alone or self.resolver.conflict(request) or Conflict(error.detail)
         # Another release of it would want yet other libraries, or be years from the one asked for.
-        if is_rival(dependency.name, entry) and not own and "nvidia-" in words:
-            message = f"{dependency} and {entry.title} cannot share CUDA libraries."
-            raise EnvkitError(message, "Give each an environment of its own.", words)
-        if (
-            dependency.place
-            and dependency.specifier
-            and not dependency.url
-            and self._fits([dependency.loosened()])
-        ):
-            cause = " ".join(re.sub(r"^.*?No solution found.*\n|[^ -~]", " ", words).split())[:300]
-            self._loosen(
-                dependency, f"It cannot be had beside {entry.title} on Python {python}: {cause}"
+        if is_rival(dependency.name, entry) and not alone and conflict.involves_cuda_wheels:
+            raise EnvkitError(
+                f"{dependency} and {entry.title} cannot share CUDA libraries.",
+                "Give each an environment of its own.",
+                conflict.explanation,
             )
-        elif dependency.place == WITH_PIP:
+        if _can_loosen(dependency) and self._fits([dependency.loosened()]):
+            reason = f"It cannot be had beside {entry.title} on Python {python}: {conflict.summary}"
+            self._loosen(dependency, reason)
+        elif isinstance(dependency.origin, InstalledWithPip):
             raise EnvkitError(
                 f"{dependency.label}, which pip installed, cannot be locked, "
                 "so nothing was changed.",
-                f"Add its folder or wheel in the same command, or: pip uninstall {dependency.name}",
-                own or error.detail,
+                "Add its directory or wheel in the same command, or: "
+                f"pip uninstall {dependency.name}",
+                alone.explanation if alone else error.detail,
             )
-        elif dependency.place and is_unknown and (dependency.exact or dependency.from_conda):
-            self.project.change(dependency, "drop", "PyPI has no package of that name.")
-            self.project.dependencies.remove(dependency)
+        elif alone and alone.is_unknown_package and _was_exported(dependency):
+            reason = "PyPI has no package of that name."
+            self.changes.append(dependency.describe_change("drop", reason))
+            self.dependencies.remove(dependency)
         else:
-            hint = "Check its spelling or its address, or leave it out."
-            message = f"{dependency} cannot be installed beside {entry.title} on Python {python}."
-            raise EnvkitError(message, hint, words or error.detail)
+            raise EnvkitError(
+                f"{dependency} cannot be installed beside {entry.title} on Python {python}.",
+                "Check its spelling or its URL, or leave it out.",
+                conflict.explanation,
+            )
 
     def _loosen(self, dependency: Dependency, reason: str) -> None:
-        self.project.change(dependency, "loosen", reason)
-        self.project.dependencies[self.project.dependencies.index(dependency)] = (
-            dependency.loosened()
-        )
+        self.changes.append(dependency.describe_change("loosen", reason))
+        self.dependencies[self.dependencies.index(dependency)] = dependency.loosened()
 
-    def _as_hashed(self, package: PypiPackage) -> PypiPackage:
-        """Only the files whose sums the project lists, if it lists any."""
-        dependency = next(
-            (w for w in self.project.dependencies if w.name == package.name and w.hashes), None
-        )
+    def _with_listed_hashes(self, package: PypiPackage) -> PypiPackage:
+        """Keep only the files whose hashes the project lists, if it lists any."""
+        hashed = (each for each in self.dependencies if each.name == package.name and each.hashes)
+        dependency = next(hashed, None)
         if dependency is None or not package.files:
             return package
         if files := tuple(file for file in package.files if file.sha256 in dependency.hashes):
             return structs.replace(package, files=files)
         # A wheel for every system is the file that its author had too.
-        if all(file.name.endswith("-any.whl") for file in package.files):
+        if _is_pure_python(package):
             raise EnvkitError(
-                f"{dependency.place}: the index's {package.files[0].name} has none "
+                f"{dependency.origin}: the index's {package.files[0].name} has none "
                 "of the hashes there.",
                 "Do not go on until you know why. To trust the index, remove the hashes.",
             )
         reason = "None of its hashes is of a file for this system, so the index's own are locked."
-        self.project.change(dependency, "rewrite", reason)
+        self.changes.append(dependency.describe_change("rewrite", reason))
         return package
+
+
+def _failing_alone(dependencies: Sequence[Dependency], passes: Trial) -> list[Dependency]:
+    """Find those that fail by themselves. Bisecting takes few trials, as most are fine."""
+    if not dependencies or passes(dependencies):
+        return []
+    if len(dependencies) == 1:
+        return [*dependencies]
+    half = len(dependencies) // 2
+    return _failing_alone(dependencies[:half], passes) + _failing_alone(dependencies[half:], passes)
+
+
+def _smallest_failing_set(
+    dependencies: Sequence[Dependency], passes: Trial, held: Sequence[Dependency] = ()
+) -> list[Dependency]:
+    """Reduce dependencies that fail together with `held` to a set of which each is needed."""
+    if held and not passes(held):
+        return []
+    if len(dependencies) == 1:
+        return [*dependencies]
+    half = len(dependencies) // 2
+    first, second = dependencies[:half], dependencies[half:]
+    from_second = _smallest_failing_set(second, passes, [*held, *first])
+    return _smallest_failing_set(first, passes, [*held, *from_second]) + from_second
+
+
+def _requirements_and_constraints(
+    dependencies: Sequence[Dependency],
+) -> tuple[list[str], list[str]]:
+    requirements = [each.requirement for each in dependencies if not each.is_constraint]
+    constraints = [each.requirement for each in dependencies if each.is_constraint]
+    return requirements, constraints
+
+
+def _wheels_only(requirements: Sequence[str]) -> ResolveRequest:
+    return ResolveRequest(requirements, with_dependencies=False, only_wheels=[":all:"])
+
+
+def _can_loosen(dependency: Dependency) -> bool:
+    return bool(dependency.specifier) and not dependency.url and not dependency.is_from_command_line
+
+
+def _was_exported(dependency: Dependency) -> bool:
+    """Tell whether a file has it from `pip freeze` or conda, so that its name is no typo."""
+    is_from_file = isinstance(dependency.origin, FileLine)
+    return is_from_file and bool(dependency.pinned_version or dependency.from_conda)
+
+
+def _is_pure_python(package: PypiPackage) -> bool:
+    return all(file.name.endswith("-any.whl") for file in package.files)

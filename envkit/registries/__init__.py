@@ -1,1 +1,1 @@
-"""PyPI and conda-forge, reached through uv and rattler."""
+"""Reach PyPI and conda-forge through uv and rattler."""

@@ -1,4 +1,4 @@
-"""Ask the conda worker to solve or install."""
+"""Ask the conda worker to solve, download or install."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from envkit.system.probe import Event, event_reader
 
 # rattler retries a request, but not a download that breaks off half-way.
 _BROKEN_OFF = re.compile(r"error reading a body|stalled")
-RETRIES = 2
+MAX_RETRIES = 2
 
 
 def run_conda(
@@ -24,22 +24,25 @@ def run_conda(
     on_event: Callable[[Event], object],
     network: Mapping[str, str] | None = None,
 ) -> process.Outcome:
-    """`network` replaces the proxy and certificates of conda's settings."""
+    """Run one request in the worker, and pass each of its events to `on_event`.
+
+    `network` replaces the proxy and certificate variables from conda's settings.
+    """
     settings = conda_settings()
     if workspace.offline:
         settings = CondaSettings((workspace.offline / "conda").as_uri(), {})
     request_file = workspace.temporary / "conda-request.json"
     cache = str(workspace.cache / "conda")
-    whole = {
+    full_request = {
         **request,
         "cache": cache,
-        "patience": http_timeout(),
+        "http_timeout": http_timeout(),
         "downloads": concurrent_downloads(),
     }
-    request_file.write_text(json.dumps(whole), encoding="utf-8")
+    request_file.write_text(json.dumps(full_request), encoding="utf-8")
     variables = {
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-        # The address may hold a password, so it goes in neither a file nor the command line.
+        # The URL may hold a password, so it goes in neither a file nor the command line.
         "ENVKIT_CHANNEL": settings.channel,
     }
     attempt = partial(
@@ -52,7 +55,8 @@ def run_conda(
         take_line=event_reader(on_event),
         skip_flock=lacks_flock(workspace.temporary),
     )
-    for _ in range(RETRIES if request["action"] == "install" else 0):
+    retries = MAX_RETRIES if request["action"] == "install" else 0
+    for _ in range(retries):
         outcome = attempt()
         if not outcome.status or not _BROKEN_OFF.search(outcome.output):
             return outcome

@@ -1,4 +1,4 @@
-"""rattler, in a process of its own: it sometimes crashes when the interpreter shuts down."""
+"""Run rattler in a process of its own: it sometimes crashes when the interpreter shuts down."""
 
 import asyncio
 import json
@@ -19,6 +19,7 @@ from envkit.system.probe import MARKER
 
 
 def report(**event: object) -> None:
+    """Print an event for the parent process."""
     sys.stdout.write(f"{MARKER}{json.dumps(event)}\n")
     sys.stdout.flush()
 
@@ -29,7 +30,7 @@ class Reporter(rattler.InstallerReporter):
     def __init__(self) -> None:
         self.names: dict[int, str] = {}
         self.last_report = 0.0
-        self.awaited: dict[int, float] = {}
+        self.last_byte_at: dict[int, float] = {}
         """When each download last got a byte."""
 
     def on_populate_cache_start(self, operation: int, package_name: str) -> int:
@@ -37,38 +38,43 @@ class Reporter(rattler.InstallerReporter):
         return operation
 
     def on_download_start(self, cache_entry: int) -> int:
-        self.awaited[cache_entry] = time.monotonic()
+        self.last_byte_at[cache_entry] = time.monotonic()
         return cache_entry
 
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
-        self.awaited[download_idx] = time.monotonic()
+        self.last_byte_at[download_idx] = time.monotonic()
         if progress == total:
             # What is left is unpacking, which may be slow.
-            del self.awaited[download_idx]
+            del self.last_byte_at[download_idx]
         if time.monotonic() - self.last_report > 0.1:
             self.last_report = time.monotonic()
             report(event="fetching", name=self.names[download_idx], done=progress)
 
     def on_populate_cache_complete(self, cache_entry: int) -> None:
-        self.awaited.pop(cache_entry, None)
+        self.last_byte_at.pop(cache_entry, None)
         report(event="fetched", name=self.names[cache_entry])
 
-    def watch(self, http_timeout: float) -> None:
-        """rattler would wait for ever. Downloads take turns, so one that moves is enough."""
+    def exit_if_stalled(self, http_timeout: float) -> None:
+        """End the process once no download has moved for `http_timeout` seconds.
+
+        rattler would wait for ever. Downloads take turns, so one that moves is enough.
+        """
         while True:
             time.sleep(http_timeout / 4)
-            awaited = dict(self.awaited)
-            if awaited and time.monotonic() - max(awaited.values()) > http_timeout:
-                print(f"The download of {self.names[min(awaited)]} stalled.", flush=True)
+            last_byte_at = dict(self.last_byte_at)
+            if last_byte_at and time.monotonic() - max(last_byte_at.values()) > http_timeout:
+                print(f"The download of {self.names[min(last_byte_at)]} stalled.", flush=True)
                 os._exit(1)
 
 
 def client() -> rattler.Client:
+    """Make an HTTP client that trusts the system's certificates."""
     return rattler.Client.from_config(rattler.Config.from_toml('tls-root-certs = "system"'))
 
 
 async def solve(request: dict[str, Any], channel: rattler.Channel) -> None:
-    machine = {"__glibc": request["glibc"], "__linux": "3.10", "__unix": "0"}
+    """Solve the request's specs for Linux with its glibc, and report each package."""
+    virtual_packages = {"__glibc": request["glibc"], "__linux": "3.10", "__unix": "0"}
     records = await rattler.solve(
         [channel],
         request["specs"],
@@ -78,7 +84,7 @@ async def solve(request: dict[str, Any], channel: rattler.Channel) -> None:
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
             )
-            for name, version in machine.items()
+            for name, version in virtual_packages.items()
         ],
     )
     for record in records:
@@ -99,23 +105,24 @@ async def solve(request: dict[str, Any], channel: rattler.Channel) -> None:
 
 
 async def download(request: dict[str, Any], channel: rattler.Channel) -> None:
-    """Each file has a path, and an address that may be relative to the channel."""
-    shared, room = client(), asyncio.Semaphore(4)
+    """Download each of the request's files to its path. A URL may be relative to the channel."""
+    shared_client, slots = client(), asyncio.Semaphore(4)
 
-    async def fetch(address: str, path: str) -> None:
-        if "://" not in address:
-            address = f"{channel.base_url.rstrip('/')}/{address}"
-        async with room:
-            if address.startswith("file://"):
-                shutil.copyfile(url2pathname(urlsplit(address).path), path)
+    async def fetch(url: str, path: str) -> None:
+        if "://" not in url:
+            url = f"{channel.base_url.rstrip('/')}/{url}"
+        async with slots:
+            if url.startswith("file://"):
+                shutil.copyfile(url2pathname(urlsplit(url).path), path)
             else:
-                await download_to_path(shared, address, Path(path))
+                await download_to_path(shared_client, url, Path(path))
 
-    await asyncio.gather(*(fetch(address, path) for path, address in request["files"].items()))
+    await asyncio.gather(*(fetch(url, path) for path, url in request["files"].items()))
 
 
 async def install(request: dict[str, Any], channel: rattler.Channel) -> None:
-    address = channel.base_url.rstrip("/")
+    """Install exactly the request's packages into its prefix."""
+    base_url = channel.base_url.rstrip("/")
     records = [
         rattler.RepoDataRecord(
             rattler.PackageRecord(
@@ -130,15 +137,17 @@ async def install(request: dict[str, Any], channel: rattler.Channel) -> None:
                 size=package["size"],
             ),
             file_name=package["file"],
-            url=f"{address}/{package['subdir']}/{package['file']}",
-            channel=f"{address}/",
+            url=f"{base_url}/{package['subdir']}/{package['file']}",
+            channel=f"{base_url}/",
         )
         for package in request["packages"]
     ]
     # Unchecked, a cache that a purge has left holes in would fail every later install.
     check = rattler.ValidationMode.full if request["thorough"] else rattler.ValidationMode.fast
     reporter = Reporter()  # type: ignore[abstract]  # The other hooks may do nothing.
-    threading.Thread(target=reporter.watch, args=[request["patience"]], daemon=True).start()
+    threading.Thread(
+        target=reporter.exit_if_stalled, args=[request["http_timeout"]], daemon=True
+    ).start()
     await rattler.install(
         records,
         request["prefix"],
@@ -153,6 +162,7 @@ async def install(request: dict[str, Any], channel: rattler.Channel) -> None:
 
 
 def main() -> None:
+    """Carry out the request in the file that the first argument names."""
     request = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
     action = {"solve": solve, "install": install, "download": download}[request["action"]]
     status = 0

@@ -3,43 +3,48 @@
 import re
 from collections.abc import Iterable
 
-_ADDRESS = re.compile(r"[a-z+]*(?:https?|ssh)://[^\s\"'`]+")
+_URL = re.compile(r"[a-z+]*(?:https?|ssh)://[^\s\"'`]+")
+_HOST = re.compile(r"://[^/]+")
 _SECRET_FIELD = r"(?<=[?&])[\w.-]*(?:token|key|sig|secret|pass|auth|cred)[\w.-]*=[^&#\s]*"
 
 
 def without_credentials(text: str) -> str:
-    """For a message: it shows that something was there."""
+    """Replace credentials by `***`, for a message."""
     text = re.sub(r"(?<=://)(?!git@)[^/\s]+@", "***@", text)
     text = re.sub(_SECRET_FIELD, "***", text, flags=re.I)
     return re.sub(r"(?<=/t/)[^/\s]+(?=/)", "***", text)
 
 
 def strip_url_credentials(text: str) -> str:
-    """For addresses that are stored. SSH's user name is no secret, and is needed."""
-    return _ADDRESS.sub(lambda address: _public(address[0]), text)
+    """Remove credentials from URLs that get stored. SSH's user name is no secret, and stays."""
+    return _URL.sub(lambda match: _strip_one(match[0]), text)
 
 
-def _public(address: str) -> str:
-    address = re.sub(r"(?<=ssh://)([^/:@]+):[^/]*@", r"\1@", address)
-    address = re.sub(r"(https?://)[^/]+@", r"\1", address)
-    address = re.sub(r"(://[^/]+)/t/[^/]+(?=/)", r"\1", address)
-    address, count = re.subn(_SECRET_FIELD + "&?", "", address, flags=re.I)
-    return re.sub(r"[?&](?=#|$)", "", address) if count else address
+def _strip_one(url: str) -> str:
+    url = re.sub(r"(?<=ssh://)([^/:@]+):[^/]*@", r"\1@", url)
+    url = re.sub(r"(https?://)[^/]+@", r"\1", url)
+    url = re.sub(r"(://[^/]+)/t/[^/]+(?=/)", r"\1", url)
+    url, count = re.subn(_SECRET_FIELD + "&?", "", url, flags=re.I)
+    return re.sub(r"[?&](?=#|$)", "", url) if count else url
 
 
 def with_credentials(text: str, known: Iterable[str]) -> str:
-    """Put back what the `known` addresses have: all of it for one of them, else a host's login."""
-    whole = [address.partition("#")[0] for each in known for address in _ADDRESS.findall(each)]
-    files = {_public(address): address for address in whole}
-    starts = (re.match(r".*?(://[^/]+)", address) for address in whole)
-    credential_urls = {_public(f"http{m[1]}")[4:]: m[1] for m in starts if m and "@" in m[1]}
+    """Put credentials back into the URLs in a text, from the URLs in `known`.
 
-    def restored(found: re.Match[str]) -> str:
-        address, mark, fragment = found[0].partition("#")
-        if address not in files and "ssh://" not in address:
-            return re.sub(
-                r"://[^/]+", lambda host: credential_urls.get(host[0], host[0]), found[0], count=1
-            )
-        return f"{files.get(address, address)}{mark}{fragment}"
+    A URL that is known gets all of its secrets back, and another on the same host its user and
+    password.
+    """
+    known_urls = [url.partition("#")[0] for each in known for url in _URL.findall(each)]
+    by_public_url = {_strip_one(url): url for url in known_urls}
+    by_public_host = {}
+    for url in known_urls:
+        if (host := _HOST.search(url)) and "@" in host[0]:
+            by_public_host[_strip_one(f"http{host[0]}").removeprefix("http")] = host[0]
 
-    return _ADDRESS.sub(restored, text)
+    def restore(match: re.Match[str]) -> str:
+        url, separator, fragment = match[0].partition("#")
+        if url not in by_public_url and "ssh://" not in url:
+            return _HOST.sub(lambda host: by_public_host.get(host[0], host[0]), match[0], count=1)
+        return f"{by_public_url.get(url, url)}{separator}{fragment}"
+
+    return _URL.sub(restore, text)

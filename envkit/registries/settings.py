@@ -1,4 +1,4 @@
-"""Where the user's pip, uv and conda settings say that packages come from."""
+"""Read from the user's pip, uv and conda settings where packages come from."""
 
 import configparser
 import os
@@ -26,6 +26,8 @@ _UV_NETWORK = re.compile(
 
 
 class Condarc(msgspec.Struct):
+    """Holds the keys of a .condarc that envkit uses."""
+
     channels: list[str] = []
     channel_alias: str | None = None
     custom_channels: dict[str, str] = {}
@@ -35,13 +37,15 @@ class Condarc(msgspec.Struct):
 
 @dataclass(frozen=True)
 class CondaSettings:
+    """Says where conda-forge is, and which variables it takes to reach it."""
+
     channel: str
-    """An address, or the bare name when the user has no mirror."""
+    """A URL, or the bare name when the user has no mirror."""
     variables: dict[str, str]
 
 
 def uv_variables() -> dict[str, str]:
-    """The user's network settings for uv, with pip's filling in what uv has not been told."""
+    """Return uv's network variables, with pip's settings filling in what uv is not told."""
     pip = _pip_settings()
     translated = {
         "UV_DEFAULT_INDEX": None if _uv_has_index() else pip.get("index-url"),
@@ -57,6 +61,7 @@ def uv_variables() -> dict[str, str]:
 
 
 def conda_settings() -> CondaSettings:
+    """Read conda's settings, from all of its files and variables."""
     merged: dict[str, Any] = {}
     for settings in _read_each(condarc_files(), _parse_condarc):
         merged |= settings
@@ -64,20 +69,20 @@ def conda_settings() -> CondaSettings:
 
 
 def _parse_condarc(text: str) -> dict[str, Any]:
-    """The keys that envkit uses, checked."""
+    """Validate and return the keys that envkit uses."""
     given = msgspec.convert(yaml.safe_load(text) or {}, dict[str, Any])
-    used = {k: v for k, v in given.items() if k in Condarc.__struct_fields__ and v is not None}
+    used = {key: given[key] for key in Condarc.__struct_fields__ if given.get(key) is not None}
     msgspec.convert(used, Condarc)
     return used
 
 
 def index_urls() -> list[str]:
-    """Every setting that may hold the login to a package index."""
+    """List the text of every setting that may hold credentials for a package index."""
     return [*uv_variables().values(), *_read_each(_uv_files(), str)]
 
 
 def _pip_settings() -> dict[str, str]:
-    """In pip's order: system files, the user's, PIP_CONFIG_FILE, then variables."""
+    """Merge pip's settings in its order: system files, the user's, PIP_CONFIG_FILE, variables."""
     chosen = os.environ.get("PIP_CONFIG_FILE")
     system = platformdirs.site_config_dir("pip", multipath=True).split(os.pathsep)
     files = [*(Path(directory) / "pip.conf" for directory in system), Path("/etc/pip.conf")]
@@ -89,7 +94,11 @@ def _pip_settings() -> dict[str, str]:
     for _ in _read_each(files, parser.read_string):
         pass
     sections = {name.lower(): dict(parser[name]) for name in parser.sections()}
-    variables = {name[4:].lower(): v for name, v in os.environ.items() if name.startswith("PIP_")}
+    variables = {
+        name.removeprefix("PIP_").lower(): value
+        for name, value in os.environ.items()
+        if name.startswith("PIP_")
+    }
     merged = (sections.get("global", {}), sections.get("install", {}), variables)
     return {key.replace("_", "-"): value for part in merged for key, value in part.items() if value}
 

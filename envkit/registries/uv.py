@@ -1,4 +1,4 @@
-"""Run uv with the user's registry settings and envkit's folders."""
+"""Run uv with the user's registry settings and envkit's directories."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -17,6 +17,7 @@ def run_uv(
     arguments: Sequence[str | Path],
     take_line: Callable[[str], bool] = lambda line: False,
 ) -> process.Outcome:
+    """Run uv in a workspace. `take_line` is as for `process.run`."""
     options = ["--cache-dir", str(workspace.cache / "uv"), "--no-python-downloads", "--color=never"]
     settings = uv_variables()
     if workspace.offline:

@@ -1,4 +1,4 @@
-"""What uv and rattler have in common: their folders, their variables, and their failures."""
+"""Give uv and rattler their directories and variables, and explain their failures."""
 
 import os
 import re
@@ -14,6 +14,7 @@ from envkit.system.process import THREADS_PER_WORKER, Outcome, worker_count
 
 # The default of both uv and rattler.
 MAX_DOWNLOADS = 50
+# uv and rattler tell the cause of a failure only in their output.
 _CAPPED = re.compile(
     r"memory allocation of \d+ bytes failed|cannot allocate memory|MemoryError|can't spawn worker"
     r"|failed to (spawn|create) thread|can't start new thread|resource temporarily unavailable",
@@ -57,19 +58,21 @@ _ADVICE = (
 
 @dataclass(frozen=True)
 class Workspace:
+    """Holds where and how the installers run during one build."""
+
     cache: Path
     temporary: Path
     libraries: tuple[str, ...] = ()
-    """Folders that the environment's Python needs on the loader's path."""
+    """Directories that the environment's Python needs on the loader's path."""
     interpreter: str = sys.executable
     """Reads the metadata of source archives, many of which run only on a Python of their time."""
     credential_urls: tuple[str, ...] = ()
-    """Addresses with the logins that a project's file gave."""
+    """URLs with the credentials that a project's file gave."""
     offline: Path | None = None
     """An unpacked bundle, which then is the only source of packages."""
 
     def variables(self) -> dict[str, str]:
-        """The user's variables, less those that point an installer at another environment."""
+        """Return the user's variables, less those that point an installer elsewhere."""
         leaking = ("PYTHON", "UV_", "PIP_", "VIRTUAL_ENV", "CONDA_PREFIX", "ENVKIT_ACTIVE")
         kept = {name: value for name, value in os.environ.items() if not name.startswith(leaking)}
         threads = str(max(2, worker_count()))
@@ -93,9 +96,9 @@ class Workspace:
 
 
 def http_timeout() -> int:
-    """The seconds after which a download that gets no byte is tried again."""
-    told = os.environ.get("UV_HTTP_TIMEOUT", "")
-    return int(told) if re.fullmatch("[1-9][0-9]{0,5}", told) else 120
+    """Return the seconds after which a download that gets no byte is tried again."""
+    setting = os.environ.get("UV_HTTP_TIMEOUT", "")
+    return int(setting) if re.fullmatch("[1-9][0-9]{0,5}", setting) else 120
 
 
 def concurrent_downloads() -> int:
@@ -105,6 +108,7 @@ def concurrent_downloads() -> int:
 
 
 def known_advice(outcome: Outcome) -> str | None:
+    """Return what to do about an installer's failure, if its cause is a known one."""
     # A cgroup's cap on memory kills without a word.
     is_killed = outcome.status == -signal.SIGKILL and not outcome.timed_out
     if is_killed or _CAPPED.search(outcome.output):
@@ -114,6 +118,6 @@ def known_advice(outcome: Outcome) -> str | None:
 
 
 def failure(message: str, outcome: Outcome, hint: str) -> EnvkitError:
-    """`hint` is for when the program's own words point to no known cause."""
+    """Make the error for a failed installer. `hint` is used if the cause is not a known one."""
     detail = without_credentials(outcome.tail(20)) or f"The installer {outcome.ending}."
     return EnvkitError(message, known_advice(outcome) or hint, detail)

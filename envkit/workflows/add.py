@@ -12,12 +12,12 @@ from envkit.envs.pip_installed import pip_installed_packages
 from envkit.envs.record import EnvRecord, lock_of_record, save_record_or_warn
 from envkit.errors import EnvkitError
 from envkit.locks.lock import Lock
-from envkit.locks.requests import name_of
+from envkit.locks.names import name_of
 from envkit.progress import Progress
 from envkit.projects.fit import fit
-from envkit.projects.normalize import clean
+from envkit.projects.normalize import normalize
 from envkit.projects.project import Dependency, Project
-from envkit.projects.readers.detect import add_typed_dependencies, keep_requested
+from envkit.projects.requested import with_command_line, with_earlier_requests
 from envkit.sites.node import require_linux_x86_64
 from envkit.sites.storage import require_writable
 from envkit.system.files import is_mine, link_relatively
@@ -58,18 +58,16 @@ def plan_add(record: EnvRecord, packages: Sequence[str]) -> AddPlan:
     if not record.layout.build_of(record.name) or not is_mine(record.path):
         raise EnvkitError(f"{record.path} is not yours to change.", "Create one of your own.")
     lock, project = lock_of_record(record), Project()
-    add_typed_dependencies(packages, project)
-    clean(project, Matrix((record.entry,)))
+    project = normalize(with_command_line(project, packages), Matrix((record.entry,)))
     named = {dependency.name for dependency in project.dependencies}
     installed = [each for each in pip_installed_packages(record, lock) if each.name not in named]
-    project.dependencies += [each.dependency for each in installed]
-    fit(project, record.entry, record.python)
-    keep_requested(lock, project)
-    project.dependencies += [
+    project = project.adding(each.dependency for each in installed)
+    project = with_earlier_requests(fit(project, record.entry, record.python), lock)
+    project = project.adding(
         Dependency(name_of(constraint), written=constraint, is_constraint=True)
         for constraint in record.constraints
         if name_of(constraint) not in named
-    ]
+    )
     from_pip = [f"{each.name}=={each.version}" for each in installed]
     return AddPlan(record, packages, lock, project, from_pip)
 

@@ -26,7 +26,7 @@ from envkit.inspection.interpreters import find_interpreter
 from envkit.locks.bundle import lock_in
 from envkit.progress import Progress
 from envkit.projects.project import Project
-from envkit.projects.readers.detect import keep_requested
+from envkit.projects.requested import with_earlier_requests
 from envkit.registries.workspace import Workspace
 from envkit.sites.node import require_linux_x86_64
 from envkit.sites.profile import Site
@@ -128,8 +128,7 @@ def _repair_spec(plan: RepairPlan, bundle: Path | None, progress: Progress) -> B
         layer = layer_on(shared_at(record.base.path), new.name, Path(new.prefix))
         if layer.compat_marker != record.compat_marker:
             # What the member added is resolved anew, for the new Python or framework.
-            project = Project()
-            keep_requested(lock, project)
+            project = with_earlier_requests(Project(), lock)
             spec = spec_from_record(structs.replace(layer, created=record.created), None, project)
             return replace(spec, bundle=bundle, files_to_keep=user_files(record), verify_cache=True)
     elif new.interpreter and not new.modules and not os.path.exists(new.interpreter):

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from envkit.envs.record import KindName
-from envkit.projects.project import Change
+from envkit.projects.changes import Change
 
 
 class Environment(Struct, frozen=True, kw_only=True):

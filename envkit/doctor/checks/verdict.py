@@ -8,7 +8,7 @@ from envkit.compat.verdict import Level, Verdict, judge
 from envkit.diagnosis.finding import Finding, Status
 from envkit.doctor.context import CheckContext
 from envkit.envs.record import EnvRecord
-from envkit.locks.requests import name_of
+from envkit.locks.names import name_of
 
 STATUS: dict[Level, Status] = {
     Level.WORKS: "pass",

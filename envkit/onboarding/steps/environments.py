@@ -13,7 +13,7 @@ from envkit.envs.pip_installed import pip_installed_packages
 from envkit.envs.record import EnvRecord, lock_of_record, records_directory
 from envkit.envs.user_files import user_files
 from envkit.errors import EnvkitError
-from envkit.locks.requests import name_of
+from envkit.locks.names import name_of
 from envkit.onboarding.journal import CreatedEnv, Journal
 from envkit.onboarding.maintainer import has_packages_of
 from envkit.onboarding.member import Member, PlannedEnv, Step
@@ -60,7 +60,9 @@ def added_by_member(record: EnvRecord, made: CreatedEnv) -> list[str]:
     """List the member's own packages, and their own versions of the lab's."""
     added = [each for each in record.requested if made.created and each not in made.requested]
     with_pip = (p for p in pip_installed_packages(record, lock_of_record(record)) if p.is_requested)
-    return added + [each.dependency.requirement if each.origin else each.name for each in with_pip]
+    return added + [
+        each.dependency.requirement if each.direct_url_json else each.name for each in with_pip
+    ]
 
 
 def changes_by_member(record: EnvRecord, made: CreatedEnv) -> list[str]:

@@ -1,1 +1,4 @@
-"""Read a project's dependency files, one module for each format."""
+"""Read a project's file, with one module for each format. `detect.py` lists them.
+
+`pip_lines`, `conda_specs`, `poetry` and `yaml_nodes` parse the pieces of those formats.
+"""

@@ -1,179 +1,135 @@
-"""pyproject.toml: the standard's table, and Poetry's."""
+"""Read pyproject.toml: the standard table, setuptools' dynamic files, or Poetry's table."""
 
 import re
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import msgspec
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from envkit.compat.versions import series
 from envkit.errors import UsageError
-from envkit.projects.project import Dependency, Project, malformed, place_of
-from envkit.projects.readers.requirements import RequirementsReader
+from envkit.projects.origin import FileLine
+from envkit.projects.project import Dependency, Project
+from envkit.projects.readers import poetry
+from envkit.projects.readers.base import ProjectBuilder, ProjectFile, Syntax
+from envkit.projects.readers.requirements import RequirementsParser
 from envkit.system.documents import converted
 from envkit.system.text import lines_of
 
 
-class Standard(msgspec.Struct, rename="kebab"):
+class _ProjectTable(msgspec.Struct, rename="kebab"):
     dependencies: list[str] | None = None
     optional_dependencies: dict[str, list[str]] = {}
     requires_python: str = ""
 
 
-class PoetryDependency(msgspec.Struct):
-    version: str = "*"
-    extras: list[str] = []
-    optional: bool = False
-    markers: str = ""
-    platform: str = ""
-    python: str = ""
-    git: str = ""
-    rev: str = ""
-    tag: str = ""
-    branch: str = ""
-    subdirectory: str = ""
-    url: str = ""
-    path: str = ""
-    source: str = ""
-
-
-class Poetry(msgspec.Struct):
-    dependencies: dict[str, str | PoetryDependency | list[PoetryDependency]] = {}
+class _PoetryTable(msgspec.Struct):
+    dependencies: dict[str, poetry.Declaration] = {}
     group: dict[str, object] = {}
 
 
-class Uv(msgspec.Struct):
+class _UvTable(msgspec.Struct):
     sources: dict[str, object] = {}
 
 
-class Files(msgspec.Struct):
+class _Files(msgspec.Struct):
     file: str | list[str] = []
 
 
-class Dynamic(msgspec.Struct):
-    dependencies: Files | None = None
+class _DynamicTable(msgspec.Struct):
+    dependencies: _Files | None = None
 
 
-class Setuptools(msgspec.Struct):
-    dynamic: Dynamic = msgspec.field(default_factory=Dynamic)
+class _SetuptoolsTable(msgspec.Struct):
+    dynamic: _DynamicTable = msgspec.field(default_factory=_DynamicTable)
 
 
-class Tools(msgspec.Struct):
-    uv: Uv = msgspec.field(default_factory=Uv)
-    poetry: Poetry = msgspec.field(default_factory=Poetry)
-    setuptools: Setuptools = msgspec.field(default_factory=Setuptools)
+class _ToolTable(msgspec.Struct):
+    uv: _UvTable = msgspec.field(default_factory=_UvTable)
+    poetry: _PoetryTable = msgspec.field(default_factory=_PoetryTable)
+    setuptools: _SetuptoolsTable = msgspec.field(default_factory=_SetuptoolsTable)
 
 
-class Pyproject(msgspec.Struct):
-    project: Standard = msgspec.field(default_factory=Standard)
-    tool: Tools = msgspec.field(default_factory=Tools)
+class _Pyproject(msgspec.Struct):
+    project: _ProjectTable = msgspec.field(default_factory=_ProjectTable)
+    tool: _ToolTable = msgspec.field(default_factory=_ToolTable)
 
 
-def read_pyproject(path: Path, text: str, tables: dict[str, Any], project: Project) -> None:
-    document = converted(tables, Pyproject, path)
-    standard, poetry = document.project, document.tool.poetry.dependencies
-    files = document.tool.setuptools.dynamic.dependencies
-    place = partial(_place, path, _first_lines(text))
-    reader = RequirementsReader(project)
-    if standard.requires_python or isinstance(poetry.get("python"), str):
-        key = "requires-python" if standard.requires_python else "python"
-        told = standard.requires_python or str(poetry["python"])
-        versions = _versions(told, place(key))
-        project.python = Dependency("python", versions, place=place(key), written=f"{key} {told}")
-    if standard.dependencies is not None:
-        for requirement in standard.dependencies:
-            reader.read_line(requirement.strip(), place(requirement), path.parent)
-    elif files:
+class _LineFinder:
+    """Guesses lines, which TOML's parser does not tell: the first on which a name stands."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        self._path = path
+        self._first_lines: dict[str, int] = {}
+        for number, line in enumerate(lines_of(text), 1):
+            for word in re.findall(r"""(?:^\s*|["'])([\w.-]+)""", line.partition("#")[0]):
+                self._first_lines.setdefault(word, number)
+
+    def find(self, key_or_requirement: str) -> FileLine:
+        name = re.split(r"[^\w.-]", key_or_requirement.strip())[0]
+        return FileLine(self._path, self._first_lines.get(name, 1))
+
+
+def recognizes(file: ProjectFile) -> bool:
+    return file.syntax is Syntax.TOML
+
+
+def read(file: ProjectFile) -> Project:
+    document = converted(file.toml, _Pyproject, file.path)
+    lines = _LineFinder(file.path, file.text)
+    builder = ProjectBuilder(python=_python_of(document, lines))
+    pip = RequirementsParser(builder)
+    if document.project.dependencies is not None:
+        for requirement in document.project.dependencies:
+            pip.read_line(requirement.strip(), lines.find(requirement))
+    elif files := document.tool.setuptools.dynamic.dependencies:
         for name in [files.file] if isinstance(files.file, str) else files.file:
-            reader.include(name, place(name), path.parent, False)
-    elif poetry:
-        _read_poetry(document.tool.poetry, reader, place, path.parent)
+            pip.include(name, lines.find(name))
+    elif document.tool.poetry.dependencies:
+        _read_poetry(document.tool.poetry, pip, lines)
     else:
-        raise UsageError(f"{path} lists no dependencies.", "Is there a requirements.txt beside it?")
-    _drop_private(document, project)
-    if groups := ", ".join([*standard.optional_dependencies, *document.tool.poetry.group]):
-        project.note(f"The optional dependencies ({groups}) are not installed; --with adds any.")
-
-
-def _read_poetry(
-    poetry: Poetry, reader: RequirementsReader, place: Callable[[str], str], directory: Path
-) -> None:
-    for name, told in poetry.dependencies.items():
-        for line in _poetry_lines(name, told, place(name)) if name != "python" else ():
-            reader.read_line(line, place(name), directory)
-        if "|" in str(told):
-            note = f"{place(name)}: of the alternatives for {name}, the last is taken."
-            reader.project.note(note)
-
-
-def _drop_private(document: Pyproject, project: Project) -> None:
-    """A stranger may have taken a private package's name on PyPI."""
-    poetry = document.tool.poetry.dependencies.items()
-    names = [
-        name
-        for name, told in poetry
-        if isinstance(told, PoetryDependency) and told.source.lower() not in ("", "pypi")
-    ]
-    private = {canonicalize_name(name) for name in (*names, *document.tool.uv.sources)}
-    for dependency in [each for each in project.dependencies if each.name in private]:
-        project.change(
-            dependency, "drop", "The file has it from a source of its own. Add it with --with."
+        hint = "Is there a requirements.txt beside it?"
+        raise UsageError(f"{file.path} lists no dependencies.", hint)
+    if groups := ", ".join([*document.project.optional_dependencies, *document.tool.poetry.group]):
+        builder.notes.append(
+            f"The optional dependencies ({groups}) are not installed; --with adds any."
         )
-        project.dependencies.remove(dependency)
+    return _without_private(builder.build(), document.tool)
 
 
-def _first_lines(text: str) -> dict[str, int]:
-    """TOML's parser tells no lines, so each is taken to be the first on which the name stands."""
-    lines: dict[str, int] = {}
-    for number, line in enumerate(lines_of(text), 1):
-        for word in re.findall(r"""(?:^\s*|["'])([\w.-]+)""", line.partition("#")[0]):
-            lines.setdefault(word, number)
-    return lines
+def _python_of(document: _Pyproject, lines: _LineFinder) -> Dependency | None:
+    in_poetry = document.tool.poetry.dependencies.get("python")
+    if document.project.requires_python:
+        key, constraint = "requires-python", document.project.requires_python
+    elif isinstance(in_poetry, str):
+        key, constraint = "python", in_poetry
+    else:
+        return None
+    origin = lines.find(key)
+    specifier = poetry.to_specifier(constraint, origin)
+    return Dependency("python", specifier, origin=origin, written=f"{key} {constraint}")
 
 
-def _place(path: Path, lines: dict[str, int], requirement: str) -> str:
-    return place_of(path, lines.get(re.split(r"[^\w.-]", requirement.strip())[0], 1))
+def _read_poetry(table: _PoetryTable, pip: RequirementsParser, lines: _LineFinder) -> None:
+    for name, declaration in table.dependencies.items():
+        origin, variants = lines.find(name), poetry.variants_of(declaration)
+        for variant in variants:
+            if name != "python" and not variant.optional:
+                pip.read_line(poetry.to_requirement(name, variant, origin), origin)
+        if any("|" in variant.version for variant in variants):
+            pip.builder.notes.append(
+                f"{origin}: of the alternatives for {name}, the last is taken."
+            )
 
 
-def _poetry_lines(
-    name: str, told: str | PoetryDependency | list[PoetryDependency], place: str
-) -> list[str]:
-    lines = []
-    for each in told if isinstance(told, list) else [told]:
-        dependency = PoetryDependency(version=each) if isinstance(each, str) else each
-        revision = dependency.rev or dependency.tag or dependency.branch
-        url = dependency.url or (dependency.path and f"./{dependency.path}".replace(".//", "/"))
-        if dependency.git:
-            url = f"git+{dependency.git}{f'@{revision}' * bool(revision)}"
-            url += f"#subdirectory={dependency.subdirectory}" * bool(dependency.subdirectory)
-        markers = [f"({dependency.markers})"] * bool(dependency.markers)
-        markers += [f'sys_platform == "{dependency.platform}"'] * bool(dependency.platform)
-        pythons = SpecifierSet(_versions(dependency.python, place))
-        markers += [f'python_version {p.operator} "{series(p.version)}"' for p in pythons]
-        line = name + f"[{','.join(dependency.extras)}]" * bool(dependency.extras)
-        line += f" @ {url}" if url else _versions(dependency.version, place)
-        lines += [line + f" ; {' and '.join(markers)}" * bool(markers)] * (not dependency.optional)
-    return lines
-
-
-def _versions(told: str, place: str) -> str:
-    """Poetry's `^1.2` and `~1.2`, and a bare version, in the standard's words."""
-    parts = []
-    # Of alternatives, the last is the newest.
-    for operator, version in re.findall(r"([<>=!~^]*)\s*([^\s,<>=!~^]+)", told.rpartition("|")[2]):
-        numbers = [int(each) for each in re.findall(r"^[0-9]{1,9}|(?<=\.)[0-9]{1,9}", version)]
-        if operator in ("^", "~") and numbers:
-            moving = next((i for i, n in enumerate(numbers) if n), len(numbers) - 1)
-            moving = moving if operator == "^" else min(1, len(numbers) - 1)
-            limit = ".".join(map(str, [*numbers[:moving], numbers[moving] + 1]))
-            parts += [f">={version}", f"<{limit}"]
-        elif version != "*":
-            parts.append(f"{operator if operator not in ('', '=') else '=='}{version}")
-    try:
-        return str(SpecifierSet(",".join(parts)))
-    except InvalidSpecifier as error:
-        raise malformed(place, told, "is not a range of versions") from error
+def _without_private(project: Project, tools: _ToolTable) -> Project:
+    """Drop the packages from private sources, whose names a stranger may have taken on PyPI."""
+    from_poetry = [
+        name
+        for name, table in tools.poetry.dependencies.items()
+        if isinstance(table, poetry.PoetryDependency) and table.source.lower() not in ("", "pypi")
+    ]
+    private = {canonicalize_name(name) for name in (*from_poetry, *tools.uv.sources)}
+    reason = "The file has it from a source of its own. Add it with --with."
+    return project.with_dependencies(
+        [each.dropped(reason) if each.name in private else each for each in project.dependencies]
+    )

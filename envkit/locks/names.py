@@ -1,0 +1,13 @@
+"""Find the name under which a lock lists a requirement's package."""
+
+
+def name_of(requirement: str) -> str:
+    """Return a requirement's normalized name. A URL without a name stands for itself."""
+    # These take longer to import than `envkit list` takes to run.
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name
+
+    try:
+        return canonicalize_name(Requirement(requirement).name)
+    except InvalidRequirement:
+        return requirement

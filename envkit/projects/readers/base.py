@@ -1,0 +1,123 @@
+"""Define what a reader is, the file that it is given, and how it collects a project."""
+
+import enum
+import re
+import tomllib
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+from yaml import Node
+
+from envkit.errors import UsageError
+from envkit.locks.lock import Lock
+from envkit.projects.changes import Change
+from envkit.projects.origin import FileLine, Origin, located
+from envkit.projects.project import SHORTEN_HINT, Dependency, Project, printable
+from envkit.projects.readers import yaml_nodes
+from envkit.registries.credentials import without_credentials
+from envkit.system.documents import read_text
+
+MAX_DEPENDENCIES = 5000
+MAX_SETTINGS = 5000
+_TOML_TABLE = re.compile(r"^[ \t]*\[\[?(project|tool|build-system|conda|pypi)\b.*\]", re.M)
+_YAML_KEY = re.compile(r"^[ \t]*[\"']?(dependencies|package|channels)[\"']?[ \t]*:", re.I | re.M)
+
+
+class Syntax(enum.Enum):
+    """Tells how a file is to be parsed."""
+
+    TOML = enum.auto()
+    YAML = enum.auto()
+    LINES = enum.auto()
+    OTHER = enum.auto()
+    """Binary, JSON or XML."""
+
+
+@dataclass(frozen=True)
+class ProjectFile:
+    """Reads and parses a file on demand, and only once: it may be a pipe."""
+
+    path: Path
+
+    @cached_property
+    def text(self) -> str:
+        return re.sub(r"\r\n?", "\n", read_text(self.path, "replace"))
+
+    @cached_property
+    def syntax(self) -> Syntax:
+        suffix = self.path.suffix.lower()
+        # `<<` is a merge conflict's marker, for which pip's format has a hint.
+        if "\0" in self.text or re.match(r"\s*(\{|<(?!<))", self.text):
+            return Syntax.OTHER
+        if suffix == ".toml" or _TOML_TABLE.search(self.text):
+            return Syntax.TOML
+        if suffix in (".yml", ".yaml") or _YAML_KEY.search(self.text):
+            return Syntax.YAML
+        return Syntax.LINES
+
+    @cached_property
+    def toml(self) -> dict[str, Any]:
+        try:
+            return tomllib.loads(self.text)
+        except (ValueError, RecursionError) as error:
+            cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+            raise UsageError(f"Cannot read {self.path}: {cause}.", "Correct that line.") from error
+
+    @cached_property
+    def yaml(self) -> dict[str, Node]:
+        return yaml_nodes.mapping_of(yaml_nodes.compose(self.text, self.path), self.path)
+
+
+class Reader(Protocol):
+    """Reads one format. A module with these two functions is one."""
+
+    def recognizes(self, file: ProjectFile) -> bool:
+        """Tell whether a file that no earlier reader took is in this format."""
+
+    def read(self, file: ProjectFile) -> Project | Lock:
+        """Return what the file asks for, or the lock that it is."""
+
+
+@dataclass
+class ProjectBuilder:
+    """Collects a project while its files are read."""
+
+    dependencies: list[Dependency] = field(default_factory=list)
+    python: Dependency | None = None
+    entry: str | None = None
+    notes: list[str] = field(default_factory=list)
+    dropped_settings: list[tuple[Origin, Change]] = field(default_factory=list)
+
+    def add(self, dependency: Dependency) -> None:
+        """Add a dependency, or raise if there are too many."""
+        if len(self.dependencies) >= MAX_DEPENDENCIES:
+            raise UsageError(
+                f"{dependency.origin} is past the limit of {MAX_DEPENDENCIES:,} packages.",
+                SHORTEN_HINT,
+            )
+        self.dependencies.append(dependency)
+
+    def drop_setting(self, name: str, written: str, origin: FileLine, reason: str) -> None:
+        """Report that an option, a key or a channel of the file is ignored."""
+        if len(self.dropped_settings) >= MAX_SETTINGS:
+            raise UsageError(
+                f"{origin} is past the limit of {MAX_SETTINGS:,} options.", "Remove them."
+            )
+        change = Change(name, "drop", reason, located(origin, printable(written)))
+        self.dropped_settings.append((origin, change))
+
+    def build(self) -> Project:
+        """Return the project as it has been read."""
+        settings = tuple(self.dropped_settings)
+        project = Project(python=self.python, entry=self.entry, other_changes=settings)
+        return project.with_dependencies(self.dependencies).with_notes(self.notes)
+
+
+def malformed(
+    origin: Origin, text: str, problem: str, hint: str = "Correct that line."
+) -> UsageError:
+    """Make the error for a piece of input. `problem` continues a sentence that starts with it."""
+    quoted = repr(without_credentials(text.strip()[:1000])[:100])
+    return UsageError(located(origin, f"{quoted} {problem}."), hint)
