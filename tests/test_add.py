@@ -104,4 +104,5 @@ def test_a_dry_run_needs_no_network_and_changes_nothing(made, registry):
     registry.requests.clear()
     assert made.json("add", NAME, "sklearn", "--dry-run")["packages"] == ["scikit-learn"]
     assert (registry.requests, made.json("info")["packages"]) == ([], [])
+    assert made.json("add", NAME, "ruamel.yaml", "--dry-run")["packages"] == ["ruamel.yaml"]
     assert "second copy" in made.json("add", NAME, "Tiny", status=2)["error"]

@@ -263,6 +263,51 @@ def test_a_private_packages_name_is_not_sent_to_the_index(plan):
     assert (made.packages, actions(made)) == (("numpy==1.19.4",), [("ours", "drop")])
 
 
+def test_poetrys_conditions_may_have_alternatives(plan):
+    made = plan(
+        '[tool.poetry.dependencies]\ntensorflow = "2.4.4"\n'
+        'first = { python = "~3.8 || ~3.10" }\nneither = { python = "<3.7 || >=3.9" }\n'
+        'unix = { platform = "!=win32" }\nother = { platform = "darwin || win32" }'
+    )
+    assert (made.python, made.packages) == ("3.8", ("first", "unix"))
+
+
+def test_poetrys_ranges_keep_the_spelling_that_lab_locks_hash(plan):
+    made = plan(
+        '[tool.poetry.dependencies]\ntensorflow = "2.4.4"\n'
+        'a = { version = "^1.2.3, <1.9", python = "^3.7", platform = "linux" }'
+    )
+    [dependency] = made.project.dependencies
+    assert (dependency.requirement, dependency.marker) == (
+        "a<1.9,<2,>=1.2.3",
+        'sys_platform == "linux" and python_version < "4" and python_version >= "3.7"',
+    )
+
+
+@pytest.mark.parametrize(
+    "package",
+    ["ruamel.yaml", "zope.toml", "ruamel.yaml>=0.17", "x @ git+https://h.example.org/ruamel.yaml"],
+)
+def test_a_package_may_be_named_like_a_file(plan, package):
+    assert plan("tensorflow==2.4.4", packages=[package]).packages == (package,)
+
+
+@pytest.mark.parametrize("option", ["", "-e "])
+def test_a_directory_may_be_named_like_a_file(plan, tmp_path, option):
+    (tmp_path / "ruamel.yaml").mkdir()
+    (tmp_path / "ruamel.yaml/setup.py").touch()
+    made = plan("tensorflow==2.4.4", packages=[f"{option}./ruamel.yaml"])
+    assert made.packages == (option + (tmp_path / "ruamel.yaml").as_uri(),)
+
+
+@pytest.mark.parametrize(
+    "name", ["deps.yml", "./deps.yml", "dev-requirements.txt", "pyproject.toml"]
+)
+def test_a_file_is_not_taken_for_a_package_even_where_it_is_absent(plan, tmp_path, name):
+    (tmp_path / "deps.yml").touch()
+    assert f"--file {name}" in refusal(plan, "tensorflow==2.4.4", packages=[name])
+
+
 def test_an_entry_is_checked_against_the_file(plan):
     assert "line 1: tensorflow==1.15 is not tf-2.4-gpu" in refusal(
         plan, "tensorflow==1.15", "tf-2.4-gpu"
@@ -311,6 +356,7 @@ BOMB = "dependencies:\n- &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("tensorflow==2.4.1\nscipy==1.5\npandas=1.2", "line 3: 'pandas=1.2' is not"),
         ("tensorflow\npip install pandas", "List the packages alone"),
         ("tensorflow\n<<<<<<< HEAD", "Finish the merge"),
+        ("tensorflow\ng²ast==0.3", "line 2: 'g²ast==0.3' is not"),
         ("tensorflow\n--frobnicate", "line 2"),
         ("tensorflow\nsvn+https://x.example.org/x#egg=x", "cannot fetch"),
         ("tensorflow\nx; python_version ~= 'soon'", "line 2"),

@@ -14,7 +14,7 @@ from envkit.projects.project import Dependency
 from envkit.projects.readers.base import malformed
 
 MAX_CHARACTERS = 2000
-_NAME = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?"
+_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?"
 _ARCHIVE = r"\.(whl|tar\.gz|tar\.bz2|tgz|zip)$"
 _NAME_AT_URL = re.compile(rf"{_NAME}\s*(\[[^\]]*\])?\s*@\s*([a-z+]+:|git\+|[./~])")
 _URL_OR_PATH = re.compile(rf"^[a-z+]+://|^git[+@]|^[.~]|^[\w:.-]*[/\\]|{_ARCHIVE}")
