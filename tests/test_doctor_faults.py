@@ -90,7 +90,7 @@ def test_any_refusal_fails_the_gpu_with_a_fitting_fix(code, fix):
     finding = gpu_finding(1, Device("V100", 70, 2**34, refusal=code, error=f"returned {code}"))
     assert (finding.id, finding.status) == ("gpu.1", "fail")
     assert finding.evidence == f"GPU 1: V100, capability 7.0, 16 GiB; returned {code}"
-    assert fix in finding.fix
+    assert fix in finding.fix.text
 
 
 def test_one_lost_gpu_hides_no_other(patient, driver):

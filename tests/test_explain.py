@@ -118,7 +118,7 @@ def test_other_wordings(line, expected):
 
 def test_a_message_with_several_causes_tells_them_apart():
     found = explained("Failed to get convolution algorithm. This is probably because").causes
-    assert len({cause.tell for cause in found} - {""}) == len(found) == 3
+    assert len({cause.how_to_tell for cause in found} - {""}) == len(found) == 3
 
 
 def test_the_matrix_names_the_cuda_that_it_wants():

@@ -1,13 +1,17 @@
-"""envkit doctor"""
+"""Define `envkit doctor`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from envkit.cli import job_options, options
+from envkit.cli import doctor_local, doctor_remote, job_options, options
 from envkit.cli.findings import OutputOptions
+from envkit.cli.progress import Lines
+from envkit.doctor.context import TRAINING_SECONDS, CheckOptions
 from envkit.errors import UsageError
+from envkit.sites.schedulers.job import JobOptions
+from envkit.workflows import doctor as workflow
 
 
 def doctor(
@@ -21,14 +25,16 @@ def doctor(
     gpu: options.Gpus = None,
     driver: options.DriverOption = None,
     timeout: Annotated[
-        int, typer.Option(metavar="SECONDS", min=1, help="The limit for each training.")
-    ] = 900,
+        int, typer.Option(metavar="SECONDS", min=1, help="Time limit for each training.")
+    ] = TRAINING_SECONDS,
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Show the evidence for what passed too.")
     ] = False,
     python: Annotated[
         str | None,
-        typer.Option(metavar="PATH", help="Examine an environment that envkit did not make."),
+        typer.Option(
+            metavar="PATH", help="Python, or directory, of an environment that envkit did not make."
+        ),
     ] = None,
     fix: Annotated[
         bool, typer.Option("--fix", help="Show the safe fixes, apply them, and check again.")
@@ -64,14 +70,10 @@ def doctor(
     Without NAME: the active environment, whoever made it, else your newest.
     Exits 1 if a check fails.
     """
-    from envkit.sites.node import require_linux_x86_64
-    from envkit.sites.schedulers.job import JobOptions
-
-    require_linux_x86_64()
     submit = submit or all_gpu_types or detach
     if submit and gpu and len(gpu) == 1 and not gpu_type:
         gpu_type, gpu = gpu[0], None
-    wishes = JobOptions(
+    job = JobOptions(
         gpu_type=gpu_type,
         time=time,
         memory=memory,
@@ -81,7 +83,7 @@ def doctor(
         directives=directives or (),
     )
     mistakes = (
-        (not submit and wishes != JobOptions(), "A job's options need --submit."),
+        (not submit and job != JobOptions(), "A job's options need --submit."),
         (submit and collect, "--collect fetches an earlier --submit, and starts none."),
         (submit and (gpu or driver), "With --submit, the node tells its own GPU and driver."),
         (python is not None and name is not None, "Give NAME or --python, not both."),
@@ -91,25 +93,28 @@ def doctor(
     )
     if mistake := next((text for is_made, text in mistakes if is_made), None):
         raise UsageError(mistake, "See `envkit doctor --help`.")
-    if report:
-        from envkit.doctor.report import require_replaceable
+    workflow.require_ready(report)
+    display = OutputOptions(verbose, as_json, report)
+    checks = CheckOptions(options.parse_target(gpu, driver), quick, require_gpu, timeout)
 
-        require_replaceable(report)
-    showing = OutputOptions(verbose, as_json, report)
-    if not submit and not collect:
-        from envkit.cli.doctor_local import Examination
-
-        told = options.parse_target(gpu, driver)
-        here = Examination(name, python, site, told, quick, require_gpu, timeout, showing)
-        raise typer.Exit(here.run_and_fix(dry_run=dry_run, yes=yes) if fix else here.run())
-
-    from envkit.cli import doctor_remote as visit
-
-    record = options.chosen_environment(name)
     if collect:
-        raise typer.Exit(visit.collect_earlier(record, showing))
-    on_node = [f"--timeout={timeout}", *["--quick"] * quick]
-    sent = visit.send(record, site, wishes, on_node, to_all_kinds=all_gpu_types, check=not no_check)
-    if detach:
-        raise typer.Exit(visit.leave(record, sent, showing))
-    raise typer.Exit(visit.wait_and_show(record, [sent], showing))
+        record = options.chosen_environment(name)
+        runs = workflow.runs_to_collect(record, Lines())
+        raise typer.Exit(doctor_remote.wait_and_show(record, runs, display))
+    if submit:
+        record = options.chosen_environment(name)
+        matrix, profile = options.the_matrix(), options.the_site(site)
+        run = workflow.submit(
+            record, matrix, profile, checks, job, all_gpu_types=all_gpu_types, check=not no_check
+        )
+        doctor_remote.announce(run, with_labels=all_gpu_types)
+        if detach and any(each.id for each in run.jobs):
+            doctor_remote.show_detached(record, run, display)
+            return
+        raise typer.Exit(doctor_remote.wait_and_show(record, [run], display))
+
+    examination = doctor_local.examine(name, python, site, checks, display)
+    fixes = examination.safe_fixes if fix else []
+    if fix and doctor_local.offer_fixes(examination, dry_run=dry_run, yes=yes):
+        examination = doctor_local.examine(name, python, site, checks, display)
+    raise typer.Exit(doctor_local.conclude(examination, fixes, display))

@@ -1,116 +1,82 @@
-"""envkit doctor, on this node."""
+"""Show `envkit doctor` on this node."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import typer
 
 from envkit.cli import options, output
 from envkit.cli.findings import OutputOptions, conclusion, print_finding
-from envkit.cli.repair import repair_record
-from envkit.compat.selection import require_known_gpus
-from envkit.compat.verdict import Target
-from envkit.doctor.context import CheckContext
-from envkit.doctor.examine import examine, open_context
-from envkit.doctor.foreign import ForeignPython, active_python, named_python
-from envkit.envs import catalog
-from envkit.envs.prefix import Prefix
-from envkit.envs.record import EnvRecord
-from envkit.keras import directory as keras_dir
-from envkit.sites.loading import load_site
-from envkit.sites.recognition import known_site
-from envkit.sites.storage import choose_prefix
-
-LINK_KERAS = "envkit keras link"
+from envkit.cli.progress import showing_progress
+from envkit.cli.schemas import doctor as schemas
+from envkit.diagnosis.finding import Finding, Fix
+from envkit.doctor.context import CheckOptions
+from envkit.workflows import doctor as workflow
+from envkit.workflows.doctor import Examination, Subject
 
 
-@dataclass(frozen=True)
-class Examination:
-    name: str | None
-    python: str | None
-    site: str | None
-    told: Target
-    quick: bool
-    require_gpu: bool
-    timeout: int
-    showing: OutputOptions
+def examine(
+    name: str | None,
+    python: str | None,
+    site: str | None,
+    checks: CheckOptions,
+    display: OutputOptions,
+) -> Examination:
+    """Examine an environment, and print each finding as it comes."""
+    matrix = options.the_matrix()
+    subject = workflow.choose_subject(name, python, matrix)
+    _announce(subject, display)
 
-    def run(self) -> int:
-        return self._conclude(self._examine(), [])
+    def show(finding: Finding) -> None:
+        if not display.as_json:
+            print_finding(finding, subject.record, display.verbose)
 
-    def run_and_fix(self, *, dry_run: bool, yes: bool) -> int:
-        """Safe are those that lose nothing, and touch no environment but envkit's own."""
-        context = self._examine()
-        safe = (context.remedy, LINK_KERAS) if context.record else (LINK_KERAS,)
-        proposed = {each.fix for each in context.findings if each.status in ("warn", "fail")}
-        fixes = [fix for fix in safe if fix in proposed]
-        output.note(f"\nSafe fixes: {'; '.join(fixes) or 'none'}")
-        if dry_run or not fixes:
-            return self._conclude(context, fixes)
-        output.confirm("Apply them?", yes=yes)
-        if context.record and context.remedy in fixes:
-            repair_record(context.record, dry_run=False)
-        if LINK_KERAS in fixes:
-            layout = context.record.layout if context.record else Prefix(choose_prefix(None).path)
-            change = keras_dir.link(layout.keras, is_explicit=False, dry_run=False)
-            output.note("\n".join([*change.actions, ""]))
-        return self._conclude(self._examine(), fixes)
+    return workflow.examine(subject, matrix, workflow.choose_site(site), checks, show)
 
-    def _subject(self) -> tuple[EnvRecord | ForeignPython | None, str]:
-        if self.python is not None:
-            return named_python(self.python), ""
-        if self.name is not None:
-            return catalog.find(self.name), ""
-        found = catalog.active_or_newest()
-        if not catalog.active():
-            foreign = active_python(options.the_matrix(), even_without_framework=not found)
-            if foreign:
-                return foreign, f", {foreign.reason}"
-        return (found[0], f", {found[1]}") if found else (None, "")
 
-    def _examine(self) -> CheckContext:
-        require_known_gpus(self.told)
-        subject, reason = self._subject()
-        tell = output.note if self.showing.as_json else output.say
-        if isinstance(subject, EnvRecord):
-            tell(f"Checking {subject.name}{reason}\nENV = {subject.path}")
-        elif subject:
-            tell(f"Checking {subject.python}{reason}")
-        with open_context(
-            subject,
-            options.the_matrix(),
-            known_site() if self.site is None else load_site(self.site),
-            self.told,
-            quick=self.quick,
-            require_gpu=self.require_gpu,
-            training_seconds=self.timeout,
-        ) as context:
-            for finding in examine(context):
-                if not self.showing.as_json:
-                    print_finding(finding, context.record, self.showing.verbose)
-            # While its folder for probes is still there.
-            _ = context.node, context.whole_remedy
-        return context
+def _announce(subject: Subject, display: OutputOptions) -> None:
+    show = output.note if display.as_json else output.say
+    reason = f", {subject.reason}" if subject.reason else ""
+    if subject.record:
+        show(f"Checking {subject.record.name}{reason}\nENV = {subject.path}")
+    elif subject.path:
+        show(f"Checking {subject.path}{reason}")
 
-    def _conclude(self, context: CheckContext, fixes: list[str]) -> int:
-        is_ok = all(finding.status != "fail" for finding in context.findings)
-        path = context.record.path if context.record else context.foreign and context.foreign.python
-        self.showing.write_report(path or "none", context.findings)
-        if self.showing.as_json:
-            output.print_json(
-                {
-                    "ok": is_ok,
-                    "environment": path
-                    and {"name": context.record and context.record.name, "path": path},
-                    "findings": context.findings,
-                    "node": context.node,
-                    "fixes": fixes,
-                    "replacement": context.whole_remedy if context.foreign else None,
-                }
-            )
-        else:
-            output.say(f"\n{conclusion(context.findings)}")
-            if context.foreign:
-                typer.echo(
-                    f"To have envkit make an environment in its place:\n  {context.whole_remedy}"
-                )
-        return 0 if is_ok else 1
+
+def offer_fixes(examination: Examination, *, dry_run: bool, yes: bool) -> bool:
+    """Show the safe fixes, ask, and have them applied. Tell whether any was."""
+    fixes = examination.safe_fixes
+    output.note(f"\nSafe fixes: {'; '.join(fix.text for fix in fixes) or 'none'}")
+    if dry_run or not fixes:
+        return False
+    output.confirm("Apply them?", yes=yes)
+    with showing_progress() as progress:
+        workflow.apply_fixes(examination, progress)
+    output.note("")
+    return True
+
+
+def conclude(examination: Examination, fixes: Sequence[Fix], display: OutputOptions) -> int:
+    """Print the conclusion or the JSON document, and return the exit status."""
+    display.write_report(examination.subject.path, examination.findings)
+    if display.as_json:
+        output.print_json(_document(examination, fixes))
+    else:
+        output.say(f"\n{conclusion(examination.findings)}")
+        if command := examination.replacement:
+            typer.echo(f"To have envkit make an environment in its place:\n  {command}")
+    return 0 if examination.is_ok else 1
+
+
+def _document(examination: Examination, fixes: Sequence[Fix]) -> schemas.Examined:
+    record, path = examination.subject.record, examination.subject.path
+    environment = None
+    if path:
+        environment = schemas.Environment(name=record.name if record else None, path=path)
+    return schemas.Examined(
+        ok=examination.is_ok,
+        environment=environment,
+        findings=schemas.check_results(examination.findings),
+        node=examination.node,
+        fixes=[fix.text for fix in fixes],
+        replacement=examination.replacement,
+    )

@@ -1,16 +1,15 @@
-"""envkit explain"""
+"""Define `envkit explain`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from envkit.cli import options, output
+from envkit.cli.schemas.explain import Explained, log_findings
+from envkit.diagnosis.explain import Explanation
 from envkit.errors import UsageError
-
-if TYPE_CHECKING:
-    from envkit.diagnosis.explain import Explanation
-    from envkit.diagnosis.scan import Scanner
+from envkit.workflows.explain import explain_logs
 
 GPU_USE = {
     True: "The log shows a GPU in use.",
@@ -27,52 +26,45 @@ def explain(
     as_json: options.Json = False,
 ) -> None:
     """Find the likeliest cause in a job's output. Exits 1 if there is one."""
-    from envkit.diagnosis import explain as workflow
-
     if not logs and sys.stdin.isatty():
         raise UsageError("It needs a job's output.", "Like: envkit explain slurm-123456.out")
-    scanner = workflow.new_scanner()
-    for log in dict.fromkeys(logs or ["-"]):
-        _read(scanner, log)
-    explanation = workflow.explain(scanner, options.the_matrix())
+    explanation = explain_logs(logs or (), options.the_matrix())
     if as_json:
-        output.print_json(explanation)
+        output.print_json(
+            Explained(
+                causes=log_findings(explanation.causes),
+                harmless=log_findings(explanation.harmless),
+                gpu_used=explanation.gpu_used,
+                gpu_evidence=explanation.gpu_evidence,
+            )
+        )
     else:
-        _show(explanation, scanner.is_empty)
+        _show(explanation)
     raise typer.Exit(1 if explanation.causes else 0)
 
 
-def _read(scanner: "Scanner", log: str) -> None:
-    import gzip
-    import zlib
-
-    if log == "-":
-        scanner.read(sys.stdin.buffer, "input")
-        return
-    try:
-        with (gzip.open if log.endswith(".gz") else open)(log, "rb") as stream:
-            scanner.read(stream, log)  # type: ignore[arg-type]
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise UsageError(f"Cannot read {log}: {cause}.", "Check the path.") from error
-
-
-def _show(explanation: "Explanation", is_empty: bool) -> None:
-    shown = set()
-    for number, cause in enumerate(explanation.causes):
-        label = "Or" if cause.evidence in shown else "Also" if number else "Likeliest cause"
-        output.say(f"{output.painted(label, 'red')}: {cause.summary}")
-        if cause.evidence not in shown:
+def _show(explanation: Explanation) -> None:
+    shown_lines: set[str] = set()
+    for cause in explanation.causes:
+        if cause.evidence in shown_lines:
+            output.say(f"{output.painted('Or', 'red')}: {cause.summary}")
+        else:
+            label = "Also" if shown_lines else "Likeliest cause"
+            output.say(f"{output.painted(label, 'red')}: {cause.summary}")
             typer.echo(f"  {cause.evidence}")
-        shown.add(cause.evidence)
-        if cause.tell:
-            typer.echo(output.wrapped(f"to tell: {cause.tell}", "  "))
-        typer.echo(f"  fix: {cause.fix}\n")
+            shown_lines.add(cause.evidence)
+        if cause.how_to_tell:
+            typer.echo(output.wrapped(f"to tell: {cause.how_to_tell}", "  "))
+        if cause.fix:
+            typer.echo(f"  fix: {cause.fix.text}\n")
     if not explanation.causes:
-        what = "The log is empty." if is_empty else "No line shows a fault that envkit knows."
-        output.say(f"{what} If the job did fail, it cannot tell why; try `envkit doctor --submit`.")
-    for each in explanation.harmless:
-        output.say(f"Harmless ({each.evidence.partition(': ')[0]}): {each.summary}.")
+        if explanation.is_log_empty:
+            lead = "The log is empty."
+        else:
+            lead = "No line shows a fault that envkit knows."
+        output.say(f"{lead} If the job did fail, it cannot tell why; try `envkit doctor --submit`.")
+    for harmless in explanation.harmless:
+        output.say(f"Harmless ({harmless.location}): {harmless.summary}.")
     output.say(GPU_USE[explanation.gpu_used])
-    if explanation.gpu_evidence and explanation.gpu_evidence not in shown:
+    if explanation.gpu_evidence and explanation.gpu_evidence not in shown_lines:
         typer.echo(f"  {explanation.gpu_evidence}")

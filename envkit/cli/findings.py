@@ -1,18 +1,16 @@
 """Print the doctor's findings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
 
 from envkit.cli import output
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from envkit.diagnosis.finding import Finding
-    from envkit.envs.record import EnvRecord
+from envkit.diagnosis.finding import Finding
+from envkit.doctor.wording import counted
+from envkit.envs.record import EnvRecord
+from envkit.workflows import doctor as workflow
 
 COLOURS = {"pass": "green", "warn": "yellow", "fail": "red", "skip": "blue"}
 INDENT = " " * 6
@@ -20,58 +18,61 @@ INDENT = " " * 6
 
 @dataclass(frozen=True)
 class OutputOptions:
+    """Holds --verbose, --json and --report."""
+
     verbose: bool
     as_json: bool
     report: Path | None
 
-    def write_report(self, subject: object, findings: "Sequence[Finding]") -> None:
-        from envkit.doctor.report import report_text
-        from envkit.system.files import write_atomically
-
+    def write_report(self, environment: Path | None, findings: Sequence[Finding]) -> None:
+        """Write the file that --report names, if it was given."""
         if self.report:
-            write_atomically(
-                self.report, report_text(str(subject), findings).encode(errors="replace")
-            )
+            workflow.write_report(self.report, environment, findings)
             output.note(f"Wrote {self.report}")
 
 
-def print_finding(finding: "Finding", record: "EnvRecord | None", verbose: bool) -> None:
+def print_finding(finding: Finding, record: EnvRecord | None, verbose: bool) -> None:
+    """Print a finding's line, with the evidence and the fix under a fault."""
     status = finding.status
-    line = output.wrapped(finding.summary, INDENT)
-    is_library = status == "pass" and finding.id.startswith("library.")
-    if is_library:
+    is_loaded_library = status == "pass" and finding.check == "library"
+    if is_loaded_library:
         line = _library_line(finding, record, verbose)
+    else:
+        line = output.wrapped(finding.summary, INDENT)
     typer.echo(output.painted(status, COLOURS[status]) + line[len(status) :])
-    if finding.evidence and (status in ("warn", "fail") or (verbose and not is_library)):
+    if finding.evidence and (finding.is_fault or (verbose and not is_loaded_library)):
         typer.echo(output.wrapped(finding.evidence, INDENT + "  "))
     if finding.fix:
+        label = "to run it" if status == "skip" else "fix"
         # Never wrapped, so that it can be pasted.
-        typer.echo(f"{INDENT}  {'to run it' if status == 'skip' else 'fix'}: {finding.fix}")
+        typer.echo(f"{INDENT}  {label}: {finding.fix.text}")
 
 
-def _library_line(finding: "Finding", record: "EnvRecord | None", verbose: bool) -> str:
-    soname, version = finding.summary.split(" ", 1)
-    path = finding.evidence.removeprefix(str(record.path) if record else "")
-    start = f"{INDENT}{soname:23} {version:10} {'' if path == finding.evidence else 'ENV'}"
+def _library_line(finding: Finding, record: EnvRecord | None, verbose: bool) -> str:
+    """Lay out a library's name, the rest of its summary and its path in columns."""
+    version = finding.summary.removeprefix(f"{finding.item} ")
+    start, path = f"{INDENT}{finding.item:23} {version:10} ", finding.evidence
+    if record and path.startswith(str(record.path)):
+        start, path = f"{start}ENV", path.removeprefix(str(record.path))
     if len(start + path) > output.width() and not verbose and "/nvidia/" in path:
         path = "/..." + path[path.rindex("/nvidia/") : path.rindex("/") + 1]
     return start + path
 
 
-def conclusion(findings: "Sequence[Finding]") -> str:
-    failed, warned = (
-        sum(each.status == status for each in findings) for status in ("fail", "warn")
-    )
-    passed = [each.id for each in findings if each.status == "pass"]
-    gpus = len({each.partition("@")[0] for each in passed if each.startswith("training.gpu")})
-    if failed:
-        first = " Start with the first." if failed > 1 else ""
-        return f"{failed} check{'s' * (failed > 1)} failed.{first}"
-    lead = f"No check failed; {warned} warning{'s' * (warned > 1)}." if warned else "No faults."
-    if gpus:
-        return f"{lead} The model trained on {gpus} GPU{'s' * (gpus > 1)}."
-    if any(each.id.startswith("training.gpu.") and each.status == "warn" for each in findings):
+def conclusion(findings: Sequence[Finding]) -> str:
+    """Sum up the findings, and say how much was seen to work."""
+    statuses = [each.status for each in findings]
+    failures, warnings = statuses.count("fail"), statuses.count("warn")
+    if failures == 1:
+        return "1 check failed."
+    if failures:
+        return f"{failures} checks failed. Start with the first."
+    lead = f"No check failed; {counted(warnings, 'warning')}." if warnings else "No faults."
+    trainings = [each for each in findings if each.is_gpu_training]
+    if gpus := {each.item for each in trainings if each.status == "pass"}:
+        return f"{lead} The model trained on {counted(len(gpus), 'GPU')}."
+    if any(each.status == "warn" for each in trainings):
         return f"{lead} The model trained on a GPU, but for one step."
-    if any(identity.startswith("library.") for identity in passed):
+    if any(each.check == "library" and each.status == "pass" for each in findings):
         return f"{lead} The CUDA libraries load; nothing was run on a GPU."
     return lead

@@ -9,6 +9,7 @@ from envkit.cli import options, output
 from envkit.cli.findings import conclusion, print_finding
 from envkit.cli.progress import showing_progress
 from envkit.cli.schemas import lab as schemas
+from envkit.cli.schemas.doctor import check_results
 from envkit.cli.shell import login_shell, parse_shell, source_command
 from envkit.errors import INTERRUPTED
 from envkit.exports.examples import starter_of
@@ -109,7 +110,7 @@ def _environment_documents(member: Member) -> list[schemas.OnboardedEnvironment]
             name=each.name,
             entry=each.entry.name,
             path=each.path,
-            findings=member.findings.get(each.name, []),
+            findings=check_results(member.findings.get(each.name, [])),
         )
         for each in member.environments
     ]
@@ -119,7 +120,7 @@ def _conclude(member: Member, *, needs_new_login: bool) -> None:
     for name, findings in member.findings.items():
         output.say(f"\n{name}: {conclusion(findings)}")
         for finding in findings:
-            if finding.status in ("warn", "fail") or finding.id.startswith(("training", "job")):
+            if finding.is_fault or finding.check in ("training", "job"):
                 print_finding(finding, None, False)
     if welcome := member.planner.lab.file.welcome.strip():
         # It is the lab's text, and no instruction to the terminal.

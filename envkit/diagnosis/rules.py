@@ -1,18 +1,25 @@
-"""The formats of causes.toml and rules.toml."""
+"""Read causes.toml and rules.toml. docs/explain.md describes their keys."""
 
 import functools
 import re
 from pathlib import Path
+from typing import Literal
 
 from envkit.compat.entry import Table
 from envkit.system.documents import read_document
 
 HERE = Path(__file__).parent
 
+# The fixes that lose nothing, and touch no environment but envkit's own.
+FixAction = Literal["repair", "link-keras"]
+
 
 class Cause(Table, frozen=True, kw_only=True):
+    """Describes one thing that goes wrong, and its fix."""
+
     summary: str
     fix: str
+    action: FixAction | None = None
     tell: str = ""
     no_gpu: bool = False
 
@@ -23,6 +30,8 @@ class Causes(Table, frozen=True, kw_only=True):
 
 
 class Rule(Table, frozen=True, kw_only=True):
+    """Leads from lines of a log to their causes."""
+
     topic: str
     weight: int
     causes: tuple[str, ...]
@@ -33,6 +42,8 @@ class Rule(Table, frozen=True, kw_only=True):
 
 
 class Harmless(Table, frozen=True, kw_only=True):
+    """Describes lines that look alarming and show no fault."""
+
     id: str
     summary: str
     match: tuple[str, ...]
@@ -47,26 +58,30 @@ class Rules(Table, frozen=True, kw_only=True):
 
     @property
     def patterns(self) -> list[str]:
+        """List each pattern once."""
         lists = [*self.sign.values(), *(each.match for each in self.rule + self.harmless)]
         return list(dict.fromkeys(pattern for each in lists for pattern in each))
 
 
 @functools.cache
 def causes() -> dict[str, Cause]:
+    """Return the known causes by their ids."""
     return read_document(HERE / "causes.toml", Causes, newest=1).cause
 
 
 @functools.cache
 def rules() -> Rules:
+    """Return the signs, rules and harmless lines."""
     return read_document(HERE / "rules.toml", Rules, newest=1)
 
 
-def fix_for(cause: str) -> str:
-    return causes()[cause].fix
-
-
 def literal_of(pattern: str) -> str:
-    """The longest text that every match holds. A pattern has no `|` outside brackets."""
+    """Return the longest text that each match of a pattern contains.
+
+    The pattern must have no `|` outside brackets.
+    """
+    # Each part that may vary becomes a zero byte: classes, then groups from the inside out, then
+    # optional characters and the other operators.
     text = re.sub(r"\\[bdwsSW]|\[(?:\\.|[^\]\\])*\]|(\\.)", lambda m: m[1] or "\0", pattern)
     while (inner := re.sub(r"(?<!\\)\((?:\\.|[^()\\])*\)", "\0", text)) != text:
         text = inner

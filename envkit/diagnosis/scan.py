@@ -13,10 +13,11 @@ from typing import BinaryIO
 from envkit.diagnosis.rules import literal_of
 
 CHUNK_BYTES = 1 << 19
-LONGEST_LINE = 4096
+MAX_LINE_BYTES = 4096
 MAX_SHAPE_BYTES = 8 << 20
 MAX_LINES_OF_A_SHAPE = 50
 MAX_HITS = 20
+MAX_SHOWN_CHARACTERS = 300
 _CAPITALS = bytes(range(ord("A"), ord("Z") + 1))
 _SHAPE = bytes.maketrans(b"123456789" + _CAPITALS, b"0" * 9 + _CAPITALS.lower())
 # A progress bar redraws itself with these.
@@ -26,18 +27,28 @@ _COLOURS = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 
 @dataclass(frozen=True)
 class Hit:
+    """Holds a line that a pattern matched, and the values of its named groups."""
+
     source: str
     number: int
     line: str
     values: dict[str, str]
 
+    @property
+    def location(self) -> str:
+        return f"{self.source}:{self.number}" if self.source else ""
+
     def __str__(self) -> str:
-        line = self.line if len(self.line) < 300 else f"{self.line[:300]}..."
-        return f"{self.source}:{self.number}: {line}" if self.source else line
+        line = self.line
+        if len(line) >= MAX_SHOWN_CHARACTERS:
+            line = f"{line[:MAX_SHOWN_CHARACTERS]}..."
+        return f"{self.location}: {line}" if self.location else line
 
 
 @dataclass
 class Scanner:
+    """Collects the hits of patterns over one or more streams."""
+
     patterns: Sequence[str]
     hits: defaultdict[str, list[Hit]] = field(default_factory=lambda: defaultdict(list))
     """The first few for each pattern."""
@@ -52,6 +63,7 @@ class Scanner:
         self._shape_bytes = 0
 
     def read(self, stream: BinaryIO, source: str) -> None:
+        """Scan a stream, whose hits will name `source`."""
         first_number = 1
         for chunk in _chunks(stream):
             self.is_empty = self.is_empty and not chunk.strip()
@@ -62,7 +74,7 @@ class Scanner:
         broken = chunk.translate(_BREAKS)
         shapes = broken.translate(_SHAPE).split(b"\n")
         distinct = set(shapes)
-        self._learn(distinct)
+        self._index_shapes(distinct)
         if not any(self._lines_left[shape] for shape in distinct):
             return
         start = counted = 0
@@ -71,10 +83,11 @@ class Scanner:
                 self._lines_left[shape] -= 1
                 first_number += chunk.count(b"\n", counted, start)
                 counted = start
-                self._try(chunk[start : start + len(shape)], shape, source, first_number)
+                self._match(chunk[start : start + len(shape)], shape, source, first_number)
             start += len(shape) + 1
 
-    def _learn(self, shapes: set[bytes]) -> None:
+    def _index_shapes(self, shapes: set[bytes]) -> None:
+        """Note, for each new shape, the patterns whose literal part it has."""
         if self._shape_bytes > MAX_SHAPE_BYTES:
             self._lines_left, self._candidates, self._shape_bytes = {}, {}, 0
         new = list(shapes - self._lines_left.keys())
@@ -86,12 +99,14 @@ class Scanner:
             index = end = 0
             while wanted and (found := text.find(literal, end)) >= 0:
                 index += text.count(b"\n", end, found)
-                end = text.find(b"\n", found) % (len(text) + 1)
+                end = text.find(b"\n", found)
+                if end < 0:
+                    end = len(text)
                 self._candidates.setdefault(new[index], []).extend(wanted)
                 self._lines_left[new[index]] = MAX_LINES_OF_A_SHAPE
 
-    def _try(self, raw: bytes, shape: bytes, source: str, number: int) -> None:
-        line = _COLOURS.sub(b"", raw[:LONGEST_LINE]).decode(errors="replace").strip()
+    def _match(self, raw: bytes, shape: bytes, source: str, number: int) -> None:
+        line = _COLOURS.sub(b"", raw[:MAX_LINE_BYTES]).decode(errors="replace").strip()
         for pattern in self._candidates[shape]:
             if len(self.hits[pattern]) < MAX_HITS and (found := re.search(pattern, line, re.I)):
                 printable = "".join(each if each.isprintable() else " " for each in line)
@@ -99,11 +114,14 @@ class Scanner:
 
 
 def _chunks(stream: BinaryIO) -> Iterator[bytes]:
-    """Whole lines, where they are not endless. Without zero bytes, UTF-16 reads as ASCII too."""
+    """Yield chunks that end with a line, unless that line is too long.
+
+    Zero bytes are dropped, so that UTF-16 reads as ASCII too.
+    """
     rest = b""
     while data := stream.read(CHUNK_BYTES):
         data = rest + data.replace(b"\0", b"")
-        cut = max(data.rfind(b"\n"), data.rfind(b"\r"), len(data) - LONGEST_LINE) + 1
+        cut = max(data.rfind(b"\n"), data.rfind(b"\r"), len(data) - MAX_LINE_BYTES) + 1
         rest = data[cut:]
         yield data[:cut]
     yield rest

@@ -1,8 +1,8 @@
-"""What the checks look at. Each costly fact is found once, when a check first asks."""
+"""Define what the checks look at. Each costly fact is found once, when a check first asks."""
 
 import os
-import shlex
 import socket
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,88 +12,129 @@ from envkit.activation.runner import EnvRunner
 from envkit.compat.entry import Entry
 from envkit.compat.matrix import Matrix
 from envkit.compat.verdict import Target
-from envkit.diagnosis.finding import Finding, NodeFacts
-from envkit.doctor.foreign import ForeignPython, replacement
+from envkit.diagnosis.finding import Finding, Fix
+from envkit.doctor.foreign import ForeignPython, replacement_command
 from envkit.doctor.loader import load_foreign
+from envkit.envs import catalog
 from envkit.envs.record import EnvRecord
 from envkit.inspection.cuda_libraries import Library, load_libraries, stack_as_loaded
 from envkit.inspection.python import InstalledPython, describe_python, frameworks_of
 from envkit.keras.directory import KerasDir
 from envkit.sites.grant import Grant
-from envkit.sites.node import Driver, read_driver
+from envkit.sites.node import Device, Driver, read_driver
 from envkit.sites.profile import Site
 
+TRAINING_SECONDS = 900
 
-@dataclass
-class CheckContext:
+
+@dataclass(frozen=True)
+class CheckOptions:
+    """Holds what the user asked of the checks."""
+
+    target: Target = field(default_factory=Target)
+    """The GPUs and driver to judge by, in place of this node's."""
+    quick: bool = False
+    require_gpu: bool = False
+    training_seconds: int = TRAINING_SECONDS
+
+
+@dataclass(frozen=True)
+class NodeFacts:
+    """Describes the node that the doctor ran on. Its fields are keys of the doctor's JSON."""
+
+    host: str
+    gpus: tuple[Device, ...]
+    driver: str | None
+    glibc: str | None
+
+
+@dataclass(frozen=True)
+class SharedFacts:
+    """Holds the facts that are the same for each framework of an environment."""
+
     matrix: Matrix
-    site: Site | None
     record: EnvRecord | None
-    foreign: ForeignPython | None
     runner: EnvRunner | None
-    """None if there is no environment, or its Python does not run."""
-    keras: KerasDir
-    """As it was before the first activation, which mends a dangling link."""
-    told: Target
-    """The GPUs and driver given on the command line."""
-    gpu_needed_because: str | None
-    quick: bool
-    training_seconds: float
-    grant: Grant | None = None
-    """What Grid Engine lists for this job. The doctor is already kept to it."""
-    findings: list[Finding] = field(default_factory=list)
-    turn: int = 0
-    """Which of a foreign environment's frameworks is being examined."""
+    """None if there is no environment, or its Python is not on this node."""
 
     @cached_property
     def python(self) -> InstalledPython | None:
-        return (
-            describe_python(self.runner.python, self.runner.all_variables) if self.runner else None
-        )
+        """Describe the environment's Python, if it starts."""
+        if not self.runner:
+            return None
+        return describe_python(self.runner.python, self.runner.all_variables)
 
     @cached_property
-    def builds(self) -> list[Entry]:
-        """The record's entry, or what each foreign framework's own files say of it."""
+    def entries(self) -> list[Entry]:
+        """List the record's entry, or what each foreign framework's own files say of it."""
         if self.record:
             return [self.record.entry]
         return frameworks_of(self.python, self.matrix) if self.python else []
 
-    @property
-    def build(self) -> Entry | None:
-        return self.builds[self.turn] if self.builds else None
+    @cached_property
+    def driver(self) -> Driver:
+        """Read the driver with the environment's own Python, or with envkit's if that fails."""
+        probe = self.runner.probe if self.runner and self.python else None
+        return read_driver(probe, try_each=True)
 
-    def next_turn(self) -> "CheckContext | None":
-        """For the next framework, which the faults of this one do not concern."""
-        if not self.foreign or self.turn + 1 >= len(self.builds):
-            return None
-        kept = [each for each in self.findings if each.id.split(".")[0] in ("driver", "gpu")]
-        context = replace(self, findings=kept, turn=self.turn + 1)
-        vars(context).update(python=self.python, builds=self.builds, driver=self.driver)
-        return context
+
+@dataclass(frozen=True)
+class CheckContext:
+    """Gives a check the environment, one of its frameworks, and the findings so far."""
+
+    matrix: Matrix
+    site: Site | None
+    record: EnvRecord | None
+    foreign: ForeignPython | None
+    options: CheckOptions
+    shared: SharedFacts
+    keras: KerasDir
+    """As it was before the first activation, which mends a dangling link."""
+    gpu_needed_because: str | None
+    grant: Grant | None = None
+    """What Grid Engine lists for this job. The doctor is already kept to it."""
+    findings: list[Finding] = field(default_factory=list)
+    framework_index: int = 0
+    """Which of a foreign environment's frameworks is being examined."""
+
+    @property
+    def python(self) -> InstalledPython | None:
+        return self.shared.python
+
+    @property
+    def driver(self) -> Driver:
+        return self.shared.driver
+
+    @property
+    def runner(self) -> EnvRunner | None:
+        """Return the way into the environment, if its Python starts."""
+        return self.shared.runner if self.python else None
+
+    @property
+    def entry(self) -> Entry | None:
+        """Return the entry of the framework that is being examined."""
+        entries = self.shared.entries
+        return entries[self.framework_index] if entries else None
+
+    @cached_property
+    def loaded_entry(self) -> Entry | None:
+        """Return the entry with the CUDA that the framework really gets."""
+        if self.record or not self.entry or not self.entry.stack:
+            return self.entry
+        return structs.replace(self.entry, stack=stack_as_loaded(self.entry.stack, self.libraries))
 
     @cached_property
     def libraries(self) -> list[Library]:
-        if not self.build or not self.build.is_gpu or not self.runner or not self.python:
+        """Load the framework's CUDA libraries."""
+        if not self.entry or not self.entry.is_gpu or not self.runner or not self.python:
             return []
         if self.record:
-            return load_libraries(self.build, self.runner)
-        return load_foreign(self.build, self.python, self.runner)
-
-    @cached_property
-    def entry(self) -> Entry | None:
-        """`build`, with the CUDA that it really gets."""
-        if self.record or not self.build or not self.build.stack:
-            return self.build
-        return structs.replace(self.build, stack=stack_as_loaded(self.build.stack, self.libraries))
-
-    @cached_property
-    def driver(self) -> Driver:
-        """As the environment's own Python finds it, where there is one."""
-        return read_driver(self.runner.probe if self.runner else None, try_each=True)
+            return load_libraries(self.entry, self.runner)
+        return load_foreign(self.entry, self.python, self.runner)
 
     @property
     def target(self) -> Target:
-        return self.told.over(self.driver.target)
+        return self.options.target.over(self.driver.target)
 
     @property
     def node(self) -> NodeFacts:
@@ -102,17 +143,32 @@ class CheckContext:
         return NodeFacts(host, self.driver.devices, here.driver, here.glibc)
 
     @cached_property
-    def remedy(self) -> str:
-        """The command that gives a sound environment."""
+    def remedy(self) -> Fix:
+        """Return the fix that gives a sound environment."""
         if self.record:
-            return f"envkit repair {shlex.quote(self.record.name)}"
-        return replacement(self.matrix, self.build, self.python, self.target)
+            return Fix(f"envkit repair {catalog.reference_to(self.record)}", "repair")
+        return Fix(replacement_command(self.matrix, self.entry, self.python, self.target))
 
-    @cached_property
-    def whole_remedy(self) -> str:
-        """With an environment for each further framework of a foreign one."""
-        more = (replacement(self.matrix, b, self.python, self.target) for b in self.builds[1:])
-        return " && ".join([self.remedy, *more])
+    @property
+    def replacement(self) -> str | None:
+        """Return the command that replaces a foreign environment, with one for each framework."""
+        if not self.foreign:
+            return None
+        further = (
+            replacement_command(self.matrix, entry, self.python, self.target)
+            for entry in self.shared.entries[1:]
+        )
+        return " && ".join([self.remedy.text, *further])
 
-    def failed(self, *subjects: str) -> bool:
-        return any(f.status == "fail" and f.id.split(".")[0] in subjects for f in self.findings)
+    def further_frameworks(self) -> Iterator[tuple[str, "CheckContext"]]:
+        """Yield the package name and a context for each framework after the first.
+
+        It keeps only the findings about the node: one framework's faults are not another's.
+        """
+        about_node = [each for each in self.findings if each.check in ("driver", "gpu")]
+        for index, entry in enumerate(self.shared.entries[1:], start=1):
+            yield entry.package, replace(self, findings=list(about_node), framework_index=index)
+
+    def failed(self, *checks: str) -> bool:
+        """Tell whether any of some checks has failed."""
+        return any(each.status == "fail" and each.check in checks for each in self.findings)

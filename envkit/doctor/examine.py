@@ -9,8 +9,7 @@ from pathlib import Path
 
 from envkit.activation.runner import EnvRunner, missing_for_activation
 from envkit.compat.matrix import Matrix
-from envkit.compat.verdict import Target
-from envkit.diagnosis.finding import Finding
+from envkit.diagnosis.finding import Finding, Fix
 from envkit.doctor.checks import (
     driver,
     environment,
@@ -26,7 +25,7 @@ from envkit.doctor.checks import (
     training,
     verdict,
 )
-from envkit.doctor.context import CheckContext
+from envkit.doctor.context import CheckContext, CheckOptions, SharedFacts
 from envkit.doctor.foreign import ForeignPython
 from envkit.envs.record import EnvRecord
 from envkit.keras.directory import keras_dir
@@ -35,7 +34,6 @@ from envkit.sites.grant import SITE_RESOURCE, read_grant
 from envkit.sites.profile import Site
 from envkit.system.own_python import probe_here
 
-TRAINING_SECONDS = 900
 Check = Callable[[CheckContext], Iterator[Finding]]
 
 CHECKS: dict[str, Check] = {
@@ -54,6 +52,7 @@ CHECKS: dict[str, Check] = {
     "training": training.check,
 }
 
+# These run again for each further framework of a foreign environment.
 FOR_EACH_FRAMEWORK = ("environment", "package", "verdict", "library", "training")
 
 
@@ -62,15 +61,12 @@ def open_context(
     subject: EnvRecord | ForeignPython | None,
     matrix: Matrix,
     site: Site | None,
-    told: Target,
-    *,
-    quick: bool,
-    require_gpu: bool,
-    training_seconds: float,
+    options: CheckOptions,
 ) -> Iterator[CheckContext]:
+    """Yield a context for the checks, with this process kept to the GPUs that its job has."""
     with contextlib.ExitStack() as stack:
         temporary = tempfile.TemporaryDirectory(prefix="envkit-", ignore_cleanup_errors=True)
-        runner = _inside(subject, Path(stack.enter_context(temporary)))
+        runner = _runner_for(subject, Path(stack.enter_context(temporary)))
         if site and site.jobs.gpu_resource and SITE_RESOURCE not in os.environ:
             stack.enter_context(_variables_set({SITE_RESOURCE: site.jobs.gpu_resource}))
         # The environment's modules may bring the driver's library; but its Python may not run.
@@ -78,19 +74,21 @@ def open_context(
         # Once, for this process, so that no check or probe can touch another job's GPU.
         if grant and grant.limits:
             stack.enter_context(_variables_set(grant.limits))
-        given = gpu_grant(grant)
-        needed = f"this job was given GPUs ({given})" if given else None
+        gpu_needed_because = None
+        if options.require_gpu:
+            gpu_needed_because = "--require-gpu was given"
+        elif given := gpu_grant(grant):
+            gpu_needed_because = f"this job was given GPUs ({given})"
+        record = subject if isinstance(subject, EnvRecord) else None
         yield CheckContext(
             matrix=matrix,
             site=site,
-            record=subject if isinstance(subject, EnvRecord) else None,
+            record=record,
             foreign=subject if isinstance(subject, ForeignPython) else None,
-            runner=runner,
+            options=options,
+            shared=SharedFacts(matrix, record, runner),
             keras=keras_dir(),
-            told=told,
-            gpu_needed_because="--require-gpu was given" if require_gpu else needed,
-            quick=quick,
-            training_seconds=training_seconds,
+            gpu_needed_because=gpu_needed_because,
             grant=grant,
         )
 
@@ -107,14 +105,14 @@ def _variables_set(variables: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _inside(subject: EnvRecord | ForeignPython | None, temporary: Path) -> EnvRunner | None:
+def _runner_for(subject: EnvRecord | ForeignPython | None, temporary: Path) -> EnvRunner | None:
     if isinstance(subject, EnvRecord) and not missing_for_activation(subject):
         return EnvRunner(subject.path, subject.path / "activate", temporary)
     if not isinstance(subject, ForeignPython) or not os.path.exists(subject.python):
         return None
     variables = {
         "PATH": os.pathsep.join([str(subject.python.parent), *os.get_exec_path()]),
-        # Leave no trace in it, or in the home folder.
+        # Leave no trace in it, or in the home directory.
         "PYTHONDONTWRITEBYTECODE": "1",
         "KERAS_HOME": str(temporary / "keras"),
         "CUDA_CACHE_PATH": os.environ.get("CUDA_CACHE_PATH") or str(temporary / "kernels"),
@@ -122,30 +120,32 @@ def _inside(subject: EnvRecord | ForeignPython | None, temporary: Path) -> EnvRu
     return EnvRunner(subject.python.parent.parent, None, temporary, variables, subject.python)
 
 
-def examine(context: CheckContext) -> Iterator[Finding]:
-    for subject, check in CHECKS.items():
-        for finding in _guarded(subject, check, context):
-            context.findings.append(finding)
-            yield finding
-    later = context.next_turn()
-    while later and later.build:
-        for subject in FOR_EACH_FRAMEWORK:
-            for finding in _guarded(subject, CHECKS[subject], later):
-                later.findings.append(finding)
-                context.findings.append(replace(finding, id=f"{finding.id}@{later.build.package}"))
-                yield context.findings[-1]
-        later = later.next_turn()
+def run_checks(context: CheckContext) -> Iterator[Finding]:
+    """Run every check, and yield each finding as soon as it is known."""
+    for name in CHECKS:
+        yield from _run_check(name, context)
+    for package, further in context.further_frameworks():
+        for name in FOR_EACH_FRAMEWORK:
+            for finding in _run_check(name, further):
+                yield replace(finding, id=f"{finding.id}@{package}")
 
 
-def _guarded(subject: str, check: Check, context: CheckContext) -> Iterator[Finding]:
-    """A check that breaks is a finding of its own, and the others still run."""
+def _run_check(name: str, context: CheckContext) -> Iterator[Finding]:
+    """Run one check, and note its findings in the context for the checks that follow."""
+    for finding in _catching_errors(name, CHECKS[name](context)):
+        context.findings.append(finding)
+        yield finding
+
+
+def _catching_errors(name: str, findings: Iterator[Finding]) -> Iterator[Finding]:
+    """Turn a check's exception into a finding of its own, so that the other checks still run."""
     try:
-        yield from check(context)
+        yield from findings
     except Exception as error:
         yield Finding(
-            subject,
+            name,
             "fail",
-            f"The {subject} check could not finish",
+            f"The {name} check could not finish",
             f"{type(error).__name__}: {error}",
-            "Run `envkit doctor` again. If this repeats, report it with this output.",
+            Fix("Run `envkit doctor` again. If this repeats, report it with this output."),
         )

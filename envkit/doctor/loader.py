@@ -18,7 +18,7 @@ from envkit.inspection.python import InstalledPython
 
 
 def loader_directories(entry: Entry, python: InstalledPython) -> list[Path]:
-    """In the loader's order. The system's own folders come after them."""
+    """List the directories that the loader searches before the system's own, in its order."""
     found = [
         search_paths(file)
         for file in core_files(entry.framework.short, python.directories[entry.package])
@@ -26,32 +26,30 @@ def loader_directories(entry: Entry, python: InstalledPython) -> list[Path]:
     early = [directory for rpath, _ in found for directory in rpath]
     late = [directory for _, runpath in found for directory in runpath]
     # The program's RPATH serves its libraries too, unless they have a RUNPATH.
-    early += [] if late else search_paths(python.program)[0]
+    if not late:
+        early += search_paths(python.program)[0]
     listed = [Path(each) for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if each]
     return [each for each in dict.fromkeys([*early, *listed, *late]) if os.path.isdir(each)]
 
 
 def load_foreign(entry: Entry, python: InstalledPython, runner: EnvRunner) -> list[Library]:
+    """Load the CUDA libraries that a training needs, and check XLA's tools."""
     assert entry.code and entry.stack
     directories = loader_directories(entry, python)
-    main = next(
-        (f for f in directories for s in entry.code.sonames if "cudnn" in s and (f / s).exists()),
-        None,
-    )
     # cuDNN finds its own parts beside it.
     parts = [soname for soname in entry.stack.libraries if "cudnn" in soname]
     # A training on one GPU goes without these.
     sonames = [s for s in entry.code.sonames if not re.match("lib(cupti|nccl|nvshmem|nvrtc)", s)]
-    paths = [str(directory) for directory in (*directories, *([main] if main else []))]
+    paths = [str(directory) for directory in directories]
     libraries = load_by_soname([*sonames, *parts], entry.code, runner.probe, paths)
-    return [
-        *(_as_the_framework_sees(each, directories, python) for each in libraries),
-        *(_tools(python, runner) if uses_xla(entry) else ()),
-    ]
+    libraries = [_as_the_framework_sees(each, directories, python) for each in libraries]
+    if uses_xla(entry):
+        libraries += _xla_tools(python, runner)
+    return libraries
 
 
 def other_copies(soname: str, directories: Sequence[Path]) -> list[Path]:
-    """The same library in any version, as its soname."""
+    """Find the same library in any version: in each directory, the file with the shortest name."""
     stem = soname.partition(".so")[0]
     found = (
         file
@@ -64,7 +62,10 @@ def other_copies(soname: str, directories: Sequence[Path]) -> list[Path]:
 def _as_the_framework_sees(
     library: Library, directories: list[Path], python: InstalledPython
 ) -> Library:
-    """ctypes has a conda environment's `lib` on its own path, which the framework may not."""
+    """Count a library as missing if only ctypes finds it.
+
+    ctypes has a conda environment's `lib` on its own path, which the framework may not.
+    """
     own = Path(os.path.realpath(python.prefix / "lib"))
     if (
         library.path
@@ -72,18 +73,23 @@ def _as_the_framework_sees(
         and own not in map(Path.resolve, directories)
     ):
         error = f"{library.name}: cannot open shared object file: No such file or directory"
-        return replace(library, path=None, version=None, error=error)
+        return replace(library, path=None, version=None, error=error, is_too_old=False)
     return library
 
 
-def _tools(python: InstalledPython, runner: EnvRunner) -> list[Library]:
-    told = re.findall(r"--xla_gpu_cuda_data_dir=(\"[^\"]+\"|\S+)", os.environ.get("XLA_FLAGS", ""))
-    homes = [Path(each.strip('"')) for each in told[-1:]]
+def _xla_tools(python: InstalledPython, runner: EnvRunner) -> list[Library]:
+    """Look for ptxas and libdevice where XLA does."""
+    from_flags = re.findall(
+        r"--xla_gpu_cuda_data_dir=(\"[^\"]+\"|\S+)", os.environ.get("XLA_FLAGS", "")
+    )
+    homes = [Path(each.strip('"')) for each in from_flags[-1:]]
     for directory in dict.fromkeys(python.directories.values()):
         homes += [directory / "nvidia/cuda_nvcc", *sorted(directory.glob("nvidia/cu[0-9]*"))]
     homes += [Path("/usr/local/cuda"), Path.cwd() / "cuda_sdk_lib"]
     on_path = shutil.which("ptxas", path=runner.variables.get("PATH"))
-    programs = [*(home / PTXAS for home in homes), *([Path(on_path)] if on_path else [])]
+    programs = [home / PTXAS for home in homes]
+    if on_path:
+        programs.append(Path(on_path))
     ptxas = next((each for each in programs if os.path.exists(each)), None)
     files = [*(home / LIBDEVICE for home in homes), Path.cwd() / Path(LIBDEVICE).name]
     libdevice = next((each for each in files if os.path.exists(each)), None)

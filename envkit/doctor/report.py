@@ -1,4 +1,4 @@
-"""A Markdown report for a help desk's ticket."""
+"""Write the findings as a Markdown report for a help desk's ticket."""
 
 import datetime
 import os
@@ -22,13 +22,14 @@ SHOWN_VARIABLES = (
     *("SGE_GPU", "SGE_HGR_gpu", "CUDA_DEVICE_ORDER"),
 )
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|PASS$|KEY$|CREDENTIAL|COOKIE|JWT", re.I)
-SHORTEST_SECRET = 6
+MIN_SECRET_LENGTH = 6
 
 
 def require_replaceable(path: Path) -> None:
+    """Raise unless a report can be written at a path without replacing some other file."""
     if os.path.lexists(path) and not (path.is_file() and _starts_with_heading(path)):
         raise EnvkitError(f"{path} exists, and is not a report of envkit's.", "Name another file.")
-    require_writable(path.absolute().parent, "Name a file in a folder of your own.")
+    require_writable(path.absolute().parent, "Name a file in a directory of your own.")
 
 
 def _starts_with_heading(path: Path) -> bool:
@@ -37,12 +38,13 @@ def _starts_with_heading(path: Path) -> bool:
 
 
 def report_text(subject: str, findings: Sequence[Finding]) -> str:
+    """Return the report, without credentials or the values of secret variables."""
     facts = [
         f"- Environment: `{subject}`",
         f"- Run on: {platform.node()}, {platform.platform()}",
         f"- Date: {datetime.datetime.now().astimezone():%Y-%m-%d %H:%M %Z}; envkit {__version__}",
     ]
-    faults = [line for each in findings if each.status in ("fail", "warn") for line in _fault(each)]
+    faults = [line for each in findings if each.is_fault for line in _fault(each)]
     rows = [f"| {f.status} | `{f.id}` | {_cell(f.summary)} |" for f in findings]
     variables = [f"{name}={os.environ[name]}" for name in SHOWN_VARIABLES if name in os.environ]
     lines = [HEADING, *facts, "", "## Faults", "", *(faults or ["None.", ""])]
@@ -52,13 +54,16 @@ def report_text(subject: str, findings: Sequence[Finding]) -> str:
 
 
 def _fault(finding: Finding) -> list[str]:
-    fix = ["Fix:", "", *_block(finding.fix)] if finding.fix else []
-    evidence = _block(finding.evidence) if finding.evidence else []
-    return [f"### {finding.status}: {_cell(finding.summary)}", "", *evidence, *fix]
+    lines = [f"### {finding.status}: {_cell(finding.summary)}", ""]
+    if finding.evidence:
+        lines += _block(finding.evidence)
+    if finding.fix:
+        lines += ["Fix:", "", *_block(finding.fix.text)]
+    return lines
 
 
 def _block(text: str) -> list[str]:
-    """Indented, which no text inside can end."""
+    """Make a code block by indenting, which no text inside can end."""
     return [*(f"    {line}" for line in text.splitlines()), ""]
 
 
@@ -69,5 +74,6 @@ def _cell(text: str) -> str:
 def _without_secrets(text: str) -> str:
     secrets = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
     for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "***") if len(secret) >= SHORTEST_SECRET else text
+        if len(secret) >= MIN_SECRET_LENGTH:
+            text = text.replace(secret, "***")
     return without_credentials(text)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from envkit.compat.matrix import Matrix
 from envkit.diagnosis.explain import causes_in
+from envkit.diagnosis.finding import Fix
 from envkit.diagnosis.rules import causes
 from envkit.inspection.load_check import ending_of
 from envkit.system.probe import Event, Report
@@ -17,7 +18,7 @@ STEPS = {
     "xla": "XLA",
     "keras": "Keras fit and HDF5",
 }
-_TELLING = re.compile(
+_ERROR_LINE = re.compile(
     r"error|fail|could not|cannot|unable|not found|ignoring|^[EF]\d|: [EF] ", re.I
 )
 # Notices, and what healthy runs of some releases print.
@@ -34,21 +35,24 @@ _FROM_CUDA = re.compile(
 _STACK_LINE = re.compile(
     r"\s+File \"|    |Detected at node|Node: |\s+\[\[|\d+ (successful|derived|root)"
 )
-_MORE_TIME = (
+_CURED_BY_REBUILDING = ("scratch-purged", "two-tensorflows")
+_MORE_TIME = Fix(
     "envkit doctor --timeout 3600   # a GPU newer than the release compiles kernels on first use"
 )
-_ASK_FOR_HELP = (
+_ASK_FOR_HELP = Fix(
     "Try another GPU node. If it fails there too, send this output to your cluster's help desk."
 )
 
 
 @dataclass
 class Smoke:
+    """Tells what came of a smoke training."""
+
     passed: list[str] = field(default_factory=list)
     lacking: list[str] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
     fault: str | None = None
-    fix: str | None = None
+    fix: Fix | None = None
     """None where rebuilding the environment is the likeliest cure."""
     cause: str | None = None
     failed: dict[str, str] = field(default_factory=dict)
@@ -59,6 +63,7 @@ class Smoke:
 
 
 def read_smoke(report: Report, device: str, asked: Iterable[str] = STEPS) -> Smoke:
+    """Judge a training's report. `device` is CPU or GPU, and `asked` the steps to expect."""
     smoke = Smoke()
     steps = {event["name"]: event for event in report.all("step")}
     for name, event in steps.items():
@@ -72,7 +77,7 @@ def read_smoke(report: Report, device: str, asked: Iterable[str] = STEPS) -> Smo
     elif unfinished and not smoke.fault:
         smoke.fault = f"at the {unfinished} step, the process {ending_of(report.outcome)}"
     if smoke.fault:
-        smoke.evidence += _telling_lines(report, device)
+        smoke.evidence += _error_lines(report, device)
         smoke.fix = _fix(report, device)
         is_from_cuda = any(map(_FROM_CUDA.search, smoke.evidence))
         is_wrong = not {"numbers", "placement"}.isdisjoint(smoke.failed.values())
@@ -81,7 +86,7 @@ def read_smoke(report: Report, device: str, asked: Iterable[str] = STEPS) -> Smo
 
 
 def name_cause(smoke: Smoke, report: Report, device: str, matrix: Matrix) -> None:
-    """By the rules that `envkit explain` has for a job's log."""
+    """Add the cause of a failed training, by the rules that `envkit explain` has for a log."""
     errors = [event["error"] for event in report.all("step") if "error" in event]
     lines = [*report.outcome.output.splitlines(), *errors, report.outcome.ending]
     # On the CPU the GPUs are hidden, and what TensorFlow says of that is no cause.
@@ -96,7 +101,7 @@ def name_cause(smoke: Smoke, report: Report, device: str, matrix: Matrix) -> Non
     if found and not report.outcome.timed_out:
         smoke.is_unexplained = False
         smoke.cause, smoke.fault = found[0].id, f"{smoke.fault}. {found[0].summary}"
-        smoke.fix = None if found[0].id in ("scratch-purged", "two-tensorflows") else found[0].fix
+        smoke.fix = None if smoke.cause in _CURED_BY_REBUILDING else found[0].fix
 
 
 def _read_step(smoke: Smoke, name: str, event: Event, device: str) -> None:
@@ -111,18 +116,21 @@ def _read_step(smoke: Smoke, name: str, event: Event, device: str) -> None:
         if not smoke.fault and kind == "crash":
             smoke.fault = f"at the {title} step, {error}"
         smoke.fault = smoke.fault or f"the {title} step did not pass"
-        line = f"{title}: {_message_of(error)}"
+        message = _message_of(error)
         # One cause usually breaks every step with the same words.
-        if not any(each.endswith(line.partition(": ")[2]) for each in smoke.evidence):
-            smoke.evidence.append(line)
+        if not any(line.endswith(message) for line in smoke.evidence):
+            smoke.evidence.append(f"{title}: {message}")
     elif "lacks" in event:
         smoke.lacking.append(title)
         smoke.evidence.append(f"{title}: not run, as {event['lacks']}")
     else:
         smoke.passed.append(title)
-        facts = [f"{event['op']} on {event['device']}"] if "op" in event else []
-        facts += [f"within {event['difference']:.0e} of the CPU"] if "difference" in event else []
-        facts += ["loss {:.3g} to {:.3g}".format(*event["loss"])]
+        facts = []
+        if "op" in event:
+            facts.append(f"{event['op']} on {event['device']}")
+        if "difference" in event:
+            facts.append(f"within {event['difference']:.0e} of the CPU")
+        facts.append("loss {:.3g} to {:.3g}".format(*event["loss"]))
         smoke.evidence.append(f"{title}: {', '.join(facts)}")
 
 
@@ -131,20 +139,19 @@ def _message_of(error: str) -> str:
     return " ".join(" ".join(line for line in lines if not _STACK_LINE.match(line)).split())[:300]
 
 
-def _telling_lines(report: Report, device: str) -> list[str]:
+def _error_lines(report: Report, device: str) -> list[str]:
     lines = [line.strip()[:300] for line in report.outcome.output.splitlines()]
-    telling = [line for line in lines if _TELLING.search(line) and not _HARMLESS.search(line)]
-    telling = [line for line in telling if device == "GPU" or not _NO_DRIVER.search(line)]
+    errors = [line for line in lines if _ERROR_LINE.search(line) and not _HARMLESS.search(line)]
+    if device != "GPU":
+        errors = [line for line in errors if not _NO_DRIVER.search(line)]
     # TensorFlow repeats itself, with a new time stamp before the `]`.
-    distinct = list(dict.fromkeys(line.split("] ", 1)[-1] for line in telling))
-    return (
-        distinct[-4:]
-        if distinct or not report.outcome.status
-        else report.outcome.tail(3).splitlines()
-    )
+    distinct = list(dict.fromkeys(line.split("] ", 1)[-1] for line in errors))
+    if not distinct and report.outcome.status:
+        return report.outcome.tail(3).splitlines()
+    return distinct[-4:]
 
 
-def _fix(report: Report, device: str) -> str | None:
+def _fix(report: Report, device: str) -> Fix | None:
     if report.outcome.timed_out:
         return _MORE_TIME
     if device != "GPU" or not report.first("imported"):

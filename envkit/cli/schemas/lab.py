@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from envkit.diagnosis.finding import Finding
+from envkit.cli.schemas.doctor import CheckResult
 from envkit.onboarding.member import StepState
 
 
@@ -55,7 +55,7 @@ class OnboardedEnvironment(Struct, frozen=True, kw_only=True):
     name: str
     entry: str
     path: Path
-    findings: Sequence[Finding]
+    findings: Sequence[CheckResult]
 
 
 class Onboarded(Struct, frozen=True, kw_only=True):

@@ -1,1 +1,4 @@
-"""The doctor's checks, one subject a module."""
+"""Hold the doctor's checks, one module each.
+
+A module's `check` yields findings from a `CheckContext`, and is listed in `examine.py`.
+"""

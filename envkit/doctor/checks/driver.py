@@ -1,13 +1,13 @@
-"""The driver and the GPUs."""
+"""Check the NVIDIA driver, and each GPU that it lists."""
 
 import os
 import shlex
 from collections.abc import Iterator
 
 from envkit.compat.gpus import capability_text
-from envkit.diagnosis.finding import Finding, Status, because
-from envkit.diagnosis.rules import causes
+from envkit.diagnosis.finding import Finding, Fix, Status
 from envkit.doctor.context import CheckContext
+from envkit.envs import catalog
 from envkit.sites.allocation import gpu_grant, is_in_job, visible_devices
 from envkit.sites.node import Device, is_in_container, kernel_driver, read_driver
 from envkit.system.own_python import probe_here
@@ -34,7 +34,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
             "warn",
             "The job can see GPUs that it was not given, and its own cannot be told from them",
             context.grant.text,
-            "Set CUDA_VISIBLE_DEVICES to the job's GPUs, as your site's guide says.",
+            Fix("Set CUDA_VISIBLE_DEVICES to the job's GPUs, as your site's guide says."),
         )
     for index, device in enumerate(context.driver.devices):
         yield gpu_finding(index, device)
@@ -43,26 +43,27 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 
 def _wants_gpu(context: CheckContext) -> bool:
-    return context.build is None or context.build.is_gpu
+    return context.entry is None or context.entry.is_gpu
 
 
 def _driver(context: CheckContext) -> Finding:
     driver, kernel = context.driver, kernel_driver()
     # A login node often has the driver's files and no card, which harms nobody.
     matters = context.gpu_needed_because or (_wants_gpu(context) and kernel is not None)
-    bad: Status = "fail" if matters else "warn"
-    told = f"{driver.path or 'libcuda.so.1'}: {driver.fault}"
+    status: Status = "fail" if matters else "warn"
+    error_text = f"{driver.path or 'libcuda.so.1'}: {driver.fault}"
     if driver.fault and (driver.code == STUB or "stubs" in (driver.path or "").split("/")):
-        fix = f"Take {os.path.dirname(driver.path or '')} off LD_LIBRARY_PATH."
-        return Finding("driver", bad, causes()["stub-libcuda"].summary, told, fix)
+        fix = Fix(f"Take {os.path.dirname(driver.path or '')} off LD_LIBRARY_PATH.")
+        return Finding.from_cause("driver", status, "stub-libcuda", error_text, fix=fix)
     differs = not driver.devices and kernel and driver.version and kernel != driver.version
     if driver.code in (MISMATCH, NOT_COMPATIBLE) or differs:
         versions = f"The library is {driver.version}, and the kernel module {kernel or 'another'}."
-        evidence = f"{told}\n{versions}" if driver.fault else versions
-        return because("driver", bad, "driver-kernel-dso-mismatch", evidence)
+        evidence = f"{error_text}\n{versions}" if driver.fault else versions
+        return Finding.from_cause("driver", status, "driver-kernel-dso-mismatch", evidence)
     if driver.fault:
-        fix = causes()[CAUSE_OF_ERROR.get(driver.code or 0, "driver-broken")].fix
-        return Finding("driver", bad, "The NVIDIA driver does not start", told, fix)
+        cause = CAUSE_OF_ERROR.get(driver.code or 0, "driver-broken")
+        summary = "The NVIDIA driver does not start"
+        return Finding.from_cause("driver", status, cause, error_text, summary=summary)
     if driver.path is None:
         return _no_library(context, matters=bool(matters), has_module=kernel is not None)
     version = driver.version or "of unknown version"
@@ -72,14 +73,16 @@ def _driver(context: CheckContext) -> Finding:
 
 def _no_library(context: CheckContext, *, matters: bool, has_module: bool) -> Finding:
     if matters and has_module and is_in_container():
-        return because("driver", "fail", "container-without-driver-libs", "no libcuda.so.1")
+        return Finding.from_cause(
+            "driver", "fail", "container-without-driver-libs", "no libcuda.so.1"
+        )
     if matters and has_module:
         return Finding(
             "driver",
             "fail",
             "The kernel has the NVIDIA driver, but its library does not load",
             "libcuda.so.1 is not on the loader's path",
-            "Load the site's driver module, or ask the administrators where the library is.",
+            Fix("Load the site's driver module, or ask the administrators where the library is."),
         )
     # A site that lists no grant still shows, with --require-gpu in a job, that a GPU was meant.
     is_meant = is_in_job() and context.gpu_needed_because and not _shows_no_gpu(context)
@@ -87,7 +90,7 @@ def _no_library(context: CheckContext, *, matters: bool, has_module: bool) -> Fi
         evidence = (
             f"There is no libcuda.so.1 and no kernel module, and {context.gpu_needed_because}."
         )
-        return because("driver", "fail", "driver-missing", evidence)
+        return Finding.from_cause("driver", "fail", "driver-missing", evidence)
     return Finding("driver", "skip", "No NVIDIA driver on this node", "no libcuda.so.1")
 
 
@@ -99,7 +102,8 @@ def _shows_no_gpu(context: CheckContext) -> bool:
 
 
 def gpu_finding(index: int, device: Device) -> Finding:
-    identity, about = f"gpu.{index}", f"GPU {index}: {device.name}"
+    """Judge whether a GPU accepts a process, and has memory for it."""
+    finding_id, about = f"gpu.{index}", f"GPU {index}: {device.name}"
     if device.architecture:
         about += f", capability {capability_text(device.architecture)}"
     if device.memory:
@@ -108,46 +112,49 @@ def gpu_finding(index: int, device: Device) -> Finding:
     if device.refusal == OUT_OF_MEMORY or is_full:
         summary = f"Another process holds nearly all the memory of GPU {index}"
         seen = device.error or f"{(device.free or 0) / 2**20:.0f} MiB free"
-        fix = "nvidia-smi   # shows which; end it"
-        return Finding(identity, "fail", summary, f"{about}; {seen}", fix)
+        fix = Fix("nvidia-smi   # shows which; end it")
+        return Finding(finding_id, "fail", summary, f"{about}; {seen}", fix)
     if device.refusal:
         cause = CAUSE_OF_ERROR.get(device.refusal, "driver-broken")
-        return because(identity, "fail", cause, f"{about}; {device.error}")
-    return Finding(identity, "pass", about)
+        return Finding.from_cause(finding_id, "fail", cause, f"{about}; {device.error}")
+    return Finding(finding_id, "pass", about)
 
 
 def _no_gpu(context: CheckContext) -> Finding:
+    """Say why the driver lists no GPU, and whether that is a fault here."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     setting = "" if visible is None else f"CUDA_VISIBLE_DEVICES is {visible!r}."
     if context.failed("driver"):
         return Finding("gpu", "skip", "GPUs were not listed, because of the driver")
-    matters: Status = "fail" if context.gpu_needed_because else "warn"
+    status: Status = "fail" if context.gpu_needed_because else "warn"
     if context.grant and not context.grant.has_gpus:
-        if context.gpu_needed_because or (context.build and context.build.is_gpu):
-            return because("gpu", matters, "no-gpu-allocated", context.grant.text)
+        if context.gpu_needed_because or (context.entry and context.entry.is_gpu):
+            return Finding.from_cause("gpu", status, "no-gpu-allocated", context.grant.text)
         return Finding("gpu", "skip", "This job was given no GPU", context.grant.text)
     if context.grant and context.grant.limits:
         # The doctor set CUDA_VISIBLE_DEVICES itself, so the user is not to blame for it.
         summary = "The driver does not list the GPU that this job was given"
-        return Finding("gpu", "fail", summary, context.grant.text, causes()["driver-broken"].fix)
+        return Finding.from_cause(
+            "gpu", "fail", "driver-broken", context.grant.text, summary=summary
+        )
     # Hiding every GPU on a login node is deliberate, and the scheduler does it to a CPU job.
     is_suspect = visible is not None and (context.gpu_needed_because or visible_devices())
     if is_suspect and context.driver.path and (gpu_grant(context.grant) or not is_in_job()):
         present = read_driver(probe_here({"CUDA_VISIBLE_DEVICES": None})).devices
         if present and _wants_gpu(context):
             evidence = f"{setting} Without it, the driver lists {len(present)}."
-            return because("gpu", matters, "cuda-visible-devices-wrong", evidence)
+            return Finding.from_cause("gpu", status, "cuda-visible-devices-wrong", evidence)
     if (
         is_in_job()
         and not gpu_grant(context.grant)
-        and (context.gpu_needed_because or (context.build and context.build.is_gpu))
+        and (context.gpu_needed_because or (context.entry and context.entry.is_gpu))
     ):
-        return because("gpu", matters, "no-gpu-allocated", setting)
+        return Finding.from_cause("gpu", status, "no-gpu-allocated", setting)
     if not context.gpu_needed_because:
         return Finding(
             "gpu", "skip", "No GPU is visible here, as is usual on a login node", setting
         )
-    in_job = (
+    in_job = Fix(
         "Leave CUDA_VISIBLE_DEVICES as the scheduler sets it. After salloc, start the command "
         "with srun. If neither applies, tell your cluster's administrators."
     )
@@ -161,8 +168,13 @@ def _no_gpu(context: CheckContext) -> Finding:
     )
 
 
-def on_a_gpu_node(context: CheckContext) -> str:
+def on_a_gpu_node(context: CheckContext) -> Fix:
+    """Return the command that examines the same environment on a GPU node."""
     if context.foreign:
         python = shlex.quote(str(context.foreign.python))
-        return f"In a job with a GPU: envkit doctor --python {python}"
-    return "envkit doctor --submit"
+        return Fix(f"In a job with a GPU: envkit doctor --python {python}")
+    if context.record:
+        default = catalog.active_or_newest()
+        if not default or default[0].path != context.record.path:
+            return Fix(f"envkit doctor {catalog.reference_to(context.record)} --submit")
+    return Fix("envkit doctor --submit")

@@ -1,4 +1,4 @@
-"""What the shell lets into the environment: ~/.local, PYTHONPATH, PYTHONHOME, library folders."""
+"""Check what leaks in from the shell: ~/.local, PYTHONPATH, PYTHONHOME and LD_LIBRARY_PATH."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from envkit.compat.entry import Entry
 from envkit.compat.packages import breakage, is_framework
-from envkit.diagnosis.finding import Finding, Status, because
+from envkit.diagnosis.finding import Finding, Fix, Status
 from envkit.doctor.context import CheckContext
 from envkit.envs.cuda_home import cuda_home
 from envkit.envs.record import EnvRecord
@@ -22,7 +22,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
     if not context.python:
         return
     if not record:
-        yield from _packages(context, context.python, os.environ)
+        yield from _leaked_packages(context, context.python, os.environ)
     elif is_same_place(os.environ.get("ENVKIT_ACTIVE", "/"), record.path):
         # The other checks activate it anew, as a job does, and so miss what came since.
         yield from _in_this_shell(context, record)
@@ -31,47 +31,53 @@ def check(context: CheckContext) -> Iterator[Finding]:
 def _in_this_shell(context: CheckContext, record: EnvRecord) -> Iterator[Finding]:
     root = os.environ.get("ENVKIT_SHARED") or os.environ["ENVKIT_ACTIVE"]
     # The environment's `envkit` command sets these aside, as envkit runs on another Python.
-    kept = {n: os.environ.get(f"_ENVKIT_SHELL_{n}") for n in ("PYTHONPATH", "PYTHONHOME")}
-    variables = {**os.environ, "PYTHONNOUSERSITE": "1"} | {n: v for n, v in kept.items() if v}
+    set_aside = {n: os.environ.get(f"_ENVKIT_SHELL_{n}") for n in ("PYTHONPATH", "PYTHONHOME")}
+    variables = {**os.environ, "PYTHONNOUSERSITE": "1"} | {n: v for n, v in set_aside.items() if v}
     if not record.is_overlay and (variables.get("PYTHONPATH") or variables.get("PYTHONHOME")):
         python = describe_python([record.path / "bin/python"], variables)
         if python is None and variables.get("PYTHONHOME"):
-            yield _finding("pythonhome-set", "fail", f"PYTHONHOME={variables['PYTHONHOME']}")
+            yield _leak("pythonhome-set", "fail", f"PYTHONHOME={variables['PYTHONHOME']}")
         elif python:
             others = [e for e in entries_of(variables, "PYTHONPATH") if e != root]
-            yield from _packages(context, python, variables | {"PYTHONPATH": ":".join(others)})
+            yield from _leaked_packages(
+                context, python, variables | {"PYTHONPATH": ":".join(others)}
+            )
     directories = entries_of(os.environ, "LD_LIBRARY_PATH")
     own = str(cuda_home(Path(root)) / "lib64")
     if record.entry.is_gpu and own not in directories:
         summary = "In this shell, LD_LIBRARY_PATH has lost the environment's CUDA"
-        yield Finding("leak.libraries", "fail", summary, ":".join(directories), _again(record))
+        yield Finding(
+            "leak.libraries", "fail", summary, ":".join(directories), _activate_again(record)
+        )
     for directory in directories[: directories.index(own)] if own in directories else ():
         files = [(Path(directory, name), Path(own, name)) for name in record.entry.libraries]
         if shadowing := [f.name for f, mine in files if f.exists() and not is_same_place(f, mine)]:
             module = loaded_owner(directory, "LD_LIBRARY_PATH")
             summary = f"In this shell, {module or directory} comes before the environment's CUDA"
             evidence = f"{directory} has {', '.join(shadowing)}"
-            yield Finding("leak.libraries", "fail", summary, evidence, _again(record))
+            yield Finding("leak.libraries", "fail", summary, evidence, _activate_again(record))
             return
 
 
-def _again(record: EnvRecord) -> str:
-    return f"source {shlex.quote(str(record.path / 'activate'))}"
+def _activate_again(record: EnvRecord) -> Fix:
+    return Fix(f"source {shlex.quote(str(record.path / 'activate'))}")
 
 
-def _packages(
+def _leaked_packages(
     context: CheckContext, python: InstalledPython, variables: Mapping[str, str]
 ) -> Iterator[Finding]:
     home = variables.get("PYTHONHOME")
     if home and not python.program.is_relative_to(os.path.realpath(home.split(":")[0])):
-        yield _finding("pythonhome-set", "warn", f"PYTHONHOME={home}, for {python.program}")
+        yield _leak("pythonhome-set", "warn", f"PYTHONHOME={home}, for {python.program}")
     listed = [Path(os.path.abspath(each)) for each in entries_of(variables, "PYTHONPATH")]
     for cause, directories in (
         ("user-site-shadowing", [python.user_site]),
         ("pythonpath-leak", listed),
     ):
         hiding = {
-            n: f for n, f in python.directories.items() if f in directories and n in python.hidden
+            name: directory
+            for name, directory in python.directories.items()
+            if directory in directories and name in python.hidden
         }
         lines = [
             f"{name} {python.packages[name]} in {directory} hides {python.hidden[name]}"
@@ -79,25 +85,29 @@ def _packages(
             if python.packages[name] != python.hidden[name]
         ]
         others = [
-            f
-            for f in directories
-            if f and _python_of(f) not in (None, python.version) and f.is_dir()
+            each
+            for each in directories
+            if each and _python_version_of(each) not in (None, python.version) and each.is_dir()
         ]
-        lines += [f"{directory} is for Python {_python_of(directory)}" for directory in others]
+        lines += [
+            f"{directory} is for Python {_python_version_of(directory)}" for directory in others
+        ]
         if lines:
-            is_vital = any(_is_vital(context.build, name, python.packages[name]) for name in hiding)
-            yield _finding(cause, "fail" if is_vital else "warn", "\n".join(lines[:6]))
+            is_breaking = any(
+                _breaks_framework(context.entry, name, python.packages[name]) for name in hiding
+            )
+            yield _leak(cause, "fail" if is_breaking else "warn", "\n".join(lines[:6]))
 
 
-def _python_of(directory: Path) -> str | None:
+def _python_version_of(directory: Path) -> str | None:
     named = re.search(r"/python([0-9]\.[0-9]+)/", f"{directory}/")
     return named[1] if named else None
 
 
-def _is_vital(entry: Entry | None, name: str, version: str) -> bool:
-    """A second framework, or a version of one of its own packages that is known to break it."""
+def _breaks_framework(entry: Entry | None, name: str, version: str) -> bool:
+    """Tell whether a package is a second framework, or of a version that is known to break it."""
     return entry is not None and (is_framework(name, entry) or bool(breakage(entry, name, version)))
 
 
-def _finding(cause: str, status: Status, evidence: str) -> Finding:
-    return because(f"leak.{cause}", status, cause, evidence)
+def _leak(cause: str, status: Status, evidence: str) -> Finding:
+    return Finding.from_cause(f"leak.{cause}", status, cause, evidence)

@@ -1,4 +1,4 @@
-"""A purge that is coming for the environment."""
+"""Check how soon the site's purge reaches the environment."""
 
 import contextlib
 import os
@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from envkit.diagnosis.finding import Finding
+from envkit.diagnosis.finding import Finding, Fix
 from envkit.doctor.context import CheckContext
+from envkit.doctor.wording import counted
 from envkit.sites.storage import lasting_prefix, storage_of
 from envkit.sites.units import DAY
 
@@ -18,7 +19,7 @@ MAX_SAMPLED = 100
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
-    files = _sample(context)
+    files = _sample_files(context)
     storage = storage_of(files[0], context.site) if files and context.site else None
     if (
         not context.site
@@ -38,24 +39,27 @@ def check(context: CheckContext) -> Iterator[Finding]:
     if left > min(NOTICE_DAYS, storage.purge_days // 3):
         yield Finding("purge", "pass", f"The purge is {left} days away", evidence)
         return
-    lasting = lasting_prefix(context.site)
-    fix = f"After it: {context.remedy}" if context.record else context.remedy
-    if context.record and lasting:
-        fix = f"{context.remedy} --prefix {shlex.quote(str(lasting))}"
-    when = f"in {left} day{'s' * (left > 1)}" if left > 0 else "at any time now"
-    yield Finding(
-        "purge", "warn", f"The purge takes files of the environment {when}", evidence, fix
-    )
+    when = f"in {counted(left, 'day')}" if left > 0 else "at any time now"
+    summary = f"The purge takes files of the environment {when}"
+    yield Finding("purge", "warn", summary, evidence, _fix(context, lasting_prefix(context.site)))
 
 
-def _sample(context: CheckContext) -> list[Path]:
+def _fix(context: CheckContext, lasting: Path | None) -> Fix:
+    if not context.record:
+        return context.remedy
+    if lasting:
+        return Fix(f"{context.remedy.text} --prefix {shlex.quote(str(lasting))}")
+    return Fix(f"After it: {context.remedy.text}")
+
+
+def _sample_files(context: CheckContext) -> list[Path]:
     if context.record:
         return [
             context.record.path / file
             for file in context.record.sentinel_files
             if file != "bin/python"
         ]
-    if not context.python or not context.build:
+    if not context.python or not context.entry:
         return []
-    directory = context.python.directories[context.build.package]
+    directory = context.python.directories[context.entry.package]
     return list(islice(directory.glob("*/*.py"), MAX_SAMPLED))

@@ -1,4 +1,4 @@
-"""The smoke training: on each visible GPU in turn, or on the CPU where there is none."""
+"""Run the smoke training: on each visible GPU in turn, or on the CPU where there is none."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +8,7 @@ from envkit.compat.entry import Entry
 from envkit.compat.gpus import Gpu
 from envkit.compat.selection import gpu_counterpart
 from envkit.compat.verdict import Level, judge, why_no_xla
-from envkit.diagnosis.finding import Finding
+from envkit.diagnosis.finding import Finding, Fix
 from envkit.doctor.checks.driver import on_a_gpu_node
 from envkit.doctor.context import CheckContext
 from envkit.doctor.smoke import STEPS, Smoke, name_cause, read_smoke
@@ -19,25 +19,18 @@ from envkit.system.caps import caps_advice, tight_caps
 OWN_FAULT = (
     "Nothing points to the node or the environment, so the doctor's own check may be at fault"
 )
-REPORT_IT = (
+REPORT_IT = Fix(
     "Try your own program. If it works, tell envkit's maintainers: envkit doctor --report FILE"
 )
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
-    entry, runner = context.entry, context.runner
+    entry, runner = context.loaded_entry, context.runner
     if not entry:
         return
     if context.gpu_needed_because and not entry.is_gpu:
-        name = context.record.name if context.record else entry.title
-        better = gpu_counterpart(context.matrix, entry, context.target)
-        fix = f"envkit create {better.name}" if better else "envkit matrix --gpu MODEL"
-        summary = f"{name} is a CPU build, and {context.gpu_needed_because}"
-        evidence = f"It has {entry.package}."
-        yield Finding(
-            "training.gpu", "fail", summary, evidence, context.remedy if context.foreign else fix
-        )
-    elif context.quick:
+        yield _cpu_build_for_gpu_work(context, entry)
+    elif context.options.quick:
         yield _not_run("--quick was given")
     elif not runner or context.failed("environment", "processor", "package", "files"):
         yield _not_run("the environment is damaged")
@@ -49,6 +42,19 @@ def check(context: CheckContext) -> Iterator[Finding]:
         # One after another: sites keep GPUs in exclusive-process mode.
         for index in range(len(context.driver.devices)):
             yield _on_gpu(context, entry, runner, index)
+
+
+def _cpu_build_for_gpu_work(context: CheckContext, entry: Entry) -> Finding:
+    if context.foreign:
+        fix = context.remedy
+    elif better := gpu_counterpart(context.matrix, entry, context.target):
+        fix = Fix(f"envkit create {better.name}")
+    else:
+        fix = Fix("envkit matrix --gpu MODEL")
+    name = context.record.name if context.record else entry.title
+    summary = f"{name} is a CPU build, and {context.gpu_needed_because}"
+    evidence = f"It has {entry.package}."
+    return Finding("training.gpu", "fail", summary, evidence, fix, "cpu-only-build")
 
 
 def _without_gpu(context: CheckContext, entry: Entry, runner: EnvRunner) -> Iterator[Finding]:
@@ -63,14 +69,14 @@ def _without_gpu(context: CheckContext, entry: Entry, runner: EnvRunner) -> Iter
     ):
         yield _not_run("a CUDA library does not load")
     else:
-        yield _finding("training.cpu", "the CPU", smoke, context, entry)
+        yield _judge("training.cpu", "the CPU", smoke, context, entry, on_gpu=False)
         if entry.is_gpu:
             yield _not_run("there is no GPU here", on_a_gpu_node(context))
         else:
             yield _not_run("this is a CPU build")
 
 
-def _not_run(reason: str, fix: str = "") -> Finding:
+def _not_run(reason: str, fix: Fix | None = None) -> Finding:
     return Finding("training.gpu", "skip", f"GPU training was not run: {reason}", fix=fix)
 
 
@@ -80,7 +86,7 @@ def _train(context: CheckContext, entry: Entry, runner: EnvRunner, gpu: str | No
     no_xla = _obstacle_to_xla(context, entry) if "xla" in steps and device == "GPU" else None
     if no_xla:
         steps.remove("xla")
-    report = run_smoke(entry, runner, gpu, steps, context.training_seconds)
+    report = run_smoke(entry, runner, gpu, steps, context.options.training_seconds)
     smoke = read_smoke(report, device, steps)
     if smoke.fault:
         name_cause(smoke, report, device, context.matrix)
@@ -105,7 +111,7 @@ def _is_likely_the_checks_fault(
         return True
     if kind == "crash" or not on_gpu or not context.runner:
         return False
-    report = run_smoke(entry, context.runner, None, [step], context.training_seconds)
+    report = run_smoke(entry, context.runner, None, [step], context.options.training_seconds)
     return read_smoke(report, "CPU", [step]).fault is None
 
 
@@ -118,34 +124,37 @@ def _obstacle_to_xla(context: CheckContext, entry: Entry) -> str | None:
 
 def _on_gpu(context: CheckContext, entry: Entry, runner: EnvRunner, index: int) -> Finding:
     device = context.driver.devices[index]
-    identity, place = f"training.gpu.{index}", f"GPU {index} ({device.name})"
+    finding_id, place = f"training.gpu.{index}", f"GPU {index} ({device.name})"
     target = replace(context.driver.target, gpus=(Gpu(device.name, device.architecture),))
     if context.failed("verdict") and judge(entry, target).level == Level.FAILS:
         summary = f"Training on {place} was not run: the matrix says that it fails there"
-        return Finding(identity, "skip", summary)
+        return Finding(finding_id, "skip", summary)
     if any(each.id == f"gpu.{index}" and each.status == "fail" for each in context.findings):
-        return Finding(identity, "skip", f"Training on {place} was not run: see its fault above")
+        return Finding(finding_id, "skip", f"Training on {place} was not run: see its fault above")
     visible = visible_devices()
     smoke = _train(context, entry, runner, visible[index] if visible else str(index))
-    return _finding(identity, place, smoke, context, entry)
+    return _judge(finding_id, place, smoke, context, entry, on_gpu=True)
 
 
-def _finding(
-    identity: str, place: str, smoke: Smoke, context: CheckContext, entry: Entry
+def _judge(
+    finding_id: str, place: str, smoke: Smoke, context: CheckContext, entry: Entry, *, on_gpu: bool
 ) -> Finding:
     evidence = "\n".join(smoke.evidence)
-    if _is_likely_the_checks_fault(context, entry, smoke, on_gpu=identity != "training.cpu"):
+    if _is_likely_the_checks_fault(context, entry, smoke, on_gpu=on_gpu):
         [step] = smoke.failed
         summary = (
             f"Trained on {place}: {', '.join(smoke.passed)}. The {STEPS[step]} step did not run "
             f"to its end. {OWN_FAULT}"
         )
-        return Finding(identity, "warn", summary, evidence, REPORT_IT)
+        return Finding(finding_id, "warn", summary, evidence, REPORT_IT)
     if smoke.fault:
         summary = f"Training on {place} failed: {smoke.fault}"
         if smoke.is_unexplained:
             summary += f". {OWN_FAULT}"
-        return Finding(identity, "fail", summary, evidence, smoke.fix or context.remedy)
+        return Finding(
+            finding_id, "fail", summary, evidence, smoke.fix or context.remedy, smoke.cause
+        )
     summary = f"Trained on {place}: {', '.join(smoke.passed)}"
-    lacks = f" ({entry.title} lacks {', '.join(smoke.lacking)})" if smoke.lacking else ""
-    return Finding(identity, "pass", summary + lacks, evidence)
+    if smoke.lacking:
+        summary += f" ({entry.title} lacks {', '.join(smoke.lacking)})"
+    return Finding(finding_id, "pass", summary, evidence)

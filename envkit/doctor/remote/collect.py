@@ -1,4 +1,4 @@
-"""Wait for a visit's jobs, and read what came of each."""
+"""Wait for a run's jobs, and read what came of each."""
 
 import contextlib
 import datetime
@@ -9,7 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from envkit.diagnosis.finding import Finding, NodeFacts
+from envkit.diagnosis.finding import Finding, Fix, Status
+from envkit.doctor.context import NodeFacts
 from envkit.doctor.remote.submit import DoctorJob, DoctorRun, close
 from envkit.errors import EnvkitError
 from envkit.sites.observations import NodeObservation
@@ -17,21 +18,61 @@ from envkit.sites.schedulers import SCHEDULERS
 from envkit.sites.schedulers.base import ENDED, JobStatus, Scheduler
 
 # Sites ask that their scheduler not be polled hard. Looking for a file costs it nothing.
-LONGEST_PAUSE = 30
-MAX_SILENCES = 5
+MAX_PAUSE_SECONDS = 30
+MAX_FAILED_QUERIES = 5
 # A shared file system may show another node's new file late, and accounts are written late too.
 GRACE_SECONDS = 60
+_NEEDS_SHARED_STORAGE = (
+    "If nobody cancelled it: envkit, its Python and the prefix must be on storage that the GPU "
+    "nodes can see."
+)
 
 
-class NodeReport(msgspec.Struct, frozen=True):
+class _ReportedFinding(msgspec.Struct, frozen=True):
+    id: str
+    status: Status
+    summary: str
+    evidence: str = ""
+    fix: str = ""
+
+
+class _ReportFile(msgspec.Struct, frozen=True):
+    """Holds what is read of a job's `doctor --json`, which an earlier release may have written."""
+
     ok: bool
-    findings: tuple[Finding, ...]
+    findings: tuple[_ReportedFinding, ...]
     node: NodeFacts
 
 
 @dataclass(frozen=True)
-class Result:
-    errand: DoctorJob
+class NodeReport:
+    """Holds what the doctor found on a node."""
+
+    ok: bool
+    findings: list[Finding]
+    node: NodeFacts
+
+
+def parse_report(content: bytes) -> NodeReport | None:
+    """Parse a job's report, or return None if it is not one. Its fixes are only text."""
+    try:
+        report = msgspec.json.decode(content, type=_ReportFile)
+    except msgspec.MsgspecError:
+        return None
+    findings = [
+        Finding(
+            each.id, each.status, each.summary, each.evidence, Fix(each.fix) if each.fix else None
+        )
+        for each in report.findings
+    ]
+    return NodeReport(report.ok, findings, report.node)
+
+
+@dataclass(frozen=True)
+class JobResult:
+    """Tells what came of one job. docs/doctor.md lists the states."""
+
+    job: DoctorJob
     state: str
     finding: Finding
     """What became of the job."""
@@ -41,142 +82,153 @@ class Result:
     def is_ok(self) -> bool:
         return self.report is not None and self.report.ok
 
+    @property
+    def findings(self) -> list[Finding]:
+        """List the finding about the job, then those from the node."""
+        return [self.finding, *self.report.findings] if self.report else [self.finding]
+
 
 class JobPoller:
-    """One job, asked after ever less often."""
+    """Follows one job, and asks the scheduler about it ever less often."""
 
-    def __init__(self, visit: DoctorRun, errand: DoctorJob) -> None:
-        self.errand, self.directory = errand, Path(visit.directory)
-        self.doctor = f"envkit doctor {visit.environment}"
-        self.scheduler: Scheduler = SCHEDULERS[visit.scheduler]
+    def __init__(self, run: DoctorRun, job: DoctorJob, environment: str) -> None:
+        self.job, self.directory = job, Path(run.directory)
+        self.doctor = f"envkit doctor {environment}"
+        self.scheduler: Scheduler = SCHEDULERS[run.scheduler]
         self.status: JobStatus | None = JobStatus("waiting")
-        self.result: Result | None = None
-        self._next_question, self._pause, self._silences = 0.0, 0.5, 0
+        self.result: JobResult | None = None
+        self._next_query, self._pause, self._failed_queries = 0.0, 0.5, 0
         self._ended_at: float | None = None
 
     def advance(self) -> None:
-        errand = self.errand
-        if errand.id is None:
+        """Look at the job once, and set `result` if it has one."""
+        job = self.job
+        if job.id is None:
             fix = (
                 "Name your own --partition, --account or --qos. If its nodes are down: --no-check."
             )
-            self._fail("rejected", f"{self.scheduler.title} rejected the job", errand.refusal, fix)
-        elif (self.directory / errand.report).exists():
+            self._fail("rejected", f"{self.scheduler.title} rejected the job", job.refusal, fix)
+        elif (self.directory / job.report).exists():
             self._read_report()
-        elif time.monotonic() >= self._next_question and self._ask(errand.id):
-            self._judge(errand.id)
+        elif time.monotonic() >= self._next_query and self._query(job.id):
+            self._judge(job.id)
 
     def cancel(self) -> None:
-        if self.errand.id and (self.result is None or self.result.state == "held"):
-            self.scheduler.cancel(self.errand.id)
-            self._fail("cancelled", f"Job {self.errand.id} was cancelled", "", "")
+        if self.job.id and (self.result is None or self.result.state == "held"):
+            self.scheduler.cancel(self.job.id)
+            self._fail("cancelled", f"Job {self.job.id} was cancelled", "", "")
 
-    def _ask(self, job_id: str) -> bool:
-        self._pause = min(self._pause * 1.3, 5 if self._ended_at else LONGEST_PAUSE)
-        self._next_question = time.monotonic() + self._pause
+    def _query(self, job_id: str) -> bool:
+        self._pause = min(self._pause * 1.3, 5 if self._ended_at else MAX_PAUSE_SECONDS)
+        self._next_query = time.monotonic() + self._pause
         try:
-            self.status, self._silences = self.scheduler.status(job_id), 0
+            self.status, self._failed_queries = self.scheduler.status(job_id), 0
         except EnvkitError as error:
-            self._silences += 1
-            if self._silences >= MAX_SILENCES:
+            self._failed_queries += 1
+            if self._failed_queries >= MAX_FAILED_QUERIES:
                 hint = f"The job was left as it is. Later, run: {self.doctor} --collect"
                 raise EnvkitError(error.message, hint, error.detail) from error
-        return not self._silences
+        return not self._failed_queries
 
     def _judge(self, job_id: str) -> None:
-        status, job = self.status, f"Job {job_id}"
+        status, title = self.status, f"Job {job_id}"
         if status and status.state == "held":
             fix = f"{self.scheduler.release_command} {job_id} && {self.doctor} --collect"
-            self._fail("held", f"{job} is held, and waits until it is released", status.reason, fix)
+            self._fail(
+                "held", f"{title} is held, and waits until it is released", status.reason, fix
+            )
         elif status and status.state == "stuck":
             self.scheduler.cancel(job_id)
             fix = "Change --partition, --time, --account or --qos, and submit again."
-            self._fail("stuck", f"{job} could never start, and was cancelled", status.reason, fix)
+            self._fail("stuck", f"{title} could never start, and was cancelled", status.reason, fix)
         elif status is None or status.state in ENDED:
             self._ended_at = self._ended_at or time.monotonic()
             may_come = status is None or status.state == "done"
-            if not may_come or time.monotonic() - self._ended_at > self._grace():
-                self._ended(job, status)
+            if not may_come or time.monotonic() - self._ended_at > self._grace_seconds():
+                self._ended(title, status)
 
-    def _grace(self) -> float:
-        """A job that left no log never started, so there is no report to wait for."""
-        return (
-            GRACE_SECONDS if (self.directory / str(self.errand.log)).exists() else GRACE_SECONDS / 6
-        )
+    def _grace_seconds(self) -> float:
+        """Return how long to wait for a report. A job that left no log never started."""
+        if (self.directory / str(self.job.log)).exists():
+            return GRACE_SECONDS
+        return GRACE_SECONDS / 6
 
-    def _ended(self, job: str, status: JobStatus | None) -> None:
-        state = status.state if status and status.state != "done" else "failed"
-        summary, fix = {
-            "timed-out": ("ran out of time", f"{self.doctor} --submit --time 2h"),
-            "killed": ("was killed", "Submit it again. If it ran out of memory, raise --mem."),
-        }.get(state if status else "", ("ended without a report", _SHARED_STORAGE))
+    def _ended(self, title: str, status: JobStatus | None) -> None:
+        if status is None:
+            state = "gone"
+        else:
+            state = "failed" if status.state == "done" else status.state
+        if state == "timed-out":
+            summary, fix = "ran out of time", f"{self.doctor} --submit --time 2h"
+        elif state == "killed":
+            summary, fix = "was killed", "Submit it again. If it ran out of memory, raise --mem."
+        else:
+            summary, fix = "ended without a report", _NEEDS_SHARED_STORAGE
         evidence = "\n".join(filter(None, [status.reason if status else "", self._log_tail()]))
-        self._fail(state if status else "gone", f"{job} {summary}", evidence, fix)
+        self._fail(state, f"{title} {summary}", evidence, fix)
 
     def _read_report(self) -> None:
-        content = (self.directory / self.errand.report).read_bytes()
-        try:
-            report = msgspec.json.decode(content, type=NodeReport)
-        except msgspec.MsgspecError:
-            summary = f"envkit did not run in job {self.errand.id}"
-            self._fail("failed", summary, self._log_tail(), _SHARED_STORAGE)
+        if report := parse_report((self.directory / self.job.report).read_bytes()):
+            summary = f"Job {self.job.id} ran on {report.node.host}"
+            self.result = JobResult(self.job, "done", Finding(self._id, "pass", summary), report)
         else:
-            summary = f"Job {self.errand.id} ran on {report.node.host}"
-            self.result = Result(self.errand, "done", Finding(self._id, "pass", summary), report)
+            summary = f"envkit did not run in job {self.job.id}"
+            self._fail("failed", summary, self._log_tail(), _NEEDS_SHARED_STORAGE)
 
     def _log_tail(self) -> str:
         with contextlib.suppress(OSError):
-            log = (self.directory / str(self.errand.log)).read_text(errors="replace")
+            log = (self.directory / str(self.job.log)).read_text(errors="replace")
             return "\n".join(log.strip().splitlines()[-6:])
         return ""
 
     def _fail(self, state: str, summary: str, evidence: str, fix: str) -> None:
-        self.result = Result(self.errand, state, Finding(self._id, "fail", summary, evidence, fix))
+        finding = Finding(self._id, "fail", summary, evidence, Fix(fix) if fix else None)
+        self.result = JobResult(self.job, state, finding)
 
     @property
     def _id(self) -> str:
-        return f"job.{self.errand.label}"
+        return f"job.{self.job.label}"
 
 
-_SHARED_STORAGE = (
-    "If nobody cancelled it: envkit, its Python and the prefix must be on storage that the GPU "
-    "nodes can see."
-)
+def collect(run: DoctorRun, environment: str, on_status: Callable[[str], None]) -> list[JobResult]:
+    """Wait for each job of a run, and close the run unless a job is held.
 
-
-def collect(visit: DoctorRun, on_status: Callable[[str], None]) -> list[Result]:
-    """Ctrl-C cancels the jobs that are still out. The visit is closed, unless a job is held."""
-    followers = [JobPoller(visit, errand) for errand in visit.errands]
+    `environment` is the word for it in suggested commands. Ctrl-C cancels the jobs still out.
+    """
+    pollers = [JobPoller(run, job, environment) for job in run.jobs]
     try:
-        while waiting := [each for each in followers if each.result is None]:
-            for follower in waiting:
-                follower.advance()
+        while waiting := [each for each in pollers if each.result is None]:
+            for poller in waiting:
+                poller.advance()
             if waiting := [each for each in waiting if each.result is None]:
                 on_status("; ".join(map(_status_text, waiting)))
                 time.sleep(0.25)
     except KeyboardInterrupt:
-        for follower in followers:
-            follower.cancel()
-    results = [each.result for each in followers if each.result]
+        for poller in pollers:
+            poller.cancel()
+    results = [each.result for each in pollers if each.result]
     if all(result.state != "held" for result in results):
-        close(visit)
+        close(run)
     return results
 
 
-def _status_text(follower: JobPoller) -> str:
-    status, job = follower.status, f"Job {follower.errand.id}"
+def _status_text(poller: JobPoller) -> str:
+    status, title = poller.status, f"Job {poller.job.id}"
     if status is None or status.state in ENDED:
-        return f"{job} has ended; waiting for its report"
+        return f"{title} has ended; waiting for its report"
     if status.state == "running":
-        return f"{job} is running on {', '.join(status.nodes)}"
-    return f"{job} is waiting{f' ({status.reason})' if status.reason else ''}"
+        return f"{title} is running on {', '.join(status.nodes)}"
+    if status.reason:
+        return f"{title} is waiting ({status.reason})"
+    return f"{title} is waiting"
 
 
-def observations_of(visit: DoctorRun, results: list[Result]) -> list[NodeObservation]:
+def observations_of(run: DoctorRun, results: list[JobResult]) -> list[NodeObservation]:
+    """List the GPUs that the jobs saw, each with its node's driver and glibc."""
     return [
         NodeObservation(
-            site=visit.site,
-            kind=result.errand.kind,
+            site=run.site,
+            kind=result.job.kind,
             host=result.report.node.host,
             date=datetime.date.today(),
             gpu=gpu.name,

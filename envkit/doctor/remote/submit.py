@@ -1,9 +1,9 @@
-"""Send the doctor to GPU nodes. A visit is a folder on the prefix: its ticket, reports and logs."""
+"""Submit doctor jobs. Each run is a directory on the prefix, with its record, reports and logs."""
 
 import contextlib
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,13 +28,15 @@ from envkit.system.files import remove_tree, write_atomically
 from envkit.system.own_python import shell_command
 
 FORMAT_VERSION = 1
-TICKET = "visit.json"
-USUAL_TIME = "30m"
+RUN_FILE = "visit.json"
+DEFAULT_TIME = "30m"
 # Slurm's default may be too little to import a framework and start cuDNN.
 MEMORY_ON_UNKNOWN_SLURM = "8G"
 
 
 class DoctorJob(msgspec.Struct, frozen=True, kw_only=True):
+    """Describes one job of a run. `report` and `log` are files in the run's directory."""
+
     label: str
     kind: str | None
     """The label of the one kind of GPU that it asks for."""
@@ -47,36 +49,52 @@ class DoctorJob(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class DoctorRun(msgspec.Struct, frozen=True, kw_only=True):
+    """Records the jobs of one `doctor --submit`, until their reports are collected."""
+
     version: int
     environment: str
     directory: str = msgspec.field(name="folder")
     site: str
     scheduler: SchedulerName
-    errands: tuple[DoctorJob, ...] = ()
+    jobs: tuple[DoctorJob, ...] = msgspec.field(default=(), name="errands")
 
 
-def visits_directory(record: EnvRecord) -> Path:
+def runs_directory(record: EnvRecord) -> Path:
     return record.layout.cache / "visits" / record.name
 
 
-def open_visits(record: EnvRecord) -> list[DoctorRun]:
-    tickets = sorted(visits_directory(record).glob(f"*/{TICKET}"), key=os.path.getmtime)
-    visits = [(path, read_document(path, DoctorRun, newest=FORMAT_VERSION)) for path in tickets]
-    # It is deleted afterwards, so it is the folder that was found, whatever the ticket says.
-    return [msgspec.structs.replace(visit, directory=str(path.parent)) for path, visit in visits]
+def open_runs(record: EnvRecord, on_unreadable: Callable[[EnvkitError], None]) -> list[DoctorRun]:
+    """List the runs that have not been collected, oldest first."""
+    runs = []
+    for file in _run_files(record):
+        try:
+            runs.append(_read_run(file))
+        except UsageError as error:
+            on_unreadable(error)
+    return runs
 
 
-def send(
+def _run_files(record: EnvRecord) -> list[Path]:
+    return sorted(runs_directory(record).glob(f"*/{RUN_FILE}"), key=os.path.getmtime)
+
+
+def _read_run(file: Path) -> DoctorRun:
+    run = read_document(file, DoctorRun, newest=FORMAT_VERSION)
+    # The directory is deleted afterwards, so take the one that was found, whatever the file says.
+    return msgspec.structs.replace(run, directory=str(file.parent))
+
+
+def submit_run(
     record: EnvRecord,
     site: Site,
     matrix: Matrix,
-    wishes: JobOptions,
-    options: Sequence[str],
+    job_options: JobOptions,
+    doctor_arguments: Sequence[str],
     *,
-    to_all_kinds: bool,
+    all_gpu_types: bool,
     check: bool,
 ) -> DoctorRun:
-    """`options` are the doctor's own, for its run on the node."""
+    """Submit one job, or one for each kind of GPU. `check` has the scheduler test each first."""
     if site.scheduler == "local":
         raise UsageError(
             "There is no scheduler here to send the doctor through.",
@@ -87,13 +105,14 @@ def send(
             f"{record.name} is a CPU build, which has no use for a GPU node.",
             "Run `envkit doctor` without --submit, or create a -gpu entry.",
         )
-    if to_all_kinds:
-        places = _every_kind(site, wishes.partition)
+    if all_gpu_types:
+        places = _place_for_each_kind(site, job_options.partition)
     else:
-        places = {"gpu": gpu_place(site, record.entry, matrix, wishes.partition, wishes.gpu_type)}
-    directory = visits_directory(record) / secrets.token_hex(4)
+        partition, gpu_type = job_options.partition, job_options.gpu_type
+        places = {"gpu": gpu_place(site, record.entry, matrix, partition, gpu_type)}
+    directory = runs_directory(record) / secrets.token_hex(4)
     require_writable(directory, "The reports are written there, so it must be yours.")
-    visit = DoctorRun(
+    run = DoctorRun(
         version=FORMAT_VERSION,
         environment=record.name,
         directory=str(directory),
@@ -103,37 +122,54 @@ def send(
     try:
         for number, (label, place) in enumerate(places.items()):
             report = directory / f"{number}.json"
-            errand = _errand(record, site, matrix, wishes, options, label, place, report, check)
-            visit = msgspec.structs.replace(visit, errands=(*visit.errands, errand))
-            write_atomically(directory / TICKET, as_json(visit))
+            job = _submit_job(
+                record, site, matrix, job_options, doctor_arguments, label, place, report, check
+            )
+            run = msgspec.structs.replace(run, jobs=(*run.jobs, job))
+            write_atomically(directory / RUN_FILE, as_json(run))
     except BaseException:
-        cancel(visit)
+        cancel(run)
         raise
-    return visit
+    return run
 
 
-def cancel(visit: DoctorRun) -> None:
-    for errand in visit.errands:
-        if errand.id and not Path(visit.directory, errand.report).exists():
-            SCHEDULERS[visit.scheduler].cancel(errand.id)
-    close(visit)
+def cancel(run: DoctorRun) -> None:
+    """Cancel the jobs of a run that have not reported, and close it."""
+    for job in run.jobs:
+        if job.id and not Path(run.directory, job.report).exists():
+            SCHEDULERS[run.scheduler].cancel(job.id)
+    close(run)
 
 
 def cancel_all(record: EnvRecord) -> None:
-    """Before it is deleted. Where no scheduler answers, the jobs are left to fail."""
-    for sent in open_visits(record):
+    """Cancel the jobs of an environment that is about to be deleted.
+
+    Where no scheduler answers, or a run's file cannot be read, its jobs are left to fail.
+    """
+    for file in _run_files(record):
+        try:
+            run = _read_run(file)
+        except UsageError:
+            with contextlib.suppress(OSError):
+                _delete_run(file.parent)
+            continue
         with contextlib.suppress(EnvkitError):
-            cancel(sent)
+            cancel(run)
 
 
-def close(visit: DoctorRun) -> None:
-    Path(visit.directory, TICKET).unlink(missing_ok=True)
+def close(run: DoctorRun) -> None:
+    """Delete a run's directory."""
+    _delete_run(Path(run.directory))
+
+
+def _delete_run(directory: Path) -> None:
+    (directory / RUN_FILE).unlink(missing_ok=True)
     # NFS keeps the log of a job that is still ending.
     with contextlib.suppress(OSError):
-        remove_tree(Path(visit.directory))
+        remove_tree(directory)
 
 
-def _every_kind(site: Site, only: str | None) -> dict[str, Place]:
+def _place_for_each_kind(site: Site, only: str | None) -> dict[str, Place]:
     places: dict[str, Place] = {}
     usual = site.jobs.gpu_partition
     seen = set()
@@ -155,46 +191,48 @@ def _every_kind(site: Site, only: str | None) -> dict[str, Place]:
     return places
 
 
-def _errand(
+def _submit_job(
     record: EnvRecord,
     site: Site,
     matrix: Matrix,
-    wishes: JobOptions,
-    options: Sequence[str],
+    job_options: JobOptions,
+    doctor_arguments: Sequence[str],
     label: str,
     place: Place,
     report: Path,
     check: bool,
 ) -> DoctorJob:
     limit = place.partition.max_time
-    usual_time = min(filter(None, (USUAL_TIME, limit)), key=parse_time)
+    default_time = min(filter(None, (DEFAULT_TIME, limit)), key=parse_time)
     needs_memory = site.is_generic and site.scheduler == "slurm"
-    wishes = replace(
-        wishes,
+    job_options = replace(
+        job_options,
         gpus=1,
-        time=wishes.time or usual_time,
-        memory=wishes.memory or (MEMORY_ON_UNKNOWN_SLURM if needs_memory else None),
+        time=job_options.time or default_time,
+        memory=job_options.memory or (MEMORY_ON_UNKNOWN_SLURM if needs_memory else None),
         mail="none",
         log_directory=str(report.parent),
     )
-    job = resources_for(wishes, site, record.entry, matrix, "envkit-doctor", place=place)
-    doctor = join(["-m", "envkit", "doctor", str(record.path), "--require-gpu", "--json", *options])
+    resources = resources_for(job_options, site, record.entry, matrix, "envkit-doctor", place=place)
+    doctor = join(
+        ["-m", "envkit", "doctor", str(record.path), "--require-gpu", "--json", *doctor_arguments]
+    )
     unfinished = quote(f"{report}.part")
     lines = [
-        *header(job, site),
+        *header(resources, site),
         *purge_lines(site),
         *resource_lines(site),
-        *thread_lines(job, site, record.entry),
+        *thread_lines(resources, site, record.entry),
         f"{shell_command()} {doctor} >{unfinished}",
         f"mv {unfinished} {quote(str(report))}",
     ]
     kind = place.kinds[0].label if len(place.kinds) == 1 else None
-    errand = DoctorJob(label=label, kind=kind, report=report.name, warnings=job.warnings)
+    job = DoctorJob(label=label, kind=kind, report=report.name, warnings=resources.warnings)
     try:
-        submitted = submit(SCHEDULERS[site.scheduler], "\n".join([*lines, ""]), job, check=check)
+        submitted = submit(
+            SCHEDULERS[site.scheduler], "\n".join([*lines, ""]), resources, check=check
+        )
     except RefusedError as error:
-        return msgspec.structs.replace(errand, refusal=error.detail or error.message)
+        return msgspec.structs.replace(job, refusal=error.detail or error.message)
     assert submitted
-    return msgspec.structs.replace(
-        errand, id=submitted.id, log=submitted.log and submitted.log.name
-    )
+    return msgspec.structs.replace(job, id=submitted.id, log=submitted.log and submitted.log.name)

@@ -1,14 +1,10 @@
 """Run the doctor on each build once: on a GPU node, where a scheduler leads to one."""
 
-import functools
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 
-from envkit.compat.verdict import Target
 from envkit.diagnosis.finding import Finding
-from envkit.doctor.examine import TRAINING_SECONDS, examine, open_context
-from envkit.doctor.remote import submit as visit
-from envkit.doctor.remote.collect import collect, observations_of
+from envkit.doctor.context import CheckOptions
 from envkit.envs import catalog
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
@@ -16,62 +12,58 @@ from envkit.keras.directory import keras_dir
 from envkit.onboarding.managed_files import recording_files
 from envkit.onboarding.member import Member, PlannedEnv, Step
 from envkit.progress import Progress
-from envkit.sites.observations import observations_path, save_observations
+from envkit.sites.observations import observations_path
 from envkit.sites.schedulers.job import JobOptions
-from envkit.sites.survey import surveyed
+from envkit.workflows import doctor as workflow
 
 
 def steps(member: Member) -> Iterator[Step]:
+    """Yield a step for each environment whose build has not passed the doctor yet."""
     for each in member.environments:
         if each.is_changing or member.journal.examined.get(each.name) != each.path.resolve().name:
-            is_sent = each.entry.is_gpu and member.planner.site.scheduler != "local"
-            summary = f"Run the doctor on {each.name}{', on a GPU node' * is_sent}"
-            run = partial(_examine, member, each, is_sent)
+            in_job = each.entry.is_gpu and member.planner.site.scheduler != "local"
+            summary = f"Run the doctor on {each.name}"
+            if in_job:
+                summary += ", on a GPU node"
+            run = partial(_examine, member, each, in_job)
             yield Step(f"doctor.{each.name}", summary, run, is_required=False)
 
 
-def _examine(member: Member, each: PlannedEnv, is_sent: bool, progress: Progress) -> None:
-    record, keras = catalog.find(str(each.path)), keras_dir()
-    with recording_files(
-        member.journal, observations_path(), (keras.target or keras.path) / "keras.json"
-    ):
-        findings = _on_a_node(member, record, progress) if is_sent else _here(member, record)
-    member.findings[each.name] = findings
+def _examine(member: Member, planned: PlannedEnv, in_job: bool, progress: Progress) -> None:
+    record, keras = catalog.find(str(planned.path)), keras_dir()
+    keras_settings = (keras.target or keras.path) / "keras.json"
+    with recording_files(member.journal, observations_path(), keras_settings):
+        if in_job:
+            findings = _examine_in_job(member, record, progress)
+        else:
+            subject, planner = workflow.Subject(record), member.planner
+            findings = workflow.examine(
+                subject, planner.matrix, planner.site, CheckOptions()
+            ).findings
+    member.findings[planned.name] = findings
     if any(finding.status == "fail" for finding in findings):
+        command = f"envkit doctor {catalog.reference_to(record)}"
+        if in_job:
+            command += " --submit"
         raise EnvkitError(
-            f"The doctor found a fault in {each.name}.",
-            f"For its whole report: envkit doctor {each.name}{' --submit' * is_sent}",
+            f"The doctor found a fault in {planned.name}.", f"For its whole report: {command}"
         )
-    member.journal.examined[each.name] = each.path.resolve().name
+    member.journal.examined[planned.name] = planned.path.resolve().name
     member.journal.save()
 
 
-def _here(member: Member, record: EnvRecord) -> list[Finding]:
-    with open_context(
-        record,
-        member.planner.matrix,
-        member.planner.site,
-        Target(),
-        quick=False,
-        require_gpu=False,
-        training_seconds=TRAINING_SECONDS,
-    ) as context:
-        return list(examine(context))
-
-
-def _on_a_node(member: Member, record: EnvRecord, progress: Progress) -> list[Finding]:
-    site, matrix = surveyed(member.planner.site), member.planner.matrix
-    # A run that was killed may have left its job in the queue.
-    earlier = visit.open_visits(record)
-    sent = earlier[-1] if earlier else None
-    sent = sent or visit.send(
-        record, site, matrix, JobOptions(), (), to_all_kinds=False, check=True
-    )
+def _examine_in_job(member: Member, record: EnvRecord, progress: Progress) -> list[Finding]:
+    planner = member.planner
+    # An onboarding that was killed may have left its job in the queue.
+    if earlier := workflow.uncollected_runs(record, progress):
+        run = earlier[-1]
+    else:
+        run = workflow.submit(record, planner.matrix, planner.site, CheckOptions(), JobOptions())
     progress.say(
         "All else is done. Ctrl-C stops waiting; `envkit doctor --submit` does this later."
     )
-    results = collect(sent, functools.lru_cache(maxsize=1)(progress.say))
-    if any(result.state == "cancelled" for result in results):
+    say_if_changed = lru_cache(maxsize=1)(progress.say)
+    examination = workflow.wait_for(record, [run], say_if_changed, progress)
+    if examination.was_interrupted:
         raise KeyboardInterrupt
-    save_observations(observations_of(sent, results))
-    return [f for r in results for f in (r.finding, *(r.report.findings if r.report else ()))]
+    return examination.findings

@@ -1,0 +1,238 @@
+"""Examine an environment, on this node or in jobs on GPU nodes, and apply the safe fixes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from envkit.activation.runner import require_activatable
+from envkit.compat.matrix import Matrix
+from envkit.compat.selection import require_known_gpus
+from envkit.diagnosis.finding import Finding, Fix
+from envkit.diagnosis.rules import FixAction
+from envkit.doctor.context import CheckOptions, NodeFacts
+from envkit.doctor.examine import open_context, run_checks
+from envkit.doctor.foreign import ForeignPython, active_python, named_python
+from envkit.doctor.remote.collect import JobResult, collect, observations_of
+from envkit.doctor.remote.submit import DoctorRun, open_runs, submit_run
+from envkit.doctor.report import report_text, require_replaceable
+from envkit.envs import catalog
+from envkit.envs.prefix import Prefix
+from envkit.envs.record import EnvRecord
+from envkit.errors import UsageError
+from envkit.keras import directory as keras_directory
+from envkit.progress import Progress
+from envkit.sites.loading import load_site
+from envkit.sites.node import require_linux_x86_64
+from envkit.sites.observations import save_observations
+from envkit.sites.profile import Site
+from envkit.sites.recognition import known_site
+from envkit.sites.schedulers.job import JobOptions
+from envkit.sites.storage import choose_prefix
+from envkit.sites.survey import surveyed
+from envkit.system.files import write_atomically
+from envkit.workflows.repair import plan_repair, repair
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Names what to examine. With no environment, only the machine is."""
+
+    environment: EnvRecord | ForeignPython | None
+    reason: str = ""
+    """Why it was chosen, if the user did not name it."""
+
+    @property
+    def record(self) -> EnvRecord | None:
+        return self.environment if isinstance(self.environment, EnvRecord) else None
+
+    @property
+    def path(self) -> Path | None:
+        """Return the environment's directory, or a foreign one's Python."""
+        if isinstance(self.environment, ForeignPython):
+            return self.environment.python
+        return self.environment.path if self.environment else None
+
+
+@dataclass(frozen=True)
+class Examination:
+    """Holds what the doctor found on this node."""
+
+    subject: Subject
+    findings: list[Finding]
+    node: NodeFacts
+    replacement: str | None
+    """For a foreign environment, the command that makes one of envkit's in its place."""
+
+    @property
+    def is_ok(self) -> bool:
+        return all(finding.status != "fail" for finding in self.findings)
+
+    @property
+    def safe_fixes(self) -> list[Fix]:
+        """List the fixes that `apply_fixes` runs, in its order."""
+        by_action = {
+            each.fix.action: each.fix for each in self.findings if each.is_fault and each.fix
+        }
+        return [by_action[action] for action in get_args(FixAction) if action in by_action]
+
+
+@dataclass(frozen=True)
+class RemoteExamination:
+    """Holds what came of the doctor's jobs."""
+
+    results: list[JobResult]
+
+    @property
+    def is_ok(self) -> bool:
+        return all(result.is_ok for result in self.results)
+
+    @property
+    def was_interrupted(self) -> bool:
+        return any(result.state == "cancelled" for result in self.results)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for result in self.results for finding in result.findings]
+
+
+def require_ready(report: Path | None) -> None:
+    """Raise, before any slow work, if the doctor cannot run here or cannot write its report."""
+    require_linux_x86_64()
+    if report:
+        require_replaceable(report)
+
+
+def choose_subject(name: str | None, python: str | None, matrix: Matrix) -> Subject:
+    """Take the named environment, else the active one whoever made it, else the user's newest."""
+    if python is not None:
+        return Subject(named_python(python))
+    if name is not None:
+        return Subject(catalog.find(name))
+    default = catalog.active_or_newest()
+    if not catalog.active() and (
+        foreign := active_python(matrix, even_without_framework=not default)
+    ):
+        return Subject(foreign, foreign.reason)
+    return Subject(*default) if default else Subject(None)
+
+
+def choose_site(name: str | None) -> Site | None:
+    """Load the named site, or else the one that is known here without asking a scheduler."""
+    return known_site() if name is None else load_site(name)
+
+
+def examine(
+    subject: Subject,
+    matrix: Matrix,
+    site: Site | None,
+    options: CheckOptions,
+    on_finding: Callable[[Finding], None] | None = None,
+) -> Examination:
+    """Run the checks on this node. `on_finding` gets each result as soon as it is known."""
+    require_known_gpus(options.target)
+    findings = []
+    with open_context(subject.environment, matrix, site, options) as context:
+        for finding in run_checks(context):
+            findings.append(finding)
+            if on_finding:
+                on_finding(finding)
+        return Examination(subject, findings, context.node, context.replacement)
+
+
+def apply_fixes(examination: Examination, progress: Progress) -> None:
+    """Run the fixes that lose nothing, and touch no environment but envkit's own."""
+    record = examination.subject.record
+    for fix in examination.safe_fixes:
+        if fix.action == "repair" and record:
+            _repair(record, progress)
+        elif fix.action == "link-keras":
+            _link_keras(record, progress)
+
+
+def _repair(record: EnvRecord, progress: Progress) -> None:
+    plan = plan_repair(record)
+    if not plan.is_needed:
+        progress.say(f"{record.name} has every file, each with its recorded hash.")
+        return
+    progress.say(f"Repairing {record.name}")
+    repair(plan, progress)
+
+
+def _link_keras(record: EnvRecord | None, progress: Progress) -> None:
+    layout = record.layout if record else Prefix(choose_prefix(None).path)
+    change = keras_directory.link(layout.keras, is_explicit=False, dry_run=False)
+    for action in change.actions:
+        progress.say(action)
+
+
+def submit(
+    record: EnvRecord,
+    matrix: Matrix,
+    site: Site,
+    options: CheckOptions,
+    job_options: JobOptions,
+    *,
+    all_gpu_types: bool = False,
+    check: bool = True,
+) -> DoctorRun:
+    """Submit the doctor to a GPU node, or to one of each kind. `wait_for` collects the reports."""
+    require_activatable(record)
+    arguments = [f"--timeout={options.training_seconds}"]
+    if options.quick:
+        arguments.append("--quick")
+    return submit_run(
+        record,
+        surveyed(site),
+        matrix,
+        job_options,
+        arguments,
+        all_gpu_types=all_gpu_types,
+        check=check,
+    )
+
+
+def uncollected_runs(record: EnvRecord, progress: Progress) -> list[DoctorRun]:
+    """List an environment's runs whose reports nobody has collected, oldest first."""
+    return open_runs(record, lambda error: progress.warn(error.message))
+
+
+def runs_to_collect(record: EnvRecord, progress: Progress) -> list[DoctorRun]:
+    """List the uncollected runs, and raise if there is none."""
+    runs = uncollected_runs(record, progress)
+    if not runs:
+        raise UsageError(
+            f"No doctor's job is out for {record.name}.",
+            f"Send one: envkit doctor {catalog.reference_to(record)} --submit",
+        )
+    return runs
+
+
+def wait_for(
+    record: EnvRecord,
+    runs: Sequence[DoctorRun],
+    on_status: Callable[[str], None],
+    progress: Progress,
+) -> RemoteExamination:
+    """Wait for the runs' reports, and store what they saw of the nodes.
+
+    Ctrl-C cancels the jobs of the run that is being waited for, and leaves the later runs.
+    """
+    examination = RemoteExamination([])
+    for run in runs:
+        results = collect(run, catalog.reference_to(record), on_status)
+        examination = RemoteExamination(examination.results + results)
+        try:
+            if observations := observations_of(run, results):
+                save_observations(observations)
+        except OSError as error:
+            progress.warn(f"Cannot keep what was seen in your home directory ({error.strerror}).")
+        if examination.was_interrupted:
+            break
+    return examination
+
+
+def write_report(file: Path, environment: Path | None, findings: Sequence[Finding]) -> None:
+    """Write the findings as Markdown, for a help desk's ticket."""
+    text = report_text(str(environment or "none"), findings)
+    write_atomically(file, text.encode(errors="replace"))
