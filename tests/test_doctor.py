@@ -1,5 +1,6 @@
 """The doctor's checks, short of the training, and how it reads a training's report."""
 
+import json
 import shutil
 
 import pytest
@@ -152,6 +153,42 @@ def test_a_purged_keras_folder_is_reported_once(made):
     (made.scratch / ".keras").rmdir()
     assert faults(made.findings("--quick")) == {"keras": "warn"}
     assert faults(made.findings("--quick")) == {}
+
+
+def run_directory(account):
+    directory = account.scratch / "envkit/cache/visits" / NAME / "0a1b2c3d"
+    account.run("mkdir", "-p", directory)
+    return directory
+
+
+def test_a_run_that_the_last_release_submitted_is_collected(made):
+    directory = run_directory(made)
+    job = {"label": "gpu", "kind": None, "report": "0.json", "id": "7", "log": "7.out"}
+    run = {"version": 1, "environment": NAME, "folder": str(directory), "site": "slurm"}
+    run |= {"scheduler": "slurm", "errands": [job | {"refusal": "", "warnings": []}]}
+    findings = [
+        {"id": "driver", "status": "pass", "summary": "NVIDIA driver", "evidence": "", "fix": ""},
+        {"id": "files", "status": "fail", "summary": "Damaged", "evidence": "a", "fix": "repair"},
+    ]
+    node = {"host": "gpu01", "gpus": [], "driver": "535.54.03", "glibc": "2.28"}
+    left = {"ok": False, "findings": findings, "node": node, "fixes": [], "replacement": None}
+    (directory / "visit.json").write_text(json.dumps(run))
+    (directory / "0.json").write_text(json.dumps(left))
+    assert made.json("doctor", "--collect", status=1)["jobs"] == [
+        {"gpu": "gpu", "id": "7", "state": "done", "ok": False, "node": node, "findings": findings}
+    ]
+    assert not directory.exists()
+
+
+def test_an_empty_file_of_a_run_is_passed_over_and_does_not_block_remove(made):
+    directory = run_directory(made)
+    (directory / "visit.json").touch()
+    stderr = made.envkit("doctor", "--collect", status=2).stderr
+    assert f"warning: Cannot read {directory}/visit.json" in stderr
+    assert "No doctor's job is out" in stderr
+    made.envkit("remove", NAME, "--yes")
+    assert made.json("list") == []
+    assert not directory.exists()
 
 
 def report(device="GPU", steps=STEPS, gpus=("gpu",), outcome=None):
