@@ -252,13 +252,12 @@ def test_a_fix_names_the_examined_environment_and_not_another_of_its_name(made):
     made.envkit("create", NAME, "--kind", "venv", HOME=elsewhere, SCRATCH=elsewhere)
     other = elsewhere / "envkit/envs" / NAME
     next(other.glob("lib/*/site-packages/tiny/data.txt")).unlink()
-    findings = made.findings(other, "--quick", status=1)
+    findings = made.findings(other, "--quick", "--require-gpu", status=1)
     assert findings["files"]["fix"] == f"envkit repair {other}"
+    assert findings["gpu"]["fix"] == f"envkit doctor {other} --submit"
     assert findings["verdict"]["fix"].startswith(f"envkit doctor {other} ")
     made.run("sh", "-c", findings["files"]["fix"])
-    findings = made.findings(other, "--quick", "--require-gpu", status=1)
-    assert faults(findings) == {"gpu": "fail"}
-    assert findings["gpu"]["fix"] == f"envkit doctor {other} --submit"
+    assert faults(made.findings(other, "--quick")) == {}
 
 
 def test_the_report_has_the_faults_and_no_secret(made):
