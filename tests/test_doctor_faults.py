@@ -90,7 +90,7 @@ def test_any_refusal_fails_the_gpu_with_a_fitting_fix(code, fix):
     finding = gpu_finding(1, Device("V100", 70, 2**34, refusal=code, error=f"returned {code}"))
     assert (finding.id, finding.status) == ("gpu.1", "fail")
     assert finding.evidence == f"GPU 1: V100, capability 7.0, 16 GiB; returned {code}"
-    assert fix in finding.fix
+    assert fix in finding.fix.text
 
 
 def test_one_lost_gpu_hides_no_other(patient, driver):
@@ -244,6 +244,20 @@ def test_fix_shows_asks_and_then_mends(made):
     assert files_under(made.folder) == before
     assert faults(made.findings("--quick", "--fix", "--yes")) == {}
     assert (made.scratch / ".keras/keras.json").read_text() == "mine"
+
+
+def test_a_fix_names_the_examined_environment_and_not_another_of_its_name(made):
+    elsewhere = made.folder / "elsewhere"
+    made.run("mkdir", elsewhere)
+    made.envkit("create", NAME, "--kind", "venv", HOME=elsewhere, SCRATCH=elsewhere)
+    other = elsewhere / "envkit/envs" / NAME
+    next(other.glob("lib/*/site-packages/tiny/data.txt")).unlink()
+    findings = made.findings(other, "--quick", "--require-gpu", status=1)
+    assert findings["files"]["fix"] == f"envkit repair {other}"
+    assert findings["gpu"]["fix"] == f"envkit doctor {other} --submit"
+    assert findings["verdict"]["fix"].startswith(f"envkit doctor {other} ")
+    made.run("sh", "-c", findings["files"]["fix"])
+    assert faults(made.findings(other, "--quick")) == {}
 
 
 def test_the_report_has_the_faults_and_no_secret(made):
