@@ -2,7 +2,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 from pathlib import Path
 
@@ -10,41 +9,12 @@ import pytest
 import tiny
 from hypothesis import settings
 from simulated_driver import build_simulated_driver
-from support import Account, need
+from support import Account, is_worked_in, need, wait_until
 
-pytest_plugins = ["installed", "schedulers", "module_systems"]
+pytest_plugins = ["suite", "installed", "schedulers", "module_systems"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-
-def pytest_addoption(parser):
-    parser.addoption("--moments", type=int, default=2, help="Interruptions of each command.")
-    parser.addoption("--all-variants", action="store_true", help="Also the slow repetitions.")
-    parser.addoption("--full-size", action="store_true", help="Stress with real TensorFlow.")
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
-    """Tests that share a large environment or a scheduler stay in one process, and start first."""
-    if not config.getoption("all_variants"):
-        items[:] = [item for item in items if not item.get_closest_marker("variant")]
-    groups = ("real", "cluster")
-    for item in items:
-        is_apart = "researcher" not in item.fixturenames and item.path.parent.name == "real"
-        if item.path.parent.name in groups and not is_apart:
-            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
-    items.sort(key=lambda item: item.path.parent.name not in groups)
-
-
-@pytest.fixture(scope="session")
-def public():
-    """A folder that other users can enter, unlike pytest's own."""
-    folder = Path(tempfile.mkdtemp(prefix="envkit-test-")).resolve()
-    folder.chmod(0o755)
-    yield folder
-    # Some 30 GB, which takes minutes that nobody need wait for.
-    subprocess.run(["sh", "-c", 'rm -rf "$1" >/dev/null 2>&1 &', "-", folder], check=True)
 
 
 @pytest.fixture(scope="session")
@@ -54,9 +24,10 @@ def simulated_driver(public):
 
 
 @pytest.fixture
-def account(tmp_path):
+def account(request, tmp_path, made_directory):
+    directory = made_directory if "made" in request.fixturenames else tmp_path
     # Even on a machine with GPUs, these tests see only those that they simulate.
-    return Account(tmp_path, variables={"CUDA_VISIBLE_DEVICES": ""})
+    return Account(directory, variables={"CUDA_VISIBLE_DEVICES": ""})
 
 
 @pytest.fixture(scope="session")
@@ -118,8 +89,26 @@ def colleague(public, from_wheel, lab_variables):
     return colleague
 
 
+@pytest.fixture(scope="session")
+def made_directory(tmp_path_factory):
+    """Where each `made` account lives in turn, because an environment holds its own path."""
+    return tmp_path_factory.getbasetemp() / "made"
+
+
+@pytest.fixture(scope="session")
+def made_template(made_directory, lab_variables):
+    account = Account(made_directory, variables=lab_variables | {"CUDA_VISIBLE_DEVICES": ""})
+    account.envkit("create", "tiny-1.0-gpu", "--kind", "venv", SCRATCH=account.scratch)
+    return made_directory.rename(made_directory.with_name("made-template"))
+
+
 @pytest.fixture
-def made(member):
-    """`member`, with the environment tiny-1.0-gpu."""
-    member.envkit("create", "tiny-1.0-gpu", "--kind", "venv")
-    return member
+def made(member, made_template, registry):
+    """`member`, with a fresh copy of the environment tiny-1.0-gpu and of its cache."""
+    subprocess.run(["cp", "-aT", made_template, member.folder], check=True)
+    yield member
+    # The installers of a killed envkit must not write into the next test's account.
+    registry.release.set()
+    wait_until(lambda: not is_worked_in(member.folder))
+    subprocess.run(["chmod", "-R", "u+rwX", member.folder], check=True)
+    shutil.rmtree(member.folder)

@@ -1,5 +1,6 @@
 """What most tests share: an account with an empty home, from which to run envkit."""
 
+import contextlib
 import grp
 import hashlib
 import json
@@ -18,6 +19,7 @@ from fork_server import MAX_REQUEST_BYTES, run_forked
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 FROM_CHECKOUT = [sys.executable, "-P", "-m", "envkit"]
+UV = [sys.executable, "-m", "uv", "--quiet"]
 NETWORK_VARIABLES = ("SSL_CERT_FILE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "PIP_INDEX_URL")
 
 
@@ -43,6 +45,20 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.2)
     return value
+
+
+def is_worked_in(directory):
+    """Tell whether any process has its working directory there or below."""
+    for link in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (link / "cwd").readlink().is_relative_to(directory):
+                return True
+    return False
+
+
+def delete_later(directory):
+    """Delete in the background, as gigabytes take minutes that nobody need wait for."""
+    subprocess.run(["sh", "-c", 'rm -rf "$1" >/dev/null 2>&1 &', "-", directory], check=True)
 
 
 def faults(findings):

@@ -24,7 +24,7 @@ def fetch_in_a_job(account, setup):
 
 
 @pytest.mark.parametrize(
-    "entry", ["tf-2.4-cpu", pytest.param("tf-2.22-cpu", marks=pytest.mark.variant)]
+    "entry", ["tf-2.4-cpu", pytest.param("tf-2.22-cpu", marks=pytest.mark.full)]
 )
 def test_neither_user_falls_back_to_tmp(newcomer, entry):
     need_root()

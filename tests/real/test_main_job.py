@@ -90,8 +90,8 @@ def test_a_hidden_cusolver_is_named_and_tensorflow_agrees(researcher, simulated_
     [
         (NAME, "venv"),
         (NAME, "target"),
-        pytest.param("tf-2.4-cpu", "conda", marks=pytest.mark.variant),
-        pytest.param("tf-2.15-cpu", "target", marks=pytest.mark.variant),
+        pytest.param("tf-2.4-cpu", "conda", marks=pytest.mark.full),
+        pytest.param("tf-2.15-cpu", "target", marks=pytest.mark.full),
     ],
 )
 def test_the_other_kinds_train(researcher, simulated_driver, entry, kind):
@@ -107,7 +107,7 @@ def test_the_other_kinds_train(researcher, simulated_driver, entry, kind):
         researcher.envkit("remove", "other", "--yes")
 
 
-@pytest.mark.variant
+@pytest.mark.full
 def test_another_python_and_extras_resolve_under_the_same_pins(researcher):
     researcher.envkit(
         "create", "tf-2.4-cpu", "--python", "3.7", "--with", "pandas", "--name", "py37"

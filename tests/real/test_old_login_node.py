@@ -16,13 +16,13 @@ import tiny
 from installed import IS_ROOT
 from labs import write_lab
 from old_node import CORES, MAX_BYTES, OldNodeAccount, build_old_node, resident_bytes
-from support import faults, files_under
+from support import delete_later, faults, files_under
 
 from envkit.onboarding.bootstrap.__main__ import pins_for_this_machine
 from envkit.onboarding.bootstrap.download import Channel
 from envkit.onboarding.bootstrap.settings import read_condarc
 
-pytestmark = [pytest.mark.real, pytest.mark.xdist_group("old-node")]
+pytestmark = pytest.mark.real
 NAME = "tf-2.4-gpu"
 TOOL = f"envkit/tool/{65534 if IS_ROOT else os.getuid()}"
 LAUNCHER = "envkit/scripts/envkit"
@@ -30,21 +30,20 @@ HOME_QUOTA = 16 * 2**20
 
 
 @pytest.fixture(scope="module")
-def node(public):
+def old_node(public):
     folder = public / "old-node"
     folder.mkdir()
     yield build_old_node(folder)
-    # Several gigabytes, which the other tests need not wait for.
-    subprocess.run(["sh", "-c", 'rm -rf "$1" >/dev/null 2>&1 &', "-", folder], check=True)
+    delete_later(folder)
 
 
 @pytest.fixture(scope="module")
-def arrive(node, source):
+def arrive(old_node, source):
     """Makes accounts with nothing but a clone in their home."""
 
     def arrive(name):
         user = "nobody" if IS_ROOT else None
-        account = OldNodeAccount(node.parent / name, [LAUNCHER], user, root=node)
+        account = OldNodeAccount(old_node.parent / name, [LAUNCHER], user, root=old_node)
         mounted = replace(account, mounts=["--ro-bind", source, "/source"])
         mounted.run("cp", "-R", "/source", "envkit")
         return account
@@ -53,16 +52,16 @@ def arrive(node, source):
 
 
 @pytest.fixture(scope="module")
-def running_mirror(node):
+def running_mirror(old_node):
     """A site's mirror of the pinned files."""
     pins = pins_for_this_machine()
     with mock.patch.dict(os.environ):
         channel = Channel(read_condarc())
         for file in [pins["micromamba"], *pins["packages"]]:
-            target = node.parent / "mirror/conda-forge" / file["path"]
+            target = old_node.parent / "mirror/conda-forge" / file["path"]
             target.parent.mkdir(parents=True, exist_ok=True)
             channel.download(file["path"], file["sha256"], target)
-    with tiny.Registry(node.parent / "mirror") as server:
+    with tiny.Registry(old_node.parent / "mirror") as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()

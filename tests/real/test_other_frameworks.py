@@ -11,7 +11,6 @@ def account(on_cuda_12):
     return on_cuda_12
 
 
-@pytest.mark.xdist_group("others")
 @pytest.mark.parametrize(
     ("short", "steps", "cache"),
     [
@@ -44,7 +43,6 @@ def test_it_trains_and_a_hidden_library_is_caught(account, source, short, steps,
     hidden.rename(cudnn)
 
 
-@pytest.mark.xdist_group("others")
 def test_each_framework_of_a_foreign_environment_is_examined(account):
     [jax] = account.environment("jax").glob("lib/*/site-packages")
     [torch] = account.environment("torch").glob("lib/*/site-packages")
@@ -62,14 +60,12 @@ def test_each_framework_of_a_foreign_environment_is_examined(account):
     assert findings["verdict"]["fix"].startswith("envkit create torch-2.7-gpu")
 
 
-@pytest.mark.xdist_group("others")
 def test_a_second_frameworks_pin_is_not_loosened_past_a_clash_of_cuda(account):
     (account.home / "needs").write_text("jax[cuda12]\ntorch==2.10.0\n")
     told = account.json("create", "jax-gpu", "--file", "needs", status=1)
     assert told["error"].endswith("torch==2.10.0 and JAX 0.12.1 cannot share CUDA libraries.")
 
 
-@pytest.mark.xdist_group("others")
 def test_the_entry_for_another_gpu_keeps_the_users_packages(account):
     fix = account.findings("torch", "--quick", "--gpu", "p100", status=1)["verdict"]["fix"]
     assert fix == f"envkit create torch-2.7-gpu --prefix {account.scratch} --with keras"

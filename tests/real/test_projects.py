@@ -55,7 +55,7 @@ def test_apocritas_list_then_add_ons_then_pip_then_colab(researcher):
         researcher.envkit("remove", "project", "--yes")
 
 
-@pytest.mark.variant
+@pytest.mark.full
 def test_a_tensorflow_1_sample_trains(researcher, source):
     sample = source / "tests/samples/11-sklearn-and-conflict.txt"
     created = researcher.json("create", "tf-cpu", "--file", sample, "--name", "sample")

@@ -22,22 +22,22 @@ def disks(member):
     command = [need("unshare"), "--mount", "sh", "-ec", f"{mounts}echo; read -r _"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        runner = [need("nsenter"), f"--target={holder.pid}", "--mount"]
+        inside = [need("nsenter"), f"--target={holder.pid}", "--mount"]
 
         def remount(place, options):
             used = ["df", "--output=used,iused", places[place]]
-            kilobytes, inodes = member.run(*runner, *used).stdout.split()[-2:]
+            kilobytes, inodes = member.run(*inside, *used).stdout.split()[-2:]
             limits = {"bytes": f"size={max(4, int(kilobytes))}k", "inodes": f"nr_inodes={inodes}"}
             told = ",".join(map(limits.get, options)) or "size=20g,nr_inodes=1m"
-            return subprocess.run([*runner, "mount", "-o", f"remount,{told}", places[place]])
+            return subprocess.run([*inside, "mount", "-o", f"remount,{told}", places[place]])
 
         def resize(place, *options):
             # It refuses if something was written since `df` looked.
             assert any(remount(place, options).returncode == 0 for _ in range(100))
 
-        member.run(*runner, "sh", "-c", f"echo mine >{places['tmp']}/mine")
+        member.run(*inside, "sh", "-c", f"echo mine >{places['tmp']}/mine")
         variables = member.variables | {"TMPDIR": places["tmp"]}
-        yield replace(member, command=[*runner, *member.command], variables=variables), resize
+        yield replace(member, command=[*inside, *member.command], variables=variables), resize
 
 
 @pytest.mark.parametrize("what", ["bytes", "inodes"])

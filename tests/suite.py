@@ -1,0 +1,57 @@
+"""Decide which tests run, in which process and order, and say at the end what was skipped."""
+
+import pytest
+
+# Each group shares something costly, so it stays in one process. The longest start first, and
+# the other tests fill the time that is left.
+GROUPS = ("researcher", "cuda-12", "old-node", "cluster")
+GROUP_OF_FIXTURE = {"researcher": "researcher", "on_cuda_12": "cuda-12", "old_node": "old-node"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="Also run the tests marked `full`.")
+    parser.addoption("--full-size", action="store_true", help="Stress with real TensorFlow.")
+
+
+# Before xdist reads the groups.
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("full"):
+        config.hook.pytest_deselected(items=[item for item in items if _is_full(item)])
+        items[:] = [item for item in items if not _is_full(item)]
+    for item in items:
+        if group := _group_of(item):
+            item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=_position)
+
+
+def _is_full(item):
+    return item.get_closest_marker("full") is not None
+
+
+def _group_of(item):
+    if item.path.parent.name == "cluster":
+        return "cluster"
+    for fixture, group in GROUP_OF_FIXTURE.items():
+        if fixture in item.fixturenames:
+            return group
+    return None
+
+
+def _position(item):
+    if group := _group_of(item):
+        return GROUPS.index(group)
+    is_long = item.get_closest_marker("real") or item.get_closest_marker("xdist_group")
+    return len(GROUPS) if is_long else len(GROUPS) + 1
+
+
+def pytest_unconfigure(config):
+    """Print the last line, below pytest's own summary."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter is None or hasattr(config, "workerinput"):
+        return
+    if skipped := len(reporter.stats.get("skipped", [])):
+        reporter.write_line(
+            f"{skipped} skipped for want of root, schedulers, shells or other programs. "
+            "To install those and run all tests, as root on Debian: .ci/run --full"
+        )
