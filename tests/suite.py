@@ -10,6 +10,7 @@ GROUP_OF_FIXTURE = {"researcher": "researcher", "on_cuda_12": "cuda-12", "old_no
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="Also run the tests marked `full`.")
+    parser.addoption("--moments", type=int, default=6, help="With --full: signals to a command.")
     parser.addoption("--full-size", action="store_true", help="Stress with real TensorFlow.")
 
 

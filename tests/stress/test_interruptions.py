@@ -1,26 +1,52 @@
-"""Ctrl-C and `kill -9` at seeded moments. --moments says how many for each command."""
+"""Ctrl-C and `kill -9`, sent while envkit is paused just before a known change to its files."""
 
-import random
-import re
+import os
 import shutil
-import signal
-import time
+import sys
+from dataclasses import replace
 from itertools import count
+from pathlib import Path
+from signal import SIGCONT, SIGINT, SIGKILL
 
 import pytest
 from labs import write_lab
-from support import files_under
+from support import files_under, is_worked_in, wait_until
 
 NAME = "kept"
+PAUSING = Path(__file__).with_name("pausing.py")
+STATUS = {SIGINT: 130, SIGKILL: -SIGKILL}
+# Each is a pattern for the lines of pausing.py, and which match of it to pause at.
+POINTS = {
+    "half-built": (r"^os\.rename .*/builds/[^/]+/activate$", 1),
+    "before-the-switch": (r"^os\.rename .*/envkit/envs/[^/]+$", 1),
+    "before-the-saved-record": (r"^os\.rename .*/state/envkit/envs/[^/]+/record\.json$", 1),
+    "before-the-new-link": (r"^os\.symlink .*/envkit/envs/", 1),
+    "before-the-link-goes": (r"^os\.remove \S+/envkit/envs/doomed ", 1),
+    "half-deleted": (r"^os\.rmdir ", 3),
+    "half-copied": (r"^os\.rename \S+/\.envkit-copying ", 100),
+    "directory-moved-aside": (r"^os\.symlink \S+/\.keras ", 1),
+    "before-the-shell-file": (r"^os\.rename .*/\.bashrc$", 1),
+    "before-the-kernel": (r"^os\.rename .*/kernel\.json$", 1),
+}
+INTERRUPTIONS = {
+    "create": [("half-built", SIGINT), ("before-the-saved-record", SIGKILL)],
+    "force": [("before-the-new-link", SIGKILL), ("before-the-saved-record", SIGINT)],
+    "add": [("half-built", SIGKILL), ("before-the-switch", SIGINT)],
+    "repair": [("before-the-new-link", SIGKILL), ("half-built", SIGINT)],
+    "remove": [("before-the-link-goes", SIGINT), ("half-deleted", SIGKILL)],
+    "keras": [("half-copied", SIGINT), ("directory-moved-aside", SIGKILL)],
+    "onboard": [("before-the-shell-file", SIGKILL), ("before-the-kernel", SIGINT)],
+}
 
 
 class Scene:
-    """Each method sets a scene, and returns the command to interrupt."""
+    """Each method named in `INTERRUPTIONS` sets a scene, and returns the command to interrupt."""
 
     def __init__(self, subject):
         self.subject, self.account, self.numbers = subject, subject.account, count()
         self.account.envkit(*subject.create(NAME))
         self.notes = self.account.environment(NAME) / "notes.txt"
+        self.log = self.account.folder / "changes.log"
 
     def create(self):
         if "new" in self.ready():
@@ -64,35 +90,70 @@ class Scene:
     def ready(self):
         return [each["name"] for each in self.account.json("list") if each["state"] == "ready"]
 
+    def pausing(self, pattern, number):
+        """Return the account, with an envkit that pauses at that match of a pattern."""
+        command = [sys.executable, "-P", PAUSING, self.log, pattern, number]
+        return replace(self.account, command=command)
 
-@pytest.mark.parametrize(
-    "command", ["create", "force", "add", "repair", "remove", "keras", "onboard"]
-)
-def test_nothing_is_lost_and_a_rerun_succeeds(subject, command, pytestconfig):
-    scene, account, chance = Scene(subject), subject.account, random.Random(command)
-    words = getattr(scene, command)()
-    started = time.monotonic()
-    account.envkit(*words)
-    usual, moments = time.monotonic() - started, pytestconfig.getoption("moments")
-    for moment in range(moments):
-        words, number = getattr(scene, command)(), [signal.SIGKILL, signal.SIGINT][moment % 2]
-        running = account.start(*words)
-        time.sleep(usual * (moment + chance.random()) / moments)
-        running.send_signal(number)
-        errors = running.communicate()[1]
-        # Before envkit's first line has run, Python's own start-up is all that can be stopped.
-        assert not re.search(r'__main__\.py", line \d+, in main\n', errors), errors
-        ready = scene.ready()
+    def interrupt(self, words, point, signal):
+        with self.pausing(*point).start(*words) as running:
+            event = os.waitid(os.P_PID, running.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            assert event.si_code == os.CLD_STOPPED, f"it ended before {point}"
+            running.send_signal(signal)
+            running.send_signal(SIGCONT)
+            errors = running.communicate()[1]
+        assert (running.returncode, "Traceback" in errors) == (STATUS[signal], False), errors
+        # A killed envkit leaves its installers running.
+        wait_until(lambda: not is_worked_in(self.account.folder))
+
+    def check_recovery(self, command, words):
+        """Check that what is listed as ready has its files, and that a rerun ends the job."""
+        account, ready = self.account, self.ready()
         assert NAME in ready or command == "repair"
         for name in ready:
-            found = account.json("repair", name, "--dry-run")
-            assert found["missing"] == [], (moment, name)
+            assert account.json("repair", name, "--dry-run")["missing"] == [], name
         if command != "remove" or "doomed" in [each["name"] for each in account.json("list")]:
             account.envkit(*words)
-        assert all(map(subject.is_whole, scene.ready()))
+        ready = self.ready()
+        made = {"create": ["new"], "onboard": ["lab"]}.get(command, [])
+        assert sorted(ready) == [NAME, *made]
+        assert all(map(self.subject.is_whole, ready))
         if command in ("add", "repair"):
-            assert scene.notes.read_text() == "mine"
+            assert self.notes.read_text() == "mine"
         if command == "keras":
             assert len(files_under(account.home / ".keras")) == 200
-    account.envkit("clean")
-    assert len(list(account.scratch.glob("envkit/builds/*"))) == len(scene.ready())
+        account.envkit("clean")
+        assert len(list(account.scratch.glob("envkit/builds/*"))) == len(ready)
+
+
+@pytest.mark.parametrize("command", INTERRUPTIONS)
+def test_nothing_is_lost_and_a_rerun_succeeds(subject, command):
+    scene = Scene(subject)
+    for point, signal in INTERRUPTIONS[command]:
+        words = getattr(scene, command)()
+        scene.interrupt(words, POINTS[point], signal)
+        scene.check_recovery(command, words)
+
+
+@pytest.mark.xfail(strict=True, reason="The link's draft in envs/ makes the build count as in use.")
+def test_a_kill_just_before_the_switch_leaves_no_build_behind(subject):
+    scene = Scene(subject)
+    words = scene.force()
+    scene.interrupt(words, POINTS["before-the-switch"], SIGKILL)
+    scene.check_recovery("force", words)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("command", INTERRUPTIONS)
+def test_nothing_is_lost_at_points_spread_over_the_command(subject, command, pytestconfig):
+    scene, moments = Scene(subject), pytestconfig.getoption("moments")
+    # The first run may do less or more than the later ones, so the second is counted.
+    for _ in range(2):
+        scene.pausing("", 0).envkit(*getattr(scene, command)())
+        subject.account.envkit("clean")
+    changes = len(scene.log.read_text().splitlines())
+    for moment in range(moments):
+        words = getattr(scene, command)()
+        number = 1 + changes * (2 * moment + 1) // (2 * moments + 1)
+        scene.interrupt(words, ("", number), [SIGKILL, SIGINT][moment % 2])
+        scene.check_recovery(command, words)

@@ -10,6 +10,8 @@ import pytest
 from support import files_under, need, need_root
 
 NAME = "tiny-1.0-gpu"
+BAD_PREFIXES = ("it's", 'a"b', "$HOME", "a:b", "a\nb")
+BAD_NAMES = ("a b", "..", "../x", "é", "$x", "-", "x" * 65, "")
 
 
 @pytest.fixture
@@ -127,15 +129,16 @@ def test_a_lock_of_another_node_is_waited_for_until_its_lease_ends(made):
 
 
 @pytest.mark.parametrize(
-    ("option", "text"),
+    ("option", "text", "advice"),
     [
-        *(("--prefix", each) for each in ("it's", 'a"b', "$HOME", "a:b", "a\nb", "x" * 230)),
-        *(("--name", each) for each in ("a b", "..", "../x", "é", "$x", "-", "x" * 65, "")),
+        *(("--prefix", each, "Choose a --prefix without any of") for each in BAD_PREFIXES),
+        ("--prefix", "x" * 230, "Choose a shorter --prefix"),
+        *(("--name", each, "Use up to 64 letters, digits and") for each in BAD_NAMES),
     ],
 )
-def test_what_cannot_work_is_refused_before_anything_is_written(member, option, text):
+def test_what_cannot_work_is_refused_before_anything_is_written(member, option, text, advice):
     before = files_under(member.folder)
-    assert member.json("create", NAME, f"{option}={text}", status=2)["hint"]
+    assert member.json("create", NAME, f"{option}={text}", status=2)["hint"].startswith(advice)
     assert files_under(member.folder) == before
 
 
