@@ -1,4 +1,6 @@
-"""Real TensorFlow and CUDA."""
+"""Real frameworks and CUDA. Tests share these builds, and leave them as they found them."""
+
+import functools
 
 import pytest
 
@@ -20,6 +22,19 @@ def researcher(newcomer):
 def on_cuda_12(newcomer):
     """An account for the entries on CUDA 12.8, which share most of what they download."""
     return newcomer("others")
+
+
+@pytest.fixture(scope="session")
+def build_with_keras(on_cuda_12):
+    """Makes the environment `torch` or `jax`, unless an earlier test has, and returns its path."""
+
+    @functools.cache
+    def build_with_keras(short):
+        target = ("--gpu", "v100", "--driver", "535.54")
+        on_cuda_12.envkit("create", f"{short}-gpu", *target, "--name", short, "--with", "keras")
+        return on_cuda_12.environment(short)
+
+    return build_with_keras
 
 
 @pytest.fixture(scope="session")

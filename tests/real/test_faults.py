@@ -3,12 +3,11 @@
 import random
 import shutil
 import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
 from module_systems import find_module_system, write_module
-from support import dates_under, faults, need, sums_under
+from support import UV, dates_under, faults, need, sums_under
 from tiny import compile_library
 
 pytestmark = pytest.mark.real
@@ -36,7 +35,7 @@ class Patient:
         self.moved = []
 
     def install(self, requirement, into):
-        uv = [sys.executable, "-m", "uv", "--quiet", "pip", "install", "--no-deps"]
+        uv = [*UV, "pip", "install", "--no-deps"]
         python = ["--python", self.root / "bin/python", "--link-mode=copy"]
         subprocess.run([*uv, *python, "--target", into, requirement], check=True)
 
@@ -167,8 +166,10 @@ def test_no_code_for_this_gpu(patient, on_gpu):
     ("files", "requirement", "cause", "code"),
     [
         ("protobuf-*", "protobuf==4.21.12", "protobuf-too-new", ""),
-        ("numpy*", "numpy==1.24.4", "numpy-too-new", ""),
-        ("Keras-2*", "keras==2.8.0", "keras-tf-mismatch", "import keras"),
+        pytest.param("numpy*", "numpy==1.24.4", "numpy-too-new", "", marks=pytest.mark.full),
+        pytest.param(
+            "Keras-2*", "keras==2.8.0", "keras-tf-mismatch", "import keras", marks=pytest.mark.full
+        ),
     ],
 )
 def test_a_package_that_has_drifted(patient, files, requirement, cause, code):
@@ -189,7 +190,7 @@ def test_a_package_that_has_drifted(patient, files, requirement, cause, code):
     ("folder", "variable", "cause"),
     [
         ("local/lib/python3.8/site-packages", "PYTHONUSERBASE", "user-site-shadowing"),
-        ("local", "PYTHONPATH", "pythonpath-leak"),
+        pytest.param("local", "PYTHONPATH", "pythonpath-leak", marks=pytest.mark.full),
     ],
 )
 def test_a_package_that_leaks_in(patient, public, folder, variable, cause):
@@ -212,7 +213,7 @@ def test_a_pythonhome_of_another_python(patient):
     ("version", "newer", "told"),
     [
         (b"GLIBC_2.2.5", b"GLIBC_9.2.5", "glibc is older"),
-        (b"GLIBCXX_3.4", b"GLIBCXX_9.4", "libstdc++"),
+        pytest.param(b"GLIBCXX_3.4", b"GLIBCXX_9.4", "libstdc++", marks=pytest.mark.full),
     ],
 )
 def test_a_system_library_that_is_too_old(patient, version, newer, told):

@@ -24,24 +24,25 @@ def fetch_in_a_job(account, setup):
 
 
 @pytest.mark.parametrize(
-    "entry", ["tf-2.4-cpu", pytest.param("tf-2.22-cpu", marks=pytest.mark.full)]
+    "entry", ["tf-2.4-gpu", pytest.param("tf-2.22-cpu", marks=pytest.mark.full)]
 )
-def test_neither_user_falls_back_to_tmp(newcomer, entry):
+def test_neither_user_falls_back_to_tmp(researcher, newcomer, entry):
     need_root()
-    owner, guest = newcomer(f"{entry}-owner", "daemon"), newcomer(f"{entry}-guest", "nobody")
+    owner, guest = researcher, newcomer(f"{entry}-guest", "daemon")
+    owner.envkit("create", entry)
+    owner.scratch.chmod(0o1777)
     try:
-        owner.scratch.chmod(0o1777)
-        owner.envkit("create", entry)
         guest.envkit("keras", "link", "--prefix", owner.scratch)
-        assert (
-            "another user"
-            in guest.envkit("create", entry, "--prefix", owner.scratch, status=1).stderr
-        )
+        refused = guest.envkit("create", entry, "--prefix", owner.scratch, status=1)
+        assert "another user" in refused.stderr
         folders = [(each.home / ".keras").resolve() for each in (owner, guest)]
         assert folders[0] != folders[1]
         for account, folder in zip((owner, guest), folders, strict=True):
             shutil.rmtree(folder)
             fetched = fetch_in_a_job(account, f"source {owner.environment(entry)}/activate")
             assert fetched.splitlines()[-1] == f"{folder}/datasets/data.txt"
+            shutil.rmtree(folder / "datasets")
     finally:
-        shutil.rmtree(owner.folder)
+        owner.scratch.chmod(0o755)
+        if entry != "tf-2.4-gpu":
+            owner.envkit("remove", entry, "--yes")

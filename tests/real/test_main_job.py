@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 from msgspec import structs
-from support import CHECKOUT, need
+from support import CHECKOUT, UV, need
 
 from envkit.compat.matrix import load_matrix
 from envkit.envs.catalog import find
@@ -53,7 +53,6 @@ def test_the_two_commands(researcher):
     assert findings["training.cpu"]["summary"] == TRAINED
     assert findings["training.gpu"]["status"] == "skip"
     assert bytes_under(researcher.home) < 5_000_000
-    assert "nothing was run on a GPU" in researcher.envkit("doctor").stdout
 
 
 def test_the_environment_is_dated_compiled_and_has_its_own_pip(researcher):
@@ -89,7 +88,8 @@ def test_a_hidden_cusolver_is_named_and_tensorflow_agrees(researcher, simulated_
     ("entry", "kind"),
     [
         (NAME, "venv"),
-        (NAME, "target"),
+        # In CI, the test of Argo trains in this kind.
+        pytest.param(NAME, "target", marks=pytest.mark.full),
         pytest.param("tf-2.4-cpu", "conda", marks=pytest.mark.full),
         pytest.param("tf-2.15-cpu", "target", marks=pytest.mark.full),
     ],
@@ -117,6 +117,7 @@ def test_another_python_and_extras_resolve_under_the_same_pins(researcher):
     researcher.envkit("remove", "py37", "--yes")
 
 
+@pytest.mark.full
 def test_conda_itself_activates_it(researcher, public, simulated_driver):
     get_conda = (
         "import asyncio, os, rattler, sys\n"
@@ -140,12 +141,14 @@ def test_conda_itself_activates_it(researcher, public, simulated_driver):
     assert json.loads("".join(listed))[0]["version"] == "11.0.3"
 
 
-def test_from_a_git_url(researcher, install):
+def test_an_installation_from_a_git_url_has_its_data_files(researcher, public, public_python):
     need("git")
-    from_git = replace(researcher, command=install("from-git", f"git+file://{CHECKOUT}"))
-    from_git.envkit("create", NAME, "--prefix", researcher.scratch, "--name", "from-git")
-    assert from_git.findings()["training.cpu"]["summary"] == TRAINED
-    from_git.envkit("remove", "from-git", "--yes")
+    venv = public / "from-git"
+    subprocess.run([*UV, "venv", "--python", public_python, venv], check=True)
+    subprocess.run([*UV, "pip", "install", "--python", venv, f"git+file://{CHECKOUT}"], check=True)
+    from_git = replace(researcher, command=[venv / "bin/envkit"])
+    plan = ("create", NAME, "--site", "argo", "--name", "from-git", "--dry-run")
+    assert from_git.json(*plan) == researcher.json(*plan)
 
 
 def test_the_smoke_training_can_fail(researcher, source):

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 import time
 from dataclasses import replace
@@ -218,14 +217,27 @@ def test_red_hats_hidden_python_serves_and_none_at_all_is_an_error(stranded):
     assert "or 3.6 or later to fetch that" in stranded.envkit("list", status=1).stderr
 
 
-def test_a_labs_script(arrive, account, source, mirror):
-    member = arrive("member")
-    build = [sys.executable, "-m", "uv", "build", "--quiet", "--wheel", "--out-dir", member.work]
-    subprocess.run([*build, shutil.copytree(source, account.scratch / "source")], check=True)
-    wheel = f"file:///work/me/{next(member.work.glob('*.whl')).name}"
+@pytest.fixture
+def member(arrive, account, wheel, mirror, request):
+    """An account with a lab's script in its home, and envkit's wheel on its group's storage."""
+    member = arrive(f"member-{abs(hash(request.node.name))}")
+    shutil.copy(wheel, member.work)
     lab = write_lab(account, f'version = 1\n[envs.vision]\nentry = "{NAME}"\n')
-    account.envkit("lab", "script", lab, "--from", wheel, "-o", member.home / "join.sh")
+    url = f"file:///work/me/{wheel.name}"
+    account.envkit("lab", "script", lab, "--from", url, "-o", member.home / "join.sh")
     member.variables |= {"WORK": "/work/me", "CONDA_CHANNEL_ALIAS": mirror.address}
+    return member
+
+
+def test_a_labs_script_carries_the_code_that_fetches_a_python(member, mirror):
+    mirror.faults["libffi"] = [404]
+    told = member.run("sh", "join.sh", status=1).stderr
+    assert f"MB) into /work/me/{TOOL}/lab/python\n" in told
+    assert "HTTP status 404" in told
+
+
+@pytest.mark.full
+def test_a_labs_script_installs_once_and_again_after_a_purge(member, mirror):
     first = member.run("sh", "join.sh", "--dry-run")
     assert f"MB) into /work/me/{TOOL}/lab/python\n" in first.stderr
     assert "vision" in first.stdout

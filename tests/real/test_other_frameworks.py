@@ -18,9 +18,8 @@ def account(on_cuda_12):
         ("jax", "LSTM, XLA, Keras", "JAX_COMPILATION_CACHE_DIR"),
     ],
 )
-def test_it_trains_and_a_hidden_library_is_caught(account, source, short, steps, cache):
-    target = ("--gpu", "v100", "--driver", "535.54")
-    account.envkit("create", f"{short}-gpu", *target, "--name", short, "--with", "keras")
+def test_it_trains(account, build_with_keras, source, short, steps, cache):
+    build_with_keras(short)
     findings = account.findings(short)
     assert faults(findings) == {}
     assert f"convolution, {steps} fit" in findings["training.cpu"]["summary"]
@@ -34,22 +33,29 @@ def test_it_trains_and_a_hidden_library_is_caught(account, source, short, steps,
     where = account.envkit("run", short, "--", "printenv", cache, "HF_HOME").stdout.split()
     assert [each.startswith(str(account.scratch)) for each in where] == [True, True]
 
-    [cudnn] = account.environment(short).glob("lib/*/site-packages/nvidia/cudnn/lib/libcudnn.so.9")
+
+@pytest.mark.parametrize("short", ["torch", "jax"])
+def test_a_hidden_library_is_caught(account, build_with_keras, short):
+    path = build_with_keras(short)
+    [cudnn] = path.glob("lib/*/site-packages/nvidia/cudnn/lib/libcudnn.so.9")
     hidden = cudnn.rename(cudnn.with_name("hidden"))
-    for subject in ([short], ["--python", account.environment(short)]):
-        assert faults(account.findings(*subject, "--quick", status=1)) == {
-            "library.libcudnn.so.9": "fail"
-        }
-    hidden.rename(cudnn)
+    try:
+        for subject in ([short], ["--python", path]):
+            findings = account.findings(*subject, "--quick", status=1)
+            assert faults(findings) == {"library.libcudnn.so.9": "fail"}
+    finally:
+        hidden.rename(cudnn)
 
 
-def test_each_framework_of_a_foreign_environment_is_examined(account):
-    [jax] = account.environment("jax").glob("lib/*/site-packages")
-    [torch] = account.environment("torch").glob("lib/*/site-packages")
-    account.run("sh", "-c", 'echo "$1" >"$2/jax.pth"', "-", jax, torch)
-    told = account.json(
-        "doctor", "--python", account.environment("torch"), "--quick", "--gpu", "p100", status=1
-    )
+def test_each_framework_of_a_foreign_environment_is_examined(account, build_with_keras):
+    [jax] = build_with_keras("jax").glob("lib/*/site-packages")
+    [torch] = build_with_keras("torch").glob("lib/*/site-packages")
+    (torch / "jax.pth").write_text(f"{jax}\n")
+    try:
+        subject = ("--python", account.environment("torch"))
+        told = account.json("doctor", *subject, "--quick", "--gpu", "p100", status=1)
+    finally:
+        (torch / "jax.pth").unlink()
     findings = {each["id"]: each for each in told["findings"]}
     replacements = [command.split()[2] for command in told["replacement"].split(" && ")]
     assert replacements == ["torch-2.7-gpu", "jax-0.12-gpu"]
@@ -66,6 +72,7 @@ def test_a_second_frameworks_pin_is_not_loosened_past_a_clash_of_cuda(account):
     assert told["error"].endswith("torch==2.10.0 and JAX 0.12.1 cannot share CUDA libraries.")
 
 
-def test_the_entry_for_another_gpu_keeps_the_users_packages(account):
+def test_the_entry_for_another_gpu_keeps_the_users_packages(account, build_with_keras):
+    build_with_keras("torch")
     fix = account.findings("torch", "--quick", "--gpu", "p100", status=1)["verdict"]["fix"]
     assert fix == f"envkit create torch-2.7-gpu --prefix {account.scratch} --with keras"

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support import need, need_root
+from support import UV, need, need_root
 
 pytestmark = pytest.mark.real
 APOCRITA = "Keras==2.4.3\nmatplotlib==3.4.1\npandas==1.2.4\nsklearn\ntensorflow==2.4.1\n"
@@ -77,9 +77,9 @@ def small(researcher):
 @pytest.fixture(scope="module")
 def tools(public, researcher):
     """micromamba from conda-forge, and conda-lock from PyPI."""
-    folder, uv = public / "tools", [sys.executable, "-m", "uv", "--quiet"]
-    subprocess.run([*uv, "venv", "--python=/usr/bin/python3", folder], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", folder, "conda-lock"], check=True)
+    folder = public / "tools"
+    subprocess.run([*UV, "venv", "--python=/usr/bin/python3", folder], check=True)
+    subprocess.run([*UV, "pip", "install", "--python", folder, "conda-lock"], check=True)
     fetch = (
         "import asyncio, os, rattler, sys\n"
         "records = asyncio.run(rattler.solve(['conda-forge'], ['micromamba'],"
@@ -90,6 +90,7 @@ def tools(public, researcher):
     return folder / "mamba/bin/micromamba", folder / "bin/conda-lock"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("form", ["requirements.txt", "environment.yml", "conda-lock.yml"])
 def test_each_tool_installs_the_locked_versions(researcher, small, tools, form):
     micromamba, conda_lock = tools

@@ -61,6 +61,7 @@ def test_the_newest_tensorflow_is_rehearsed_and_its_old_lstm_op_is_caught(
     source = (probes / "tensorflow_probe.py").read_text()
     (probes / "tensorflow_probe.py").write_text(source.replace("release() < (2, 15)", "True"))
     monkeypatch.setattr(probe, "PROBES", probes)
+    monkeypatch.setattr("maintenance.rehearsal.steps_of", lambda *_: ["lstm"])
     with pytest.raises(RehearsalError, match=r"did not run to their end: \['lstm'\]") as caught:
         rehearse(record, gpus, tmp_path)
     assert "Sequence lengths for RNN are required" in str(caught.value)

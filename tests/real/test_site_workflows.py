@@ -1,6 +1,7 @@
 """Each site's guide as envkit commands: real TensorFlow, real schedulers, no network in the job.
 
 The nodes' driver is simulated. It gets a job past its check for a GPU; the training is on the CPU.
+tests/cluster submits each site's directives with the tiny framework.
 """
 
 import json
@@ -81,16 +82,25 @@ def test_argo_with_a_read_only_home(slurm, user, train):
     [result] = results(slurm, user, "argo", "--time", "0-00:15", *train, "32")
     assert result["granted"] == "0"
     assert list(user.scratch.glob("train-*.out"))
+    user.envkit("run", "site", "--", "pip", "install", "iniconfig==1.1.1")
+    assert (user.environment("site") / "iniconfig").is_dir()
 
 
-def test_jean_zay_with_an_array_and_a_dask_sweep(slurm, user, train, source):
+def test_jean_zay_with_a_dask_sweep(slurm, user, source):
     user.variables["IDRPROJ"] = "abc"
     create(user, "jean-zay", ENTRY, "--with", "dask-jobqueue")
-    found = results(slurm, user, "jean-zay", "--each", "16", "--each", "64", *train)
-    assert [each["batch_size"] for each in found] == [16, 64]
     assert all(each["granted"] for each in sweep(slurm, user, source, "SLURMCluster"))
 
 
+@pytest.mark.full
+def test_jean_zay_with_an_array(slurm, user, train):
+    user.variables["IDRPROJ"] = "abc"
+    create(user, "jean-zay", ENTRY)
+    found = results(slurm, user, "jean-zay", "--each", "16", "--each", "64", *train)
+    assert [each["batch_size"] for each in found] == [16, 64]
+
+
+@pytest.mark.full
 def test_bu_scc_with_todays_dask(gridengine, user, train, source):
     create(user, "bu-scc", ENTRY, "--with", "dask-jobqueue>=0.8")
     results(gridengine, user, "bu-scc", "--cpus", "4", *train, "32")
@@ -98,6 +108,7 @@ def test_bu_scc_with_todays_dask(gridengine, user, train, source):
     sweep(gridengine, user, source, "SGECluster")
 
 
+@pytest.mark.full
 def test_sherlock_and_its_doctor(slurm, user, train):
     create(user, "sherlock", ENTRY)
     results(slurm, user, "sherlock", "--cpus", "20", "--time", "1-", *train, "32")
@@ -131,8 +142,11 @@ def cuda_modules(researcher, public):
     return tree
 
 
-def test_apocrita_on_its_cuda_modules(gridengine, user, train, cuda_modules, module_system):
-    user.variables |= module_system.variables(cuda_modules)
+@pytest.mark.parametrize(
+    "system", ["MODULES_CMD", pytest.param("LMOD_CMD", marks=pytest.mark.full)]
+)
+def test_apocrita_on_its_cuda_modules(gridengine, user, train, cuda_modules, system):
+    user.variables |= find_module_system(system).variables(cuda_modules)
     created = create(user, "apocrita", ENTRY, "--cuda", "modules")
     assert created["modules"] == ["cuda/11.0.3", "cudnn/8.6.0-cuda11.0"]
     info = user.json("info", "site")
@@ -146,6 +160,7 @@ def test_apocrita_on_its_cuda_modules(gridengine, user, train, cuda_modules, mod
     assert "libcudart.so.11.0" in result["cudart"]
 
 
+@pytest.mark.full
 def test_a_module_with_a_gpu_build(slurm, user, researcher, train, cuda_modules):
     bin_folder = researcher.environment(ENTRY).resolve() / "bin"
     write_module(cuda_modules, "tensorflow/gpu/2.4", f"prepend-path PATH {bin_folder}")
