@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 import time
 from dataclasses import replace
@@ -16,13 +15,13 @@ import tiny
 from installed import IS_ROOT
 from labs import write_lab
 from old_node import CORES, MAX_BYTES, OldNodeAccount, build_old_node, resident_bytes
-from support import faults, files_under
+from support import delete_later, faults, files_under
 
 from envkit.onboarding.bootstrap.__main__ import pins_for_this_machine
 from envkit.onboarding.bootstrap.download import Channel
 from envkit.onboarding.bootstrap.settings import read_condarc
 
-pytestmark = [pytest.mark.real, pytest.mark.xdist_group("old-node")]
+pytestmark = pytest.mark.real
 NAME = "tf-2.4-gpu"
 TOOL = f"envkit/tool/{65534 if IS_ROOT else os.getuid()}"
 LAUNCHER = "envkit/scripts/envkit"
@@ -30,21 +29,20 @@ HOME_QUOTA = 16 * 2**20
 
 
 @pytest.fixture(scope="module")
-def node(public):
+def old_node(public):
     folder = public / "old-node"
     folder.mkdir()
     yield build_old_node(folder)
-    # Several gigabytes, which the other tests need not wait for.
-    subprocess.run(["sh", "-c", 'rm -rf "$1" >/dev/null 2>&1 &', "-", folder], check=True)
+    delete_later(folder)
 
 
 @pytest.fixture(scope="module")
-def arrive(node, source):
+def arrive(old_node, source):
     """Makes accounts with nothing but a clone in their home."""
 
     def arrive(name):
         user = "nobody" if IS_ROOT else None
-        account = OldNodeAccount(node.parent / name, [LAUNCHER], user, root=node)
+        account = OldNodeAccount(old_node.parent / name, [LAUNCHER], user, root=old_node)
         mounted = replace(account, mounts=["--ro-bind", source, "/source"])
         mounted.run("cp", "-R", "/source", "envkit")
         return account
@@ -53,16 +51,16 @@ def arrive(node, source):
 
 
 @pytest.fixture(scope="module")
-def running_mirror(node):
+def running_mirror(old_node):
     """A site's mirror of the pinned files."""
     pins = pins_for_this_machine()
     with mock.patch.dict(os.environ):
         channel = Channel(read_condarc())
         for file in [pins["micromamba"], *pins["packages"]]:
-            target = node.parent / "mirror/conda-forge" / file["path"]
+            target = old_node.parent / "mirror/conda-forge" / file["path"]
             target.parent.mkdir(parents=True, exist_ok=True)
             channel.download(file["path"], file["sha256"], target)
-    with tiny.Registry(node.parent / "mirror") as server:
+    with tiny.Registry(old_node.parent / "mirror") as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -219,14 +217,27 @@ def test_red_hats_hidden_python_serves_and_none_at_all_is_an_error(stranded):
     assert "or 3.6 or later to fetch that" in stranded.envkit("list", status=1).stderr
 
 
-def test_a_labs_script(arrive, account, source, mirror):
-    member = arrive("member")
-    build = [sys.executable, "-m", "uv", "build", "--quiet", "--wheel", "--out-dir", member.work]
-    subprocess.run([*build, shutil.copytree(source, account.scratch / "source")], check=True)
-    wheel = f"file:///work/me/{next(member.work.glob('*.whl')).name}"
+@pytest.fixture
+def member(arrive, account, wheel, mirror, request):
+    """An account with a lab's script in its home, and envkit's wheel on its group's storage."""
+    member = arrive(f"member-{abs(hash(request.node.name))}")
+    shutil.copy(wheel, member.work)
     lab = write_lab(account, f'version = 1\n[envs.vision]\nentry = "{NAME}"\n')
-    account.envkit("lab", "script", lab, "--from", wheel, "-o", member.home / "join.sh")
+    url = f"file:///work/me/{wheel.name}"
+    account.envkit("lab", "script", lab, "--from", url, "-o", member.home / "join.sh")
     member.variables |= {"WORK": "/work/me", "CONDA_CHANNEL_ALIAS": mirror.address}
+    return member
+
+
+def test_a_labs_script_carries_the_code_that_fetches_a_python(member, mirror):
+    mirror.faults["libffi"] = [404]
+    told = member.run("sh", "join.sh", status=1).stderr
+    assert f"MB) into /work/me/{TOOL}/lab/python\n" in told
+    assert "HTTP status 404" in told
+
+
+@pytest.mark.full
+def test_a_labs_script_installs_once_and_again_after_a_purge(member, mirror):
     first = member.run("sh", "join.sh", "--dry-run")
     assert f"MB) into /work/me/{TOOL}/lab/python\n" in first.stderr
     assert "vision" in first.stdout

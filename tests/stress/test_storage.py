@@ -10,6 +10,8 @@ import pytest
 from support import files_under, need, need_root
 
 NAME = "tiny-1.0-gpu"
+BAD_PREFIXES = ("it's", 'a"b', "$HOME", "a:b", "a\nb")
+BAD_NAMES = ("a b", "..", "../x", "é", "$x", "-", "x" * 65, "")
 
 
 @pytest.fixture
@@ -22,22 +24,22 @@ def disks(member):
     command = [need("unshare"), "--mount", "sh", "-ec", f"{mounts}echo; read -r _"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        runner = [need("nsenter"), f"--target={holder.pid}", "--mount"]
+        inside = [need("nsenter"), f"--target={holder.pid}", "--mount"]
 
         def remount(place, options):
             used = ["df", "--output=used,iused", places[place]]
-            kilobytes, inodes = member.run(*runner, *used).stdout.split()[-2:]
+            kilobytes, inodes = member.run(*inside, *used).stdout.split()[-2:]
             limits = {"bytes": f"size={max(4, int(kilobytes))}k", "inodes": f"nr_inodes={inodes}"}
             told = ",".join(map(limits.get, options)) or "size=20g,nr_inodes=1m"
-            return subprocess.run([*runner, "mount", "-o", f"remount,{told}", places[place]])
+            return subprocess.run([*inside, "mount", "-o", f"remount,{told}", places[place]])
 
         def resize(place, *options):
             # It refuses if something was written since `df` looked.
             assert any(remount(place, options).returncode == 0 for _ in range(100))
 
-        member.run(*runner, "sh", "-c", f"echo mine >{places['tmp']}/mine")
+        member.run(*inside, "sh", "-c", f"echo mine >{places['tmp']}/mine")
         variables = member.variables | {"TMPDIR": places["tmp"]}
-        yield replace(member, command=[*runner, *member.command], variables=variables), resize
+        yield replace(member, command=[*inside, *member.command], variables=variables), resize
 
 
 @pytest.mark.parametrize("what", ["bytes", "inodes"])
@@ -127,15 +129,16 @@ def test_a_lock_of_another_node_is_waited_for_until_its_lease_ends(made):
 
 
 @pytest.mark.parametrize(
-    ("option", "text"),
+    ("option", "text", "advice"),
     [
-        *(("--prefix", each) for each in ("it's", 'a"b', "$HOME", "a:b", "a\nb", "x" * 230)),
-        *(("--name", each) for each in ("a b", "..", "../x", "é", "$x", "-", "x" * 65, "")),
+        *(("--prefix", each, "Choose a --prefix without any of") for each in BAD_PREFIXES),
+        ("--prefix", "x" * 230, "Choose a shorter --prefix"),
+        *(("--name", each, "Use up to 64 letters, digits and") for each in BAD_NAMES),
     ],
 )
-def test_what_cannot_work_is_refused_before_anything_is_written(member, option, text):
+def test_what_cannot_work_is_refused_before_anything_is_written(member, option, text, advice):
     before = files_under(member.folder)
-    assert member.json("create", NAME, f"{option}={text}", status=2)["hint"]
+    assert member.json("create", NAME, f"{option}={text}", status=2)["hint"].startswith(advice)
     assert files_under(member.folder) == before
 
 
