@@ -42,7 +42,8 @@ def test_each_option_is_in_the_manual(account, command):
 
 @pytest.mark.parametrize("group", ["", "lab", "keras", "matrix", "site"])
 def test_no_commands_summary_is_cut_short(account, group):
-    listing = account.envkit(*group.split(), "--help").stdout.partition("Commands:")[2]
+    text = account.envkit(*group.split(), "--help").stdout
+    listing = text.partition("Commands:" if group else "Make an environment:")[2]
     assert listing and "..." not in listing
 
 

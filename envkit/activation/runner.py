@@ -1,17 +1,14 @@
 """Start a program inside an environment, through the very script that jobs source."""
 
 import os
-import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from envkit.envs.catalog import reference_to
-from envkit.envs.record import LOCK, EnvRecord, records_directory
+from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
-from envkit.sites.profile import Modules
-from envkit.sites.recognition import known_site
 from envkit.system import process
 from envkit.system.caps import FEW_HEAPS
 from envkit.system.probe import Report, run_probe
@@ -25,48 +22,6 @@ def activated_command(script: Path, command: Sequence[str | Path]) -> list[str]:
     shell = shutil.which("bash") or "/bin/sh"
     steps = '_envkit_script=$1; shift; . "$_envkit_script" && exec "$@"'
     return [shell, "-c", steps, "envkit", str(script), *map(str, command)]
-
-
-def rebuild_command(record: EnvRecord) -> str:
-    """Return the `envkit create` command that builds an environment anew, as it was asked for."""
-    words = ["envkit", "create"]
-    if not record.has_module_framework:
-        words.append(record.entry.name)
-    words += ["--prefix", record.prefix, "--force"]
-    if record.name != record.entry.name:
-        words += ["--name", record.name]
-    words += ["--kind", record.kind]
-    if record.slim:
-        words.append("--slim")
-    if record.python != record.entry.python:
-        words += ["--python", record.python]
-    return shlex.join([*words, *_module_options(record), *_package_options(record)])
-
-
-def _module_options(record: EnvRecord) -> list[str]:
-    """Return --module and --cuda, also where they only override the site's defaults."""
-    site = known_site()
-    defaults = site.modules if site else Modules()
-    words = []
-    if record.modules and record.modules.asked:
-        for module in record.modules.asked:
-            words += ["--module", module]
-    elif defaults.load:
-        words += ["--module", "none"]
-    if record.has_module_cuda:
-        words += ["--cuda", "modules"]
-    elif defaults.cuda == "modules":
-        words += ["--cuda", "bundled"]
-    return words
-
-
-def _package_options(record: EnvRecord) -> list[str]:
-    lock = records_directory() / record.name / LOCK
-    # The saved lock has the exact versions, where a list would be long or would not say them.
-    is_short = len(record.requested) < 4 and not any("://" in each for each in record.requested)
-    if not is_short and os.path.exists(lock):
-        return ["--file", str(lock)]
-    return [word for each in record.requested for word in ("--with", each)]
 
 
 def missing_for_activation(record: EnvRecord, script: str = "activate") -> list[Path]:

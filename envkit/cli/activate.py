@@ -33,7 +33,7 @@ def activate(
     """
     try:
         shell = parse_shell(shell) if shell else current_shell()
-        record = options.chosen_environment(name)
+        record = options.choose_environment(name)
         require_activatable(record, SHELLS[shell].script)
     except EnvkitError:
         # `eval` of nothing succeeds, and a job would go on without its environment.

@@ -29,7 +29,7 @@ def adopt(
     yes: options.UnusedYes = False,
 ) -> None:
     """Use a lab's shared environment, with your own on top."""
-    site = options.the_site(None)
+    site = options.choose_site(None)
     layer = workflow.plan_adopt(absolute(path), name, choose_prefix(prefix, site).path)
     assert layer.base
     shared, existing = layer.base.path, workflow.already_adopted(layer)

@@ -8,6 +8,7 @@ import typer
 
 from envkit.cli import create_report, options
 from envkit.cli.progress import showing_progress
+from envkit.compat.matrix import load_configured_matrix
 from envkit.planning.plan import Request
 from envkit.sites.targets import nodes_for
 from envkit.workflows import create as workflow
@@ -101,7 +102,7 @@ def create(
 ) -> None:
     """Build an environment, and prove that it loads."""
     started = time.monotonic()
-    profile = options.the_site(site)
+    profile = options.choose_site(site)
     request = Request(
         entry=entry,
         site=profile,
@@ -120,7 +121,7 @@ def create(
         shared=shared,
         slim=slim,
     )
-    plan, decision = workflow.plan_create(request, options.the_matrix(matrix))
+    plan, decision = workflow.plan_create(request, load_configured_matrix(matrix))
     create_report.announce(plan, decision)
     if dry_run:
         create_report.show_plan(plan, decision, as_json)

@@ -4,6 +4,7 @@ import typer
 
 from envkit.cli import job_options, options, output
 from envkit.cli.schemas import jobs as schemas
+from envkit.compat.matrix import load_configured_matrix
 from envkit.sites.schedulers.job import JobOptions
 from envkit.workflows.dask import set_up_workers
 
@@ -29,7 +30,7 @@ def dask(
 
     dask-jobqueue's clusters read these settings. `create` has already written the site's defaults.
     """
-    record = options.chosen_environment(name)
+    record = options.choose_environment(name)
     worker = JobOptions(
         gpus=gpus,
         gpu_type=gpu_type,
@@ -42,8 +43,8 @@ def dask(
         log_directory=log_directory,
         directives=directives or (),
     )
-    profile = options.the_site(site)
-    settings = set_up_workers(record, profile, options.the_matrix(), worker, dry_run=dry_run)
+    profile = options.choose_site(site)
+    settings = set_up_workers(record, profile, load_configured_matrix(), worker, dry_run=dry_run)
     for warning in settings.warnings:
         output.warn(warning)
     if as_json:

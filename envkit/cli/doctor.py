@@ -8,6 +8,7 @@ import typer
 from envkit.cli import doctor_local, doctor_remote, job_options, options
 from envkit.cli.findings import OutputOptions
 from envkit.cli.progress import Lines
+from envkit.compat.matrix import load_configured_matrix
 from envkit.doctor.context import TRAINING_SECONDS, CheckOptions
 from envkit.errors import UsageError
 from envkit.sites.schedulers.job import JobOptions
@@ -98,12 +99,12 @@ def doctor(
     checks = CheckOptions(options.parse_target(gpu, driver), quick, require_gpu, timeout)
 
     if collect:
-        record = options.chosen_environment(name)
+        record = options.choose_environment(name)
         runs = workflow.runs_to_collect(record, Lines())
         raise typer.Exit(doctor_remote.wait_and_show(record, runs, display))
     if submit:
-        record = options.chosen_environment(name)
-        matrix, profile = options.the_matrix(), options.the_site(site)
+        record = options.choose_environment(name)
+        matrix, profile = load_configured_matrix(), options.choose_site(site)
         run = workflow.submit(
             record, matrix, profile, checks, job, all_gpu_types=all_gpu_types, check=not no_check
         )

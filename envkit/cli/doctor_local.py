@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import typer
 
-from envkit.cli import options, output
+from envkit.cli import output
 from envkit.cli.findings import OutputOptions, conclusion, print_finding
 from envkit.cli.progress import showing_progress
 from envkit.cli.schemas import doctor as schemas
+from envkit.compat.matrix import load_configured_matrix
 from envkit.diagnosis.finding import Finding, Fix
 from envkit.doctor.context import CheckOptions
 from envkit.workflows import doctor as workflow
@@ -22,7 +23,7 @@ def examine(
     display: OutputOptions,
 ) -> Examination:
     """Examine an environment, and print each finding as it comes."""
-    matrix = options.the_matrix()
+    matrix = load_configured_matrix()
     subject = workflow.choose_subject(name, python, matrix)
     _announce(subject, display)
 

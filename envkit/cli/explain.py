@@ -7,6 +7,7 @@ import typer
 
 from envkit.cli import options, output
 from envkit.cli.schemas.explain import Explained, log_findings
+from envkit.compat.matrix import load_configured_matrix
 from envkit.diagnosis.explain import Explanation
 from envkit.errors import UsageError
 from envkit.workflows.explain import explain_logs
@@ -28,7 +29,7 @@ def explain(
     """Find the likeliest cause in a job's output. Exits 1 if there is one."""
     if not logs and sys.stdin.isatty():
         raise UsageError("It needs a job's output.", "Like: envkit explain slurm-123456.out")
-    explanation = explain_logs(logs or (), options.the_matrix())
+    explanation = explain_logs(logs or (), load_configured_matrix())
     if as_json:
         output.print_json(
             Explained(

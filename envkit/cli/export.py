@@ -39,7 +39,7 @@ def export(
 ) -> None:
     """Write an environment as a lock, or for another tool."""
     format_name = parse_format(requested_format, file)
-    record = options.chosen_environment(name)
+    record = options.choose_environment(name)
     with showing_progress() as progress:
         result = export_environment(
             record, format_name, file, progress, force=force, dry_run=dry_run

@@ -12,7 +12,7 @@ from envkit.workflows.info import Contents, read_contents
 
 def info(name: options.OptionalName = None, as_json: options.Json = False) -> None:
     """Describe an environment. With --json, list every locked package too."""
-    record = options.chosen_environment(name)
+    record = options.choose_environment(name)
     contents = read_contents(record)
     if as_json:
         output.print_json(_document(record, contents))

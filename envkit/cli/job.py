@@ -8,6 +8,7 @@ import typer
 
 from envkit.cli import job_options, options, output
 from envkit.cli.schemas import jobs as schemas
+from envkit.compat.matrix import load_configured_matrix
 from envkit.jobs.submit import Submitted
 from envkit.sites.schedulers.job import JobOptions
 from envkit.workflows import job as workflow
@@ -86,7 +87,7 @@ def job(
         environment=name,
         # Without `--`, the command's own options would be taken for envkit's.
         command=command if command and "--" in sys.argv else (),
-        site=options.the_site(site),
+        site=options.choose_site(site),
         is_site_named=bool(site),
         options=JobOptions(
             gpus=gpus,
@@ -108,7 +109,7 @@ def job(
         submit=submit,
         dry_run=dry_run,
     )
-    plan = workflow.plan_job(request, options.the_matrix())
+    plan = workflow.plan_job(request, load_configured_matrix())
     for warning in plan.warnings:
         output.warn(warning)
     submitted = None

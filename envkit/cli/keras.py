@@ -72,7 +72,7 @@ def prefetch(
     yes: options.UnusedYes = False,
 ) -> None:
     """Fetch Keras data sets now, for jobs on nodes without a network."""
-    record = options.chosen_environment(name)
+    record = options.choose_environment(name)
     target = datasets_directory(record, Lines(), dry_run=dry_run)
     output.note(f"{'Would fetch' if dry_run else 'Fetching'} {', '.join(datasets)} into {target}")
     fetched = [] if dry_run else fetch_datasets(record, datasets, target)

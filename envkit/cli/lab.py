@@ -9,6 +9,7 @@ import typer
 from envkit.cli import options, output
 from envkit.cli.progress import showing_progress
 from envkit.cli.schemas import lab as schemas
+from envkit.compat.matrix import load_configured_matrix
 from envkit.onboarding import maintainer
 from envkit.onboarding.join_script import write_join_script
 from envkit.onboarding.lab_file import lab_path, read_lab
@@ -19,7 +20,7 @@ app = typer.Typer(no_args_is_help=True, help="Keep the file that onboards a lab'
 
 
 def _planner(file: Path | None, prefix: str | None = None) -> Planner:
-    return Planner(read_lab(file), options.the_matrix(), prefix)
+    return Planner(read_lab(file), load_configured_matrix(), prefix)
 
 
 @app.command()
@@ -34,8 +35,8 @@ def init(
     path = lab_path(file)
     text = maintainer.draft_lab_file(
         path,
-        options.the_site(site),
-        options.the_matrix(),
+        options.choose_site(site),
+        load_configured_matrix(),
         is_site_named=bool(site),
         dry_run=dry_run,
     )

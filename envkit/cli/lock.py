@@ -7,6 +7,7 @@ import typer
 
 from envkit.cli import options, output
 from envkit.cli.schemas.export import LockItem
+from envkit.compat.matrix import load_configured_matrix
 from envkit.workflows.lock_entries import lock_entries, require_current_locks
 
 
@@ -36,7 +37,7 @@ def lock(
     as_json: options.Json = False,
 ) -> None:
     """Generate the locks of matrix entries (for maintainers)."""
-    matrix = options.the_matrix(matrix_files)
+    matrix = load_configured_matrix(matrix_files)
     items = []
     if check:
         require_current_locks(matrix, entry_names or ())

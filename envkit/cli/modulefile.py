@@ -17,7 +17,7 @@ def modulefile(
     yes: options.UnusedYes = False,
 ) -> None:
     """Let `module load` enter an environment."""
-    record = options.chosen_environment(name)
+    record = options.choose_environment(name)
     publish_modulefile(record, dry_run=dry_run)
     link, directory, module = module_link(record), record.layout.modules, f"envkit/{record.name}"
     if as_json:

@@ -11,6 +11,7 @@ from envkit.cli.progress import showing_progress
 from envkit.cli.schemas import lab as schemas
 from envkit.cli.schemas.doctor import check_results
 from envkit.cli.shell import login_shell, parse_shell, source_command
+from envkit.compat.matrix import load_configured_matrix
 from envkit.errors import INTERRUPTED
 from envkit.exports.examples import starter_of
 from envkit.onboarding.member import Member, Step, StepState
@@ -44,7 +45,7 @@ def onboard(
         _undo(dry_run=dry_run, as_json=as_json, yes=yes)
         return
     shell = parse_shell(shell) if shell else login_shell()
-    matrix = options.the_matrix()
+    matrix = load_configured_matrix()
     member, steps = plan_onboarding(file, matrix, prefix, shell, with_doctor=not no_doctor)
     output.note(f"Site: {member.planner.site.title}\nPrefix: {member.planner.prefix}")
     _show_plan(steps, member.warnings, as_json)

@@ -3,7 +3,6 @@
 Every command imports this, so what only some of them need is imported where it is used.
 """
 
-import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,21 +13,12 @@ from envkit.cli.output import note
 from envkit.errors import UsageError
 
 if TYPE_CHECKING:
-    from envkit.compat.matrix import Matrix
     from envkit.compat.verdict import Target
     from envkit.envs.record import EnvRecord
     from envkit.sites.profile import Site
 
 
-def the_matrix(files: list[Path] | None = None) -> "Matrix":
-    """Load the matrix, with the lab files of $ENVKIT_MATRIX and --matrix."""
-    from envkit.compat.matrix import load_matrix
-
-    from_variable = filter(None, os.environ.get("ENVKIT_MATRIX", "").split(os.pathsep))
-    return load_matrix([*map(Path, from_variable), *(files or [])])
-
-
-def the_site(text: str | None) -> "Site":
+def choose_site(text: str | None) -> "Site":
     """Load the site that --site names, or else recognise one and say which."""
     from envkit.sites.recognition import find_site
 
@@ -69,7 +59,9 @@ def has_subcommand(context: typer.Context) -> bool:
 
 
 def _entry_names() -> list[str]:
-    entries = the_matrix().entries
+    from envkit.compat.matrix import load_configured_matrix
+
+    entries = load_configured_matrix().entries
     return sorted({name for entry in entries for name in (entry.name, entry.family)})
 
 
@@ -173,7 +165,7 @@ MatrixFiles = Annotated[
 ]
 
 
-def chosen_environment(name: str | None) -> "EnvRecord":
+def choose_environment(name: str | None) -> "EnvRecord":
     """Find the environment that NAME means, or else the active or newest one and say which."""
     from envkit.envs import catalog
 

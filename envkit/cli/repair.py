@@ -36,7 +36,7 @@ def repair(
     yes: options.UnusedYes = False,
 ) -> None:
     """Restore missing or altered files, as after a purge."""
-    document = repair_record(options.chosen_environment(name), prefix, bundle, dry_run=dry_run)
+    document = repair_record(options.choose_environment(name), prefix, bundle, dry_run=dry_run)
     if as_json:
         output.print_json(document)
 

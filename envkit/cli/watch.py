@@ -37,7 +37,7 @@ def watch(
         count = SAMPLES_WITHOUT_TERMINAL
     result = watch_job(
         job,
-        options.the_site(site),
+        options.choose_site(site),
         interval,
         count,
         on_sample=None if as_json else _print_sample,

@@ -1,5 +1,6 @@
 """Load the matrix, and look up its entries by name."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -73,6 +74,12 @@ class Matrix:
         if (for_gpus := name.replace("-cpu", "-gpu")) in names:
             return f"{for_gpus} runs on a CPU too. "
         return did_you_mean(name, names)
+
+
+def load_configured_matrix(files: Sequence[Path] | None = None) -> Matrix:
+    """Load the matrix with the lab files of $ENVKIT_MATRIX, and then any others."""
+    from_variable = filter(None, os.environ.get("ENVKIT_MATRIX", "").split(os.pathsep))
+    return load_matrix([*map(Path, from_variable), *(files or [])])
 
 
 def load_matrix(lab_files: Sequence[Path] = ()) -> Matrix:

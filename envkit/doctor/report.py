@@ -11,6 +11,7 @@ from envkit import __version__
 from envkit.diagnosis.finding import Finding
 from envkit.errors import EnvkitError
 from envkit.registries.credentials import without_credentials
+from envkit.sites.allocation import REPORTED_VARIABLES
 from envkit.sites.storage import require_writable
 
 HEADING = "# envkit doctor\n"
@@ -18,8 +19,8 @@ HEADING = "# envkit doctor\n"
 SHOWN_VARIABLES = (
     *("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV"),
     *("CONDA_PREFIX", "LOADEDMODULES", "CUDA_VISIBLE_DEVICES", "CUDA_HOME", "XLA_FLAGS"),
-    *("SLURM_JOB_ID", "SLURM_JOB_PARTITION", "SLURM_JOB_GPUS", "JOB_ID", "NSLOTS"),
-    *("SGE_GPU", "SGE_HGR_gpu", "CUDA_DEVICE_ORDER"),
+    *REPORTED_VARIABLES,
+    "CUDA_DEVICE_ORDER",
 )
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|PASS$|KEY$|CREDENTIAL|COOKIE|JWT", re.I)
 MIN_SECRET_LENGTH = 6

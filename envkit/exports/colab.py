@@ -9,7 +9,7 @@ from envkit.compat.packages import bounds_of, ecosystem_of
 from envkit.exports.context import ExportContext
 from envkit.exports.examples import CELLS, notebook_cells
 from envkit.locks.names import name_of
-from envkit.system.text import filled
+from envkit.system.text import fill_template
 
 
 def notebook_text(context: ExportContext) -> str:
@@ -54,6 +54,6 @@ def _package_lines(context: ExportContext, held: list[str]) -> list[str]:
 
 
 def _code_cell(file: Path, **fields: str) -> dict[str, object]:
-    name, source = file.stem, filled(file, fields).strip()
+    name, source = file.stem, fill_template(file, fields).strip()
     empty: dict[str, object] = {"execution_count": None, "outputs": []}
     return {"cell_type": "code", "id": name, "metadata": {"tags": [name]}, "source": source} | empty

@@ -8,11 +8,11 @@ import yaml
 from packaging.version import Version
 
 from envkit.activation.gpu_guard import guard_of
-from envkit.activation.runner import rebuild_command
 from envkit.compat.matrix import Matrix
 from envkit.compat.versions import is_older
 from envkit.envs.kinds import kind_of
 from envkit.envs.prefix import DASK_SETTINGS
+from envkit.envs.rebuild_command import rebuild_command
 from envkit.envs.record import EnvRecord
 from envkit.envs.wheel_records import installed_records
 from envkit.errors import EnvkitError, UsageError
@@ -23,7 +23,7 @@ from envkit.sites.profile import Site
 from envkit.sites.schedulers import SCHEDULERS
 from envkit.sites.schedulers.base import DaskCluster
 from envkit.sites.schedulers.job import JobOptions, Resources
-from envkit.sites.survey import surveyed
+from envkit.sites.survey import complete_by_survey
 from envkit.sites.units import GIBIBYTE, MEBIBYTE, clock_text
 from envkit.system.files import write_new
 
@@ -67,7 +67,7 @@ def configure(
     path = settings_path(record)
     if path.exists() and not path.read_bytes().startswith(HEADING.encode()):
         raise EnvkitError(f"{path} is not envkit's, so it was left alone.", "Rename it.")
-    site = surveyed(site)
+    site = complete_by_survey(site)
     job = resources_for(replace(options, mail="none"), site, record.entry, matrix, WORKER_NAME)
     text = _render(record, site, cluster, job, guard_of(record, may_write=not dry_run))
     if not dry_run:

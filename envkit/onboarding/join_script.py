@@ -14,7 +14,7 @@ from envkit.registries.credentials import strip_url_credentials
 from envkit.sites.profile import Site
 from envkit.system.documents import read_text
 from envkit.system.files import write_new
-from envkit.system.text import filled
+from envkit.system.text import fill_template
 
 TEMPLATES = Path(__file__).parent / "templates"
 HELPERS = ("find-python.sh", "places.sh", "install.sh")
@@ -58,7 +58,7 @@ def _script_text(planner: Planner, source: str | None) -> str:
         "copies": _unpack_commands(files),
         "bootstrap": _unpack_commands(_bootstrap_sources()),
     }
-    return filled(TEMPLATES / "onboard.sh", fields)
+    return fill_template(TEMPLATES / "onboard.sh", fields)
 
 
 def _helper(name: str) -> str:

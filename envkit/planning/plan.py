@@ -20,7 +20,7 @@ from envkit.planning.modules import ModulePlan
 from envkit.planning.selection import Selection, select
 from envkit.projects.changes import require_unchanged
 from envkit.projects.fit import fit
-from envkit.projects.infer_entry import narrowed, python_for
+from envkit.projects.infer_entry import narrow_matrix, python_for
 from envkit.projects.normalize import normalize
 from envkit.projects.project import Project
 from envkit.projects.readers.detect import read_file
@@ -140,7 +140,7 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
         matrix, request = _request_for_lock(matrix, request, lock)
         entry_name = request.entry
     elif given:
-        matrix, entry_name = narrowed(matrix, project, entry_name, anyway=request.anyway)
+        matrix, entry_name = narrow_matrix(matrix, project, entry_name, anyway=request.anyway)
     selection = select(
         matrix,
         entry_name,

@@ -70,7 +70,7 @@ def select(
             matrix_entry, plan = _find_module_cuda(matrix.candidates(entry_name), plan, nodes)
 
     entry = plan.adapted(matrix_entry) if plan else matrix_entry
-    choice = choose(matrix, entry_name, entry, nodes.for_build(entry), anyway=anyway)
+    choice = choose(matrix, entry_name, entry, nodes.targets_for(entry), anyway=anyway)
     if not (plan and plan.cuda):
         require_installable(matrix_entry)
     python = checked_python(entry, default_python(entry) if python is None else python)

@@ -72,7 +72,7 @@ def python_for(project: Project, entry: Entry) -> str | None:
     return next((each for each in pythons if not wanted.clashes_with(f"=={each}.*")), None)
 
 
-def narrowed(
+def narrow_matrix(
     matrix: Matrix, project: Project, requested: str | None, *, anyway: bool
 ) -> tuple[Matrix, str | None]:
     """Return the entries that suit a project best, and the name to choose among them by.

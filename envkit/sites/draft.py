@@ -15,7 +15,7 @@ from envkit.sites.profile import FORMAT_VERSION, WORD, Site, Storage
 from envkit.sites.recognition import cluster_names
 from envkit.sites.schedulers import detect_scheduler
 from envkit.sites.schedulers.base import UNNAMED_GPU, Scheduler
-from envkit.sites.survey import survey_of, surveyed
+from envkit.sites.survey import complete_by_survey, survey_of
 from envkit.sites.variables import user_name
 from envkit.system.documents import as_toml
 
@@ -42,7 +42,7 @@ def draft_site() -> Site:
         raise EnvkitError(
             f"{scheduler.title} is set up here, but does not answer.", "Try again in a minute."
         )
-    site = surveyed(generic)
+    site = complete_by_survey(generic)
     storage = {role: found for role in _COMMON_PATHS if (found := _find_storage(role))}
     interfaces = (name for _, name in socket.if_nameindex() if re.fullmatch(r"(ib|hsn)\w*", name))
     name = _cluster_name(scheduler)

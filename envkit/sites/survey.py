@@ -12,7 +12,7 @@ from envkit.sites.schedulers.base import Survey
 _CUSTOMS = ("capability_resource", "gpu_partition", "cpu_partition")
 
 
-def surveyed(site: Site) -> Site:
+def complete_by_survey(site: Site) -> Site:
     """Return a profile with what it leaves open filled in, or as it is if no scheduler answers."""
     survey = survey_of(site)
     if survey is None:

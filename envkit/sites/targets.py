@@ -8,7 +8,7 @@ from envkit.compat.verdict import Target
 from envkit.sites.node import glibc_version, read_driver
 from envkit.sites.observations import NodeObservation, observations
 from envkit.sites.profile import GpuKind, Site
-from envkit.sites.survey import surveyed
+from envkit.sites.survey import complete_by_survey
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Nodes:
         """Tell whether anything is known of their GPUs or driver."""
         return self.targets[0].has_gpu_or_driver
 
-    def for_build(self, entry: Entry) -> tuple[Target, ...]:
+    def targets_for(self, entry: Entry) -> tuple[Target, ...]:
         """Return the targets to judge an entry on."""
         # That a site has GPUs is nothing against a CPU build.
         if self.are_the_sites and not entry.is_gpu:
@@ -60,7 +60,7 @@ def target_of(kind: GpuKind, seen: Iterable[NodeObservation]) -> Target:
 def gpu_nodes(site: Site) -> tuple[Target, ...]:
     """Return one target for each kind of GPU that the site is known to have."""
     seen = observations(site)
-    kinds = (site if site.partition else surveyed(site)).gpu_kinds
+    kinds = (site if site.partition else complete_by_survey(site)).gpu_kinds
     targets = [*(target_of(kind, seen) for kind in kinds), *(each.target for each in seen)]
     return tuple(dict.fromkeys(each for each in targets if each.gpus[0].architecture))
 

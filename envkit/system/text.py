@@ -10,7 +10,7 @@ def lines_of(text: str) -> list[str]:
     return re.split(r"\r\n|\r|\n", text)
 
 
-def filled(template: Path, fields: Mapping[str, str]) -> str:
+def fill_template(template: Path, fields: Mapping[str, str]) -> str:
     """Fill in each `@field@` of a template once, so that a value that looks like one stays text."""
     text = template.read_text(encoding="utf-8")
     return re.sub(r"@([a-z]+)@", lambda match: fields[match[1]], text)

@@ -29,7 +29,7 @@ from envkit.sites.profile import Site
 from envkit.sites.recognition import known_site
 from envkit.sites.schedulers.job import JobOptions
 from envkit.sites.storage import choose_prefix
-from envkit.sites.survey import surveyed
+from envkit.sites.survey import complete_by_survey
 from envkit.system.files import write_atomically
 from envkit.workflows.repair import plan_repair, repair
 
@@ -183,7 +183,7 @@ def submit(
         arguments.append("--quick")
     return submit_run(
         record,
-        surveyed(site),
+        complete_by_survey(site),
         matrix,
         job_options,
         arguments,

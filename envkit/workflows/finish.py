@@ -1,9 +1,8 @@
 """Set up what lies around a new build: the ~/.keras link, and Dask's settings."""
 
 import os
-from pathlib import Path
 
-from envkit.compat.matrix import Matrix, load_matrix
+from envkit.compat.matrix import load_configured_matrix
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
 from envkit.jobs.dask import configure, jobqueue_version, settings_path
@@ -13,11 +12,6 @@ from envkit.sites.profile import Site
 from envkit.sites.recognition import find_site
 from envkit.sites.schedulers import SCHEDULERS
 from envkit.sites.schedulers.job import JobOptions
-
-
-def load_configured_matrix() -> Matrix:
-    from_variable = filter(None, os.environ.get("ENVKIT_MATRIX", "").split(os.pathsep))
-    return load_matrix([*map(Path, from_variable)])
 
 
 def configure_dask(record: EnvRecord, site: Site, progress: Progress) -> None:

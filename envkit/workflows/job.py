@@ -20,7 +20,7 @@ from envkit.sites.profile import Site
 from envkit.sites.schedulers import BATCH_SCHEDULERS, NO_SCHEDULER, SCHEDULERS
 from envkit.sites.schedulers.job import JobOptions, Resources
 from envkit.sites.storage import choose_prefix
-from envkit.sites.survey import surveyed
+from envkit.sites.survey import complete_by_survey
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +64,7 @@ def plan_job(request: JobRequest, matrix: Matrix) -> JobPlan:
     """Write a job's script, without submitting it."""
     command = script.checked_command(request.command)
     tasks = tasks_of(request.each, request.array)
-    site = surveyed(request.site)
+    site = complete_by_survey(request.site)
     if request.submit:
         _require_scheduler(request)
     environment = _find_environment(request, matrix)

@@ -54,4 +54,4 @@ def check_compatibility(
     else:
         nodes = Nodes((requested,))
     entry = newest_for_nodes(matrix, entry_name, nodes.targets)
-    return check_entry(matrix, entry, nodes.for_build(entry))
+    return check_entry(matrix, entry, nodes.targets_for(entry))

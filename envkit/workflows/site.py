@@ -11,7 +11,7 @@ from envkit.sites.observations import NodeObservation, observations
 from envkit.sites.profile import Site
 from envkit.sites.recognition import find_site, saved_profile
 from envkit.sites.storage import ChosenPrefix, default_prefixes
-from envkit.sites.survey import surveyed
+from envkit.sites.survey import complete_by_survey
 from envkit.system.files import write_atomically
 
 
@@ -39,7 +39,7 @@ class Draft:
 def describe_site(name_or_file: str | None) -> SiteDescription:
     """Describe the named site, or else the one that this machine belongs to."""
     found = find_site(name_or_file)
-    site = surveyed(found.site)
+    site = complete_by_survey(found.site)
     return SiteDescription(site, found.reason, default_prefixes(site)[0], observations(site))
 
 

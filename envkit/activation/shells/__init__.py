@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envkit.activation.variables import SHARED_BUILD, Activation
-from envkit.system.text import filled
+from envkit.system.text import fill_template
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Shell:
 
     def template(self, name: str, **fields: str) -> str:
         """Fill in this shell's template of a name."""
-        return filled(Path(__file__).parent / f"{name}.{self.suffix}", fields)
+        return fill_template(Path(__file__).parent / f"{name}.{self.suffix}", fields)
 
     def changes(self, activation: Activation) -> str:
         """Render the lines that set an activation's variables."""

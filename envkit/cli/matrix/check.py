@@ -6,6 +6,7 @@ import typer
 
 from envkit.cli import options, output
 from envkit.cli.schemas.matrix import check_document
+from envkit.compat.matrix import load_configured_matrix
 from envkit.compat.selection import EntryCheck, nodes_text
 from envkit.compat.verdict import Level
 
@@ -31,10 +32,10 @@ def check(
     from envkit.workflows.matrix import check_compatibility
 
     result = check_compatibility(
-        options.the_matrix(matrix),
+        load_configured_matrix(matrix),
         entry_name,
         options.parse_target(gpu, driver, glibc),
-        lambda: options.the_site(site),
+        lambda: options.choose_site(site),
         is_site_named=bool(site),
     )
     if as_json:

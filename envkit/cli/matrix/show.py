@@ -7,6 +7,7 @@ from envkit.cli import options, output
 from envkit.cli.schemas.matrix import show_document
 from envkit.compat.entry import Entry
 from envkit.compat.gpus import capability_text
+from envkit.compat.matrix import load_configured_matrix
 from envkit.compat.nvidia import nvidia
 from envkit.progress import size_text
 
@@ -24,7 +25,7 @@ def show(
     """Show an entry's facts, pins and verification."""
     from envkit.workflows.matrix import describe_entry
 
-    details = describe_entry(options.the_matrix(matrix), entry_name)
+    details = describe_entry(load_configured_matrix(matrix), entry_name)
     if as_json:
         output.print_json(show_document(details))
     else:

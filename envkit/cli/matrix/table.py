@@ -6,6 +6,7 @@ import typer
 
 from envkit.cli import options, output
 from envkit.cli.schemas.matrix import entry_item
+from envkit.compat.matrix import load_configured_matrix
 from envkit.compat.selection import require_known_gpus
 from envkit.compat.table import COLUMNS, ListedEntry, list_entries, table_row
 
@@ -40,7 +41,7 @@ def table(
     target = options.parse_target(gpu, driver, glibc)
     require_known_gpus(target)
     listing = list_entries(
-        options.the_matrix(matrix),
+        load_configured_matrix(matrix),
         target,
         cuda=cuda,
         python=python,

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterator
 
-from envkit.activation.runner import LOST_BASE, EnvRunner, rebuild_command
+from envkit.activation.runner import LOST_BASE, EnvRunner
 from envkit.diagnosis.explain import causes_in
 from envkit.diagnosis.finding import Finding, Fix
 from envkit.doctor.context import CheckContext
 from envkit.doctor.foreign import ForeignPython
+from envkit.envs.rebuild_command import rebuild_command
 from envkit.envs.record import EnvRecord
 from envkit.sites.storage import default_prefixes
 

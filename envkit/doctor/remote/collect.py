@@ -14,7 +14,7 @@ from envkit.doctor.context import NodeFacts
 from envkit.doctor.remote.submit import DoctorJob, DoctorRun, close
 from envkit.errors import EnvkitError
 from envkit.sites.observations import NodeObservation
-from envkit.sites.schedulers import SCHEDULERS
+from envkit.sites.schedulers import scheduler_named
 from envkit.sites.schedulers.base import ENDED, JobStatus, Scheduler
 
 # Sites ask that their scheduler not be polled hard. Looking for a file costs it nothing.
@@ -94,7 +94,7 @@ class JobPoller:
     def __init__(self, run: DoctorRun, job: DoctorJob, environment: str) -> None:
         self.job, self.directory = job, Path(run.directory)
         self.doctor = f"envkit doctor {environment}"
-        self.scheduler: Scheduler = SCHEDULERS[run.scheduler]
+        self.scheduler: Scheduler = scheduler_named(run.scheduler)
         self.status: JobStatus | None = JobStatus("waiting")
         self.result: JobResult | None = None
         self._next_query, self._pause, self._failed_queries = 0.0, 0.5, 0

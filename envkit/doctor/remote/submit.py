@@ -18,7 +18,7 @@ from envkit.jobs.resources import resources_for
 from envkit.jobs.script import header, purge_lines, resource_lines, thread_lines
 from envkit.jobs.submit import submit
 from envkit.sites.profile import SchedulerName, Site
-from envkit.sites.schedulers import SCHEDULERS
+from envkit.sites.schedulers import SCHEDULERS, scheduler_named
 from envkit.sites.schedulers.base import RefusedError
 from envkit.sites.schedulers.job import JobOptions
 from envkit.sites.storage import require_writable
@@ -30,8 +30,8 @@ from envkit.system.own_python import shell_command
 FORMAT_VERSION = 1
 RUN_FILE = "visit.json"
 DEFAULT_TIME = "30m"
-# Slurm's default may be too little to import a framework and start cuDNN.
-MEMORY_ON_UNKNOWN_SLURM = "8G"
+# A scheduler's default may be too little to import a framework and start cuDNN.
+MEMORY_ON_UNKNOWN_SITE = "8G"
 
 
 class DoctorJob(msgspec.Struct, frozen=True, kw_only=True):
@@ -95,7 +95,7 @@ def submit_run(
     check: bool,
 ) -> DoctorRun:
     """Submit one job, or one for each kind of GPU. `check` has the scheduler test each first."""
-    if site.scheduler == "local":
+    if not SCHEDULERS[site.scheduler].is_batch:
         raise UsageError(
             "There is no scheduler here to send the doctor through.",
             "Run `envkit doctor` without --submit, or name your cluster with --site.",
@@ -137,7 +137,7 @@ def cancel(run: DoctorRun) -> None:
     """Cancel the jobs of a run that have not reported, and close it."""
     for job in run.jobs:
         if job.id and not Path(run.directory, job.report).exists():
-            SCHEDULERS[run.scheduler].cancel(job.id)
+            scheduler_named(run.scheduler).cancel(job.id)
     close(run)
 
 
@@ -204,12 +204,12 @@ def _submit_job(
 ) -> DoctorJob:
     limit = place.partition.max_time
     default_time = min(filter(None, (DEFAULT_TIME, limit)), key=parse_time)
-    needs_memory = site.is_generic and site.scheduler == "slurm"
+    needs_memory = site.is_generic and SCHEDULERS[site.scheduler].has_small_default_memory
     job_options = replace(
         job_options,
         gpus=1,
         time=job_options.time or default_time,
-        memory=job_options.memory or (MEMORY_ON_UNKNOWN_SLURM if needs_memory else None),
+        memory=job_options.memory or (MEMORY_ON_UNKNOWN_SITE if needs_memory else None),
         mail="none",
         log_directory=str(report.parent),
     )

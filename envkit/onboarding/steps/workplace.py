@@ -25,7 +25,7 @@ from envkit.onboarding.member import Member, PlannedEnv, Step
 from envkit.progress import Progress
 from envkit.sites.recognition import saved_profile
 from envkit.sites.schedulers.job import JobOptions
-from envkit.sites.survey import surveyed
+from envkit.sites.survey import complete_by_survey
 from envkit.system.documents import as_json
 
 
@@ -93,7 +93,7 @@ def _with_guard(record: EnvRecord, job: Step, progress: Progress) -> None:
 
 
 def _starter_job(member: Member, each: PlannedEnv, guard: Path) -> str:
-    site = surveyed(member.planner.site)
+    site = complete_by_survey(member.planner.site)
     options = JobOptions(time="15m", log_directory=str(member.starter))
     job = resources_for(options, site, each.entry, member.planner.matrix, "train")
     command = ["python", str(member.starter / starter_of(each.entry)[0])]
