@@ -1,5 +1,6 @@
 """Show `envkit doctor --submit`, `--detach` and `--collect`."""
 
+import sys
 from collections.abc import Sequence
 
 from envkit.cli import output
@@ -56,7 +57,8 @@ def wait_and_show(record: EnvRecord, runs: Sequence[DoctorRun], display: OutputO
         _print_table(record, examination.results, display.verbose)
     display.write_report(record.path, examination.findings)
     if examination.was_interrupted:
-        return INTERRUPTED
+        # Not returned: the app takes a returned 130 for Ctrl-C, and prints an error document too.
+        sys.exit(INTERRUPTED)
     return 0 if examination.is_ok else 1
 
 
