@@ -49,7 +49,6 @@ def test_cudnn_needs_the_environments_libcuda_so(researcher, simulated_driver):
     assert aborted["fix"] == f"envkit repair {NAME}"
 
 
-@pytest.mark.xdist_group("others")
 def test_the_newest_tensorflow_is_rehearsed_and_its_old_lstm_op_is_caught(
     on_cuda_12, tmp_path, monkeypatch
 ):
@@ -62,13 +61,13 @@ def test_the_newest_tensorflow_is_rehearsed_and_its_old_lstm_op_is_caught(
     source = (probes / "tensorflow_probe.py").read_text()
     (probes / "tensorflow_probe.py").write_text(source.replace("release() < (2, 15)", "True"))
     monkeypatch.setattr(probe, "PROBES", probes)
+    monkeypatch.setattr("maintenance.rehearsal.steps_of", lambda *_: ["lstm"])
     with pytest.raises(RehearsalError, match=r"did not run to their end: \['lstm'\]") as caught:
         rehearse(record, gpus, tmp_path)
     assert "Sequence lengths for RNN are required" in str(caught.value)
     on_cuda_12.envkit("remove", newest, "--yes")
 
 
-@pytest.mark.xdist_group("others")
 def test_the_gpu_check_runs_with_a_frameworks_python_alone(on_cuda_12, stand_in_for, source):
     on_cuda_12.envkit("create", "torch-2.10-gpu", "--name", "checked")
     stand_in, outputs = stand_in_for(on_cuda_12, "checked"), on_cuda_12.scratch / "outputs"

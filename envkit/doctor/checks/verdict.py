@@ -10,7 +10,7 @@ from envkit.diagnosis.finding import Finding, Fix, Status
 from envkit.doctor.context import CheckContext
 from envkit.envs import catalog
 from envkit.envs.record import EnvRecord
-from envkit.locks.requests import name_of
+from envkit.locks.names import name_of
 
 STATUS: dict[Level, Status] = {
     Level.WORKS: "pass",

@@ -13,6 +13,7 @@ from envkit.onboarding.managed_files import recording_files
 from envkit.onboarding.member import Member, PlannedEnv, Step
 from envkit.progress import Progress
 from envkit.sites.observations import observations_path
+from envkit.sites.schedulers import SCHEDULERS
 from envkit.sites.schedulers.job import JobOptions
 from envkit.workflows import doctor as workflow
 
@@ -21,7 +22,7 @@ def steps(member: Member) -> Iterator[Step]:
     """Yield a step for each environment whose build has not passed the doctor yet."""
     for each in member.environments:
         if each.is_changing or member.journal.examined.get(each.name) != each.path.resolve().name:
-            in_job = each.entry.is_gpu and member.planner.site.scheduler != "local"
+            in_job = each.entry.is_gpu and SCHEDULERS[member.planner.site.scheduler].is_batch
             summary = f"Run the doctor on {each.name}"
             if in_job:
                 summary += ", on a GPU node"
