@@ -1,7 +1,5 @@
 """Define what the checks look at. Each costly fact is found once, when a check first asks."""
 
-import os
-import socket
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,6 +18,7 @@ from envkit.envs.record import EnvRecord
 from envkit.inspection.cuda_libraries import Library, load_libraries, stack_as_loaded
 from envkit.inspection.python import InstalledPython, describe_python, frameworks_of
 from envkit.keras.directory import KerasDir
+from envkit.sites.allocation import node_name
 from envkit.sites.grant import Grant
 from envkit.sites.node import Device, Driver, read_driver
 from envkit.sites.profile import Site
@@ -138,9 +137,8 @@ class CheckContext:
 
     @property
     def node(self) -> NodeFacts:
-        host = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
         here = self.driver.target
-        return NodeFacts(host, self.driver.devices, here.driver, here.glibc)
+        return NodeFacts(node_name(), self.driver.devices, here.driver, here.glibc)
 
     @cached_property
     def remedy(self) -> Fix:

@@ -8,7 +8,7 @@ from envkit.compat.gpus import capability_text
 from envkit.diagnosis.finding import Finding, Fix, Status
 from envkit.doctor.context import CheckContext
 from envkit.envs import catalog
-from envkit.sites.allocation import gpu_grant, is_in_job, visible_devices
+from envkit.sites.allocation import gpu_grant, is_in_job, scheduler_names_gpus, visible_devices
 from envkit.sites.node import Device, is_in_container, kernel_driver, read_driver
 from envkit.system.own_python import probe_here
 
@@ -95,10 +95,8 @@ def _no_library(context: CheckContext, *, matters: bool, has_module: bool) -> Fi
 
 
 def _shows_no_gpu(context: CheckContext) -> bool:
-    """Tell whether the scheduler gave this job no GPU. Slurm would have named any."""
-    return not gpu_grant(context.grant) and (
-        context.grant is not None or "SLURM_JOB_ID" in os.environ
-    )
+    """Tell whether the scheduler gave this job no GPU."""
+    return not gpu_grant(context.grant) and (context.grant is not None or scheduler_names_gpus())
 
 
 def gpu_finding(index: int, device: Device) -> Finding:

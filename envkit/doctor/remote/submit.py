@@ -30,8 +30,8 @@ from envkit.system.own_python import shell_command
 FORMAT_VERSION = 1
 RUN_FILE = "visit.json"
 DEFAULT_TIME = "30m"
-# Slurm's default may be too little to import a framework and start cuDNN.
-MEMORY_ON_UNKNOWN_SLURM = "8G"
+# Enough to import a framework and start cuDNN, where the scheduler's default may not be.
+MEMORY_ON_UNKNOWN_SITE = "8G"
 
 
 class DoctorJob(msgspec.Struct, frozen=True, kw_only=True):
@@ -95,7 +95,7 @@ def submit_run(
     check: bool,
 ) -> DoctorRun:
     """Submit one job, or one for each kind of GPU. `check` has the scheduler test each first."""
-    if site.scheduler == "local":
+    if not SCHEDULERS[site.scheduler].is_batch:
         raise UsageError(
             "There is no scheduler here to send the doctor through.",
             "Run `envkit doctor` without --submit, or name your cluster with --site.",
@@ -204,12 +204,12 @@ def _submit_job(
 ) -> DoctorJob:
     limit = place.partition.max_time
     default_time = min(filter(None, (DEFAULT_TIME, limit)), key=parse_time)
-    needs_memory = site.is_generic and site.scheduler == "slurm"
+    needs_memory = site.is_generic and SCHEDULERS[site.scheduler].has_small_default_memory
     job_options = replace(
         job_options,
         gpus=1,
         time=job_options.time or default_time,
-        memory=job_options.memory or (MEMORY_ON_UNKNOWN_SLURM if needs_memory else None),
+        memory=job_options.memory or (MEMORY_ON_UNKNOWN_SITE if needs_memory else None),
         mail="none",
         log_directory=str(report.parent),
     )
