@@ -137,9 +137,8 @@ class CheckContext:
 
     @property
     def node(self) -> NodeFacts:
-        host = node_name()
         here = self.driver.target
-        return NodeFacts(host, self.driver.devices, here.driver, here.glibc)
+        return NodeFacts(node_name(), self.driver.devices, here.driver, here.glibc)
 
     @cached_property
     def remedy(self) -> Fix:

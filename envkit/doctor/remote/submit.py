@@ -30,7 +30,7 @@ from envkit.system.own_python import shell_command
 FORMAT_VERSION = 1
 RUN_FILE = "visit.json"
 DEFAULT_TIME = "30m"
-# A scheduler's default may be too little to import a framework and start cuDNN.
+# Enough to import a framework and start cuDNN, where the scheduler's default may not be.
 MEMORY_ON_UNKNOWN_SITE = "8G"
 
 
