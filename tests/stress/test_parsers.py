@@ -84,7 +84,10 @@ def check_memory(text):
 
 
 def check_gpu(text):
-    assert re.fullmatch(r"[0-9]+\.[0-9]+", parse_gpu(text).capability)
+    gpu = parse_gpu(text)
+    assert parse_gpu(f" {text.upper()} ").architecture == gpu.architecture
+    if gpu.capability:
+        assert parse_gpu(gpu.capability).architecture == gpu.architecture
 
 
 def check_driver(text):
