@@ -38,6 +38,11 @@ def need_root():
         unavailable("switching users and mounting need root")
 
 
+def in_full_run(*values):
+    """Mark values of a parameter that only repeat the others, so that CI leaves them out."""
+    return [pytest.param(value, marks=pytest.mark.full) for value in values]
+
+
 def wait_until(condition, seconds=120):
     """Returns the condition's value."""
     deadline = time.monotonic() + seconds

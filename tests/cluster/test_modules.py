@@ -9,7 +9,7 @@ import pytest
 import tiny
 from module_systems import write_module
 from schedulers import finished
-from support import need
+from support import in_full_run, need
 
 ENTRY = "tiny-1.0-gpu-site"
 CUDA = {"11.0.3": "libcusolver.so.10", "11.2.2": "libcusolver.so.11"}
@@ -145,7 +145,7 @@ def test_a_named_module_is_never_replaced(apocrita):
     assert "not a module's name" in chosen(apocrita, "--module", "a;b", status=2)["error"]
 
 
-@pytest.mark.parametrize("shell", ["bash", "dash", "zsh", "tcsh", "fish"])
+@pytest.mark.parametrize("shell", ["bash", "tcsh", "fish", *in_full_run("dash", "zsh")])
 def test_activation_swaps_modules_and_deactivate_swaps_back(apocrita, module_system, shell):
     need(shell)
     apocrita.scratch = apocrita.scratch / "with space"
@@ -186,7 +186,7 @@ def test_sticky_modules_and_those_of_the_same_category_stay(site, software, modu
     assert (loaded.split(":")[:2], ran) == (["slurm/22", "libs/hdf5-1.10"], "ran")
 
 
-@pytest.mark.parametrize("shell", ["bash", "tcsh", "fish"])
+@pytest.mark.parametrize("shell", ["bash", *in_full_run("tcsh", "fish")])
 def test_a_module_that_is_gone_fails_the_activation(apocrita, shell):
     apocrita.envkit("create", ENTRY, "--cuda", "modules")
     (apocrita.tree / "cudnn/8.0.5-cuda11.0").unlink()

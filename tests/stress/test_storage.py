@@ -87,7 +87,7 @@ def refuse(public):
     ("call", "error"),
     [
         pytest.param("flock", errno.ENOSYS, id="lustre-without-flock"),
-        pytest.param("flock", 524, id="cray-dvs"),
+        pytest.param("flock", 524, id="cray-dvs", marks=pytest.mark.full),
         pytest.param("link", errno.EPERM, id="beegfs-across-directories"),
     ],
 )
