@@ -98,7 +98,10 @@ def test_the_script_passes_shellcheck_and_keeps_the_labs_text_as_text(account):
 def test_the_script_needs_a_source_without_a_login_and_its_own_file(account):
     script = ("lab", "script", write_lab(account))
     assert "--from" in account.envkit(*script, status=2).stderr
-    assert "login" in account.envkit(*script, "--from", "https://me:pw@a.test/e", status=2).stderr
+    assert (
+        "credentials"
+        in account.envkit(*script, "--from", "https://me:pw@a.test/e", status=2).stderr
+    )
     account.envkit(*script, "--from", "git@a.test:lab/envkit.git", "-o", script[2], status=1)
     assert script[2].read_text() == MINIMAL
 

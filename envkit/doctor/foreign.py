@@ -92,9 +92,7 @@ def replacement_command(
     """Return the command that makes a working environment like a foreign one."""
     chosen = _nearest_entry(matrix, entry, target)
     default = default_prefixes()[0]
-    prefix = (
-        f'"{default.source}"' if default.source.startswith("$") else shlex.quote(str(default.path))
-    )
+    prefix = f'"${default.variable}"' if default.variable else shlex.quote(str(default.path))
     command = f"envkit create {chosen.name} --prefix {prefix}"
     # Without the framework it is most likely the system's Python, whose packages nobody chose.
     if not python or not entry:

@@ -29,6 +29,8 @@ class ChosenPrefix:
     """Where it came from, in words for the user."""
     is_explicit: bool = False
     """Whether the user gave it with --prefix."""
+    variable: str | None = None
+    """The environment variable that names it."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,11 @@ def default_prefixes(site: Site | None = None) -> list[ChosenPrefix]:
 
 def _from_variables(*names: str) -> list[ChosenPrefix]:
     named = [(name, os.environ.get(name, "")) for name in names]
-    return [ChosenPrefix(absolute(value), f"${name}") for name, value in named if value.strip()]
+    return [
+        ChosenPrefix(absolute(value), f"${name}", variable=name)
+        for name, value in named
+        if value.strip()
+    ]
 
 
 def _from_site(site: Site) -> Iterator[ChosenPrefix]:
