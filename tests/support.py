@@ -1,5 +1,6 @@
 """What most tests share: an account with an empty home, from which to run envkit."""
 
+import contextlib
 import grp
 import hashlib
 import json
@@ -18,6 +19,7 @@ from fork_server import MAX_REQUEST_BYTES, run_forked
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 FROM_CHECKOUT = [sys.executable, "-P", "-m", "envkit"]
+UV = [sys.executable, "-m", "uv", "--quiet"]
 NETWORK_VARIABLES = ("SSL_CERT_FILE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "PIP_INDEX_URL")
 
 
@@ -36,6 +38,11 @@ def need_root():
         unavailable("switching users and mounting need root")
 
 
+def in_full_run(*values):
+    """Mark values of a parameter that only repeat the others, so that CI leaves them out."""
+    return [pytest.param(value, marks=pytest.mark.full) for value in values]
+
+
 def wait_until(condition, seconds=120):
     """Returns the condition's value."""
     deadline = time.monotonic() + seconds
@@ -43,6 +50,20 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.2)
     return value
+
+
+def is_worked_in(directory):
+    """Tell whether any process has its working directory there or below."""
+    for link in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (link / "cwd").readlink().is_relative_to(directory):
+                return True
+    return False
+
+
+def delete_later(directory):
+    """Delete in the background, as gigabytes take minutes that nobody need wait for."""
+    subprocess.run(["sh", "-c", 'rm -rf "$1" >/dev/null 2>&1 &', "-", directory], check=True)
 
 
 def faults(findings):

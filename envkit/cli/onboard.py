@@ -9,13 +9,15 @@ from envkit.cli import options, output
 from envkit.cli.findings import conclusion, print_finding
 from envkit.cli.progress import showing_progress
 from envkit.cli.schemas import lab as schemas
+from envkit.cli.schemas.doctor import check_results
 from envkit.cli.shell import login_shell, parse_shell, source_command
+from envkit.compat.matrix import load_configured_matrix
 from envkit.errors import INTERRUPTED
 from envkit.exports.examples import starter_of
 from envkit.onboarding.member import Member, Step, StepState
 from envkit.onboarding.onboard import plan_onboarding, run_steps
 from envkit.onboarding.undo import plan_undo
-from envkit.sites.recognition import SUBMIT_COMMANDS
+from envkit.sites.schedulers import SCHEDULERS
 
 
 def onboard(
@@ -43,7 +45,7 @@ def onboard(
         _undo(dry_run=dry_run, as_json=as_json, yes=yes)
         return
     shell = parse_shell(shell) if shell else login_shell()
-    matrix = options.the_matrix()
+    matrix = load_configured_matrix()
     member, steps = plan_onboarding(file, matrix, prefix, shell, with_doctor=not no_doctor)
     output.note(f"Site: {member.planner.site.title}\nPrefix: {member.planner.prefix}")
     _show_plan(steps, member.warnings, as_json)
@@ -109,7 +111,7 @@ def _environment_documents(member: Member) -> list[schemas.OnboardedEnvironment]
             name=each.name,
             entry=each.entry.name,
             path=each.path,
-            findings=member.findings.get(each.name, []),
+            findings=check_results(member.findings.get(each.name, [])),
         )
         for each in member.environments
     ]
@@ -119,7 +121,7 @@ def _conclude(member: Member, *, needs_new_login: bool) -> None:
     for name, findings in member.findings.items():
         output.say(f"\n{name}: {conclusion(findings)}")
         for finding in findings:
-            if finding.status in ("warn", "fail") or finding.id.startswith(("training", "job")):
+            if finding.is_fault or finding.check in ("training", "job"):
                 print_finding(finding, None, False)
     if welcome := member.planner.lab.file.welcome.strip():
         # It is the lab's text, and no instruction to the terminal.
@@ -137,7 +139,7 @@ def _next_commands(member: Member) -> list[str]:
     lines = [source_command(first.path, member.shell), f"cd {shlex.quote(str(member.starter))}"]
     job = member.starter / f"{first.name}.sh"
     if job.exists():
-        lines.append(f"{SUBMIT_COMMANDS.get(member.planner.site.scheduler, 'bash')} {job.name}")
+        lines.append(f"{SCHEDULERS[member.planner.site.scheduler].submit_command} {job.name}")
     else:
         lines.append(f"python {starter_of(first.entry)[0]}")
     lines.append(f"envkit job {first.name} --time 2h --submit -- python YOUR_SCRIPT.py")

@@ -1,4 +1,4 @@
-"""Run uv with the user's registry settings and envkit's folders."""
+"""Run uv with the user's registry settings and envkit's directories."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from envkit.registries.credentials import with_credentials
 from envkit.registries.settings import uv_variables
 from envkit.registries.workspace import Workspace, concurrent_downloads, http_timeout
 from envkit.system import process
-from envkit.system.flock import flock_waiver
+from envkit.system.flock import lacks_flock
 
 
 def run_uv(
@@ -17,6 +17,7 @@ def run_uv(
     arguments: Sequence[str | Path],
     take_line: Callable[[str], bool] = lambda line: False,
 ) -> process.Outcome:
+    """Run uv in a workspace. `take_line` is as for `process.run`."""
     options = ["--cache-dir", str(workspace.cache / "uv"), "--no-python-downloads", "--color=never"]
     settings = uv_variables()
     if workspace.offline:
@@ -33,7 +34,7 @@ def run_uv(
         env=defaults | workspace.variables() | settings,
         cwd=workspace.temporary,
         take_line=take_line,
-        prepare=flock_waiver(workspace.temporary),
+        skip_flock=lacks_flock(workspace.temporary),
     )
 
 
