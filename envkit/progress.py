@@ -1,5 +1,6 @@
 """Define how a long workflow reports what it is doing."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 
@@ -21,3 +22,9 @@ def size_text(size: float) -> str:
     if size >= 1e9:
         return f"{size / 1e9:,.1f} GB"
     return f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
+
+
+def some_of(names: Sequence[object], limit: int = 5) -> str:
+    """List a few names, and count the rest."""
+    shown = ", ".join(map(str, names[:limit]))
+    return f"{shown} and {len(names) - limit:,} more" if len(names) > limit else shown

@@ -11,7 +11,8 @@ from envkit.compat.verdict import Level, Target, judge
 from envkit.compat.versions import numbers
 from envkit.envs.manifest import record_rewritten
 from envkit.envs.prefix import PRIVATE
-from envkit.envs.record import EnvRecord, records_directory
+from envkit.envs.home_copies import records_directory
+from envkit.envs.record import EnvRecord
 from envkit.system.files import write_new
 from envkit.system.probe import PROBES
 

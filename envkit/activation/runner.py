@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from envkit.envs.state import state_of
 from envkit.envs.catalog import reference_to
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
@@ -40,7 +41,7 @@ def require_activatable(record: EnvRecord, script: str = "activate") -> Path:
     if missing := missing_for_activation(record, script):
         why = LOST_BASE if record.has_lost_its_base else f"{missing[0]} is gone"
         hint = f"Restore it: envkit repair {reference_to(record)}"
-        raise EnvkitError(f"{record.name} is {record.state}: {why}.", hint)
+        raise EnvkitError(f"{record.name} is {state_of(record)}: {why}.", hint)
     return record.path / script
 
 

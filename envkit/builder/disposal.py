@@ -9,6 +9,8 @@ import os
 import stat
 from pathlib import Path
 
+from envkit.envs.build import Build
+from envkit.envs.inventory import Inventory
 from envkit.builder.handover import is_data, move_data, new_aside_directory
 from envkit.envs.build import read_build
 from envkit.envs.inventory import take_inventory
@@ -39,12 +41,7 @@ def delete_build(
         _remove_if_empty(path / directory)
     left = inventory.users_paths
     if successor and successor.is_dir():
-        is_on_python_path = build is None or build.site_packages == path
-        data = [
-            each
-            for each in inventory.added
-            if is_data(path, each, is_on_python_path=is_on_python_path)
-        ]
+        data = _data_in(path, build, inventory)
         moved = set(data) - set(move_data(data, path, successor, forward=False))
         left = [each for each in left if each not in moved]
         if moved:
@@ -79,7 +76,15 @@ def _sweep(layout: Prefix, path: Path, mark: Mark, progress: Progress) -> None:
     elif mark == Mark.PENDING:
         origin = layout.marker(path, mark).read_bytes()
         successor = Path(os.fsdecode(origin)) if origin else layout.build_of(path.stem)
-        delete_build(layout, path, progress, successor=successor)
+        if not layout.retired_at(path):
+            delete_build(layout, path, progress, successor=successor)
+            return
+        # A rollback to it was interrupted, and jobs may be using it.
+        if successor and successor.is_dir():
+            build = read_build(path)
+            data = _data_in(path, build, take_inventory(path, build, thorough=False))
+            move_data(data, path, successor, forward=True)
+        layout.marker(path, mark).unlink()
     elif os.path.exists(path / PRIVATE / RECORD):
         # An earlier envkit gave this mark to replaced builds too.
         layout.marker(path, mark).replace(layout.marker(path, Mark.RETIRED))
@@ -87,6 +92,12 @@ def _sweep(layout: Prefix, path: Path, mark: Mark, progress: Progress) -> None:
         # It has never been in use, and holds only links to files that others have.
         remove_tree(path)
         layout.unmark(path)
+
+
+def _data_in(path: Path, build: Build | None, inventory: Inventory) -> list[str]:
+    is_on_python_path = build is None or build.site_packages == path
+    added = inventory.added
+    return [each for each in added if is_data(path, each, is_on_python_path=is_on_python_path)]
 
 
 def _deletion_order(file: str) -> int:

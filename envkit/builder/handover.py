@@ -45,6 +45,15 @@ class Predecessor:
     """Whether it remains an environment of its own. Its files are then copied."""
     thorough: bool = False
 
+    @classmethod
+    def of(cls, build: Build) -> "Predecessor":
+        """Return a build as a predecessor that passes on all that is the user's."""
+        return cls(build.path, build.record, build)
+
+    @property
+    def layout(self) -> Prefix:
+        return Prefix(self.path.parents[2])
+
 
 @dataclass
 class Handover:
@@ -52,6 +61,8 @@ class Handover:
 
     carried: list[str] = field(default_factory=list)
     """The files that the new build has, or that are no longer wanted."""
+    arrived: list[Path] = field(default_factory=list)
+    """Where the code is in the new build."""
     data: list[str] = field(default_factory=list)
     aside: list[str] = field(default_factory=list)
     seen: set[str] = field(default_factory=set)
@@ -59,6 +70,9 @@ class Handover:
     to_reinstall: list[PipInstalled] = field(default_factory=list)
     """pip's packages that have lost files."""
     not_kept: list[PipInstalled] = field(default_factory=list)
+    """pip's packages that are set aside."""
+    lost: list[PipInstalled] = field(default_factory=list)
+    """pip's packages of which too little is left to tell where they came from."""
     restored: list[str] = field(default_factory=list)
     """The packages that pip had removed, and that the new build needs."""
 
@@ -194,20 +208,19 @@ def _apply_pip_changes(
         return []
     changes, code = find_pip_changes(old.build), []
     locked = {each.name: each.version for each in new.lock.pypi}
-    is_same_python = (old.build.record.python, old.build.record.kind) == (
-        new.record.python,
-        new.record.kind,
-    )
+    before, after = old.build.record, new.record
+    is_same_python = (before.python, before.kind) == (after.python, after.kind)
     may_keep = old.keeps_packages and old.keeps_code and is_same_python
-    handover.not_kept += [each for each in changes.lost if each.name not in locked]
+    handover.lost += [each for each in changes.lost if each.name not in locked]
     for package in (*changes.installed, *changes.harmful):
         files = files_of.get(package.name, [])
-        is_locked_now = locked.get(package.name) == package.version and not package.direct_url
+        is_locked_now = locked.get(package.name) == package.version and not package.direct_url_json
         if package.name in old.decided or is_locked_now:
             _supersede(package, files, old.path, handover)
         elif not may_keep or violates_constraints(package, new):
             handover.aside += files
-            handover.not_kept.append(package)
+            if not (new.site_packages / package.metadata.name).exists():
+                handover.not_kept.append(package)
         elif package.missing_files:
             _supersede(package, files, old.path, handover)
             handover.to_reinstall.append(package)
@@ -235,22 +248,21 @@ def _supersede(package: PipInstalled, files: list[str], build: Path, handover: H
 
 def _link_code(old: Predecessor, new: Build, paths: list[str], handover: Handover) -> None:
     """Link code into the new build where that has room for it, and make it refer to that."""
-    arrived = []
     for path in paths:
         target = _place_in(new, old, path)
         if not os.path.lexists(old.path / path):
             continue
         if not _is_free(target, new.path):
-            if path not in handover.carried:
+            if path not in handover.carried and path != DASK_SETTINGS:
                 handover.aside.append(path)
             continue
         handover.carried += _copy(old.path, path, target, may_link=not old.stays)
-        arrived.append(target)
+        handover.arrived.append(target)
     if old.record is None:
         return
     to_build, to_link = Relocation(old.record, new.path), Relocation(old.record, new.record.path)
     changed = []
-    for target in arrived:
+    for target in handover.arrived:
         if target.is_dir() or target.is_symlink():
             relocate_links(target, to_link)
         elif target.parent == new.path / "bin" and to_build.apply_to_file(target):

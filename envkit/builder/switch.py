@@ -5,10 +5,14 @@ A kill at any point leaves the old build or the new one as the environment, with
 
 import contextlib
 import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from envkit.envs.snapshots import prune_snapshots, save_snapshot
+from envkit.envs.record import write_record
+from envkit.system.files import write_atomically
 from envkit.activation.scripts import is_pinned
 from envkit.builder.handover import (
     Handover,
@@ -49,12 +53,17 @@ def switch_to(
 ) -> Path | None:
     """Point an environment's link to a build, and return where files were set aside."""
     record, layout = new.record, new.record.layout
+    origin = os.fsencode(old.path) if old else b""
+    write_atomically(layout.marker(new.path, Mark.PENDING), origin)
+    if layout.marker(new.path, Mark.UNFINISHED).exists():
+        write_record(new.path / PRIVATE, record)
+        layout.marker(new.path, Mark.UNFINISHED).unlink()
     history = _write_history(new, old, reason)
     is_succession = old and not old.stays
     home = home_copies.directory_to_save_in(record.name, old.record if old else None)
     with contextlib.suppress(OSError):
         for build in filter(None, [new, old.build if old and is_succession else None]):
-            home_copies.save_snapshot(home, build.path, build.snapshot)
+            save_snapshot(home, build.path, build.snapshot)
 
     aside = None
     if old and old.path.is_dir():
@@ -73,7 +82,8 @@ def switch_to(
             _finish_handover(old, new, handover)
     save_copy_or_warn(record, progress, home, history)
     if is_succession and old and os.environ.get("ENVKIT_BUILD") == str(old.path):
-        progress.warn(f"This shell still uses the old build. Run: source {record.path}/activate")
+        command = f"source {shlex.quote(str(record.path / 'activate'))}"
+        progress.warn(f"This shell still uses the old build. To use the new one: {command}")
     return aside
 
 
@@ -88,7 +98,7 @@ def save_copy_or_warn(
     try:
         home_copies.save_copy(directory, record)
         if history:
-            home_copies.prune_snapshots(directory, history)
+            prune_snapshots(directory, history)
     except OSError as error:
         progress.warn(
             f"Cannot keep a record of it in your home directory ({error.strerror}). Until you "
@@ -156,7 +166,7 @@ def _set_aside(old: Predecessor, new: Build, handover: Handover, progress: Progr
 
 
 def _finish_handover(old: Predecessor, new: Build, handover: Handover) -> None:
-    """Take the data that a job wrote during the switch, and note what the old build has passed on."""
+    """Take the data that a job wrote during the switch, and note what has been passed on."""
     late = [
         name
         for name in sorted(set(os.listdir(old.path)) - handover.seen)
@@ -164,6 +174,6 @@ def _finish_handover(old: Predecessor, new: Build, handover: Handover) -> None:
         and not is_forwarding_link(old.path / name)
     ]
     _take_data(old, new, handover, late)
-    for build in old.layout.unlinked_builds(old.path.stem) + [old.path]:
+    for build in [old.path, *old.layout.unlinked_builds(old.path.stem)]:
         repoint_forwarding_links(build, new.record.path)
     note_carried(old.path, handover.carried)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from envkit.envs.state import state_of
 from envkit.cli import options, output
 from envkit.cli.progress import Lines
 from envkit.cli.schemas.environments import Adopted
@@ -42,9 +43,9 @@ def adopt(
         output.print_json(Adopted.from_record(record, shared=shared, adopted=is_new))
     elif dry_run and existing is None:
         output.say(f"Would adopt {shared} as {record.name}, at {record.path}")
-    elif record.state != "ready":
+    elif state_of(record) != "ready":
         output.say(
-            f"You have it as {record.name}, which is {record.state}: envkit repair {record.name}"
+            f"You have it as {record.name}, which is {state_of(record)}: envkit repair {record.name}"
         )
     else:
         output.say(f"{'Adopted' if is_new else 'You have'} {shared} as {record.name}.")

@@ -2,6 +2,7 @@
 
 import typer
 
+from envkit.envs.state import state_of
 from envkit.cli import options, output
 from envkit.cli.schemas.environments import Info, LockedVersions
 from envkit.cli.shell import source_command
@@ -18,7 +19,7 @@ def info(name: options.OptionalName = None, as_json: options.Json = False) -> No
         output.print_json(_document(record, contents))
         return
     output.print_fields(_fields(record, contents))
-    if record.state != "ready":
+    if state_of(record) != "ready":
         typer.echo(f"\nTo restore it:\n  envkit repair {reference_to(record)}")
         return
     if contents.from_pip:
@@ -54,7 +55,7 @@ def _fields(record: EnvRecord, contents: Contents) -> list[tuple[str, object]]:
     entry = record.entry
     fields: list[tuple[str, object]] = [
         ("Name", record.name),
-        ("State", record.state),
+        ("State", state_of(record)),
         ("Entry", f"{entry.name} ({entry.title})"),
         ("Kind", f"{record.kind}, slim" if record.slim else record.kind),
         ("Path", record.path),

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from envkit.envs.state import state_of
 from envkit.cli import options, output
 from envkit.cli.progress import showing_progress
 from envkit.cli.schemas.environments import Repaired
@@ -46,7 +47,7 @@ def repair_record(
 ) -> Repaired:
     plan = workflow.plan_repair(record, prefix)
     damage = plan.damage
-    if record.state == "purged":
+    if state_of(record) == "purged":
         output.note(f"{record.name} is purged.")
     else:
         output.note(f"{record.name} has {damage or 'every file, each with its recorded hash'}.")

@@ -7,8 +7,10 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
+from envkit.envs.home_copies import copy_of, read_copies, saved_directories
 from envkit.envs.prefix import NAME, PRIVATE, Prefix
-from envkit.envs.record import RECORD, EnvRecord, read_record, records_directory
+from envkit.envs.home_copies import records_directory
+from envkit.envs.record import RECORD, EnvRecord, read_record
 from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.sites.storage import default_prefixes
 from envkit.system.files import absolute, is_mine, is_same_place
@@ -26,40 +28,57 @@ def at_path(path: Path) -> EnvRecord | None:
 def by_name(name: str) -> EnvRecord | None:
     """Find the user's environment of a name.
 
-    The record in the home directory says where to look. If the home was read-only when the
-    environment was made, there is none, and the default prefixes are searched.
+    The copies in the home say where to look, but may be stale or another cluster's. So one that
+    is really there comes first, even if the home has no record of it.
     """
-    saved = None
-    unreadable = None
-    saved_at = records_directory() / name
-    if os.path.exists(f"{saved_at}/{RECORD}"):
+    return _among(name, saved_directories().get(name, []))
+
+
+def _among(name: str, directories: list[Path]) -> EnvRecord | None:
+    errors: list[UsageError] = []
+    copies = read_copies(directories, errors.append)
+
+    def found_at(path: Path) -> EnvRecord | None:
         try:
-            saved = read_record(saved_at)
+            return at_path(path)
         except UsageError as error:
-            unreadable = error
-    if saved:
-        prefixes = [saved.layout]
-    else:
-        prefixes = [Prefix(default.path) for default in default_prefixes()]
-    for path in (prefix.environment(name) for prefix in prefixes):
-        try:
-            if os.path.lexists(path) and (saved or is_mine(path)) and (found := at_path(path)):
-                return found
-        except UsageError as error:
-            unreadable = error
-    if unreadable and not saved:
-        raise unreadable
-    return saved
+            errors.append(error)
+            return None
+
+    if len(copies) > 1:
+        defaults = [default.path for default in default_prefixes()]
+        copies.sort(key=lambda copy: copy.record.layout.path not in defaults)
+    for copy in copies:
+        if found := found_at(copy.record.path):
+            return found
+    here = [copy.record for copy in copies if copy.is_here]
+    if linked := [record for record in here if os.path.lexists(record.path)]:
+        return linked[0]
+    for path in (Prefix(default.path).environment(name) for default in default_prefixes()):
+        if os.path.lexists(path) and is_mine(path) and (found := found_at(path)):
+            return found
+    if errors and not copies:
+        raise errors[-1]
+    saved = here or [copy.record for copy in copies]
+    return max(saved, key=lambda record: record.created, default=None)
+
+
+def is_here(record: EnvRecord) -> bool:
+    """Tell whether an environment is known to be on this cluster's storage, even if purged."""
+    if os.path.exists(record.path / PRIVATE / RECORD):
+        return True
+    copy = copy_of(record)
+    return bool(copy and copy.is_here)
 
 
 def everything(
     on_unreadable: Callable[[EnvkitError], None] = lambda error: None,
 ) -> list[EnvRecord]:
     """List the user's environments, oldest first."""
-    records = []
-    for name in sorted(_names()):
+    saved, records = saved_directories(), []
+    for name in sorted(saved.keys() | _names_on_default_prefixes()):
         try:
-            records.append(by_name(name))
+            records.append(_among(name, saved.get(name, [])))
         except UsageError as error:
             on_unreadable(error)
     return sorted(filter(None, records), key=lambda record: record.created)
@@ -126,12 +145,9 @@ def _spellings(record: EnvRecord) -> set[str]:
     return names
 
 
-def _names() -> set[str]:
+def _names_on_default_prefixes() -> set[str]:
     names: set[str] = set()
-    for directory in (
-        records_directory(),
-        *(Prefix(each.path).envs for each in default_prefixes()),
-    ):
+    for directory in (Prefix(each.path).envs for each in default_prefixes()):
         with contextlib.suppress(OSError):
             names.update(os.listdir(directory))
     return {name for name in names if re.fullmatch(NAME, name)}

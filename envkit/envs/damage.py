@@ -13,7 +13,6 @@ from envkit.envs.record import EnvRecord
 from envkit.envs.wheel_records import package_of
 from envkit.errors import UsageError
 
-State = Literal["ready", "damaged", "purged"]
 
 
 @dataclass
@@ -45,27 +44,12 @@ class Damage:
             self.missing.append(file)
 
 
-def state_of(record: EnvRecord) -> State:
-    """Judge whether an environment has all the files that an import may need."""
-    if record.is_purged:
-        return "purged"
-    return "damaged" if missing_files(record) else "ready"
 
 
-def missing_files(record: EnvRecord) -> list[str]:
-    """List files that an environment has lost: at least one, if an import may need any of them.
 
-    Where nothing is lost, this reads only the dates of directories.
-    """
-    if missing := record.missing:
-        return missing
-    if INDEX in record.sentinel_files and not missing_from_index(record.path):
-        return []
-    try:
-        build = current_build(record)
-    except UsageError:
-        return [MANIFEST]
-    # The index knows nothing of pip, and an earlier envkit wrote none.
+
+def missing_locked_files(build: Build) -> list[str]:
+    """List the files that envkit installed and that are gone, other than by pip's doing."""
     return _damage_to_locked_files(build, find_pip_changes(build), hash_after=None).missing
 
 

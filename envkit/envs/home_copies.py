@@ -29,7 +29,7 @@ from envkit.system.files import write_atomically
 
 FORMAT_VERSION = 1
 _STORAGE = "storage.json"
-_SNAPSHOT = ".json.gz"
+SNAPSHOT_SUFFIX = ".json.gz"
 _DIRECTORY = re.compile(rf"({NAME})(@[0-9a-f]{{8}})?")
 
 
@@ -43,13 +43,6 @@ class Storage(msgspec.Struct, frozen=True, kw_only=True):
     """The node on which the copy was last saved."""
 
 
-class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
-    """Holds what is needed to make a build again, and to tell its files from the user's."""
-
-    version: int = FORMAT_VERSION
-    record: EnvRecord
-    lock: Lock
-    manifest: Manifest | None
 
 
 @dataclass(frozen=True)
@@ -102,7 +95,7 @@ def saved_directories() -> dict[str, list[Path]]:
 def read_copies(
     directories: list[Path], on_unreadable: Callable[[UsageError], None] = lambda error: None
 ) -> list[HomeCopy]:
-    """Read the copies in some directories, the newest environment first."""
+    """Read the copies in some directories."""
     copies = []
     for directory in directories:
         try:
@@ -110,7 +103,7 @@ def read_copies(
                 copies.append(HomeCopy(directory, read_record(directory)))
         except UsageError as error:
             on_unreadable(error)
-    return sorted(copies, key=lambda copy: copy.record.created, reverse=True)
+    return copies
 
 
 def copy_of(record: EnvRecord) -> HomeCopy | None:
@@ -169,35 +162,21 @@ def save_copy(directory: Path, record: EnvRecord) -> None:
             write_atomically(copy, content)
 
 
-def save_snapshot(directory: Path, build: Path, snapshot: Snapshot) -> None:
-    """Store a build's snapshot, unless it is stored already."""
-    path = directory / f"{build.name}{_SNAPSHOT}"
-    if not path.exists():
-        write_atomically(path, gzip.compress(msgspec.json.encode(snapshot)))
 
 
-def prune_snapshots(directory: Path, history: History) -> None:
-    """Delete the snapshots of the builds that a history no longer has."""
-    for path in directory.glob(f"*{_SNAPSHOT}"):
-        if not history.has_build(Path(path.name.removesuffix(_SNAPSHOT))):
-            path.unlink()
 
 
-def find_snapshot(build: Path) -> Snapshot | None:
-    """Read a build's snapshot. Its name is random, so no other cluster's is taken for it."""
-    for path in records_directory().glob(f"*/{build.name}{_SNAPSHOT}"):
-        with contextlib.suppress(OSError, EOFError, zlib.error, msgspec.MsgspecError):
-            snapshot = msgspec.json.decode(gzip.decompress(path.read_bytes()), type=Snapshot)
-            if snapshot.version <= FORMAT_VERSION:
-                return snapshot
-    return None
 
 
-def forget(directory: Path) -> None:
-    """Delete envkit's files from a copy's directory, and the directory if that empties it."""
+def forget(directory: Path, heir: Path | None = None) -> None:
+    """Delete a copy. `heir` is the directory of another, which gets its snapshots."""
     for name in (RECORD, LOCK, HISTORY, _STORAGE):
         (directory / name).unlink(missing_ok=True)
-    prune_snapshots(directory, History())
+    for snapshot in directory.glob(f"*{SNAPSHOT_SUFFIX}"):
+        if heir:
+            snapshot.rename(heir / snapshot.name)
+        else:
+            snapshot.unlink()
     if not any(directory.iterdir()):
         directory.rmdir()
 

@@ -138,9 +138,15 @@ class _Sorter:
         self.claims = build.claims if build else Claims()
         self.hash_after = 0 if thorough or build is None else build.finished_at
         self.carried = _read_carried(path)
-        self.pip_owners = _pip_owners(build) if build else {}
+        from_pip = pip_installed_in(build.site_packages, build.lock) if build else []
+        self.pip_owners = {
+            os.path.relpath(file, path): package.name
+            for package in from_pip
+            for file in package.files
+        }
+        self.is_on_python_path = bool(build and build.site_packages == path)
         manifest = build.manifest if build else None
-        self.has_lost_lists = manifest is None or bool(self.claims.lost_lists)
+        self.has_lost_lists = (manifest is None or bool(self.claims.lost_lists) or not all(package.has_file_list for package in from_pip))
         listed = [*self.claims.files, *self.claims.links, *self.pip_owners, *self.carried]
         listed += [DASK_SETTINGS, f"{CARRIED}/"]
         listed += [f"{each}/" for each in self.claims.lost_lists.values()]
@@ -171,8 +177,8 @@ class _Sorter:
         if self.successor and (self.successor / directory).is_dir():
             return True
         # A purge leaves packages' directories behind. Those with no file in them hold no work.
-        is_nested = "/" in directory or directory.endswith(".dist-info")
-        return is_nested and _has_only_bytecode(self.path / directory)
+        may_be_packages = "/" in directory or self.is_on_python_path
+        return may_be_packages and _has_only_bytecode(self.path / directory)
 
     def _list_for(self, file: str, entry: os.DirEntry[str]) -> list[str]:
         inventory = self.inventory
@@ -231,13 +237,6 @@ class _Sorter:
             return False
 
 
-def _pip_owners(build: Build) -> dict[str, str]:
-    """Map each file that pip installed to its package."""
-    return {
-        os.path.relpath(file, build.path): package.name
-        for package in pip_installed_in(build.site_packages, build.lock)
-        for file in package.files
-    }
 
 
 def _ancestors(files: Iterable[str]) -> set[str]:

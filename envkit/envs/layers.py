@@ -3,7 +3,8 @@
 from msgspec import structs
 
 from envkit.envs import catalog
-from envkit.envs.record import EnvRecord, lock_of_record
+from envkit.envs.home_copies import lock_of_record
+from envkit.envs.record import EnvRecord
 from envkit.locks.lock import Lock, version_for
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,9 +86,12 @@ def prepare_prefix(layout: Prefix, progress: Progress) -> None:
         progress.warn(f"The group cannot enter {closed}. To let it, use chgrp and chmod g+x.")
 
 
-def open_build(layout: Prefix, build: Path) -> None:
-    """Let the group read every file of a finished build."""
-    access = GroupAccess.of(layout.path)
-    for entry in walk(build):
-        access.admit(entry.path)
+def open_build(layout: Prefix, build: Path, users_own: Iterable[Path]) -> None:
+    """Let the group read every file of a finished build. The user's own keep their modes."""
+    access, skipped = GroupAccess.of(layout.path), set(map(str, users_own))
+    for directory, directories, files in os.walk(build):
+        directories[:] = [each for each in directories if f"{directory}/{each}" not in skipped]
+        for path in (f"{directory}/{name}" for name in (*directories, *files)):
+            if path not in skipped:
+                access.admit(path)
     access.admit(build)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from importlib.metadata import PathDistribution
 
@@ -36,18 +37,17 @@ def find_pip_changes(build: Build) -> PipChanges:
     """Compare the packages in a build with its lock."""
     changes = PipChanges()
     found = pip_installed_in(build.site_packages, build.lock)
-    constraints = _read_constraints(build) if found else []
     for package in found:
         if not package.has_file_list:
             changes.lost.append(package)
-        elif any(_violates(package, constraint) for constraint in constraints):
+        elif violates_constraints(package, build):
             changes.harmful.append(package)
         else:
             changes.installed.append(package)
     present = {*locked_dist_infos(build.site_packages, build.lock), *(p.name for p in found)}
     absent = [each.name for each in build.lock.pypi if each.name not in present]
     if absent and not _has_lost_metadata(build):
-        needed = _needed_by_framework(build)
+        needed = dependencies_of(build, ())
         changes.removed.extend(name for name in absent if name not in needed)
     return changes
 
@@ -64,11 +64,11 @@ def _has_lost_metadata(build: Build) -> bool:
     return not all(map(os.path.exists, files))
 
 
-def _needed_by_framework(build: Build) -> set[str]:
-    """Name the framework's package and all that it depends on, directly or not."""
+def dependencies_of(build: Build, packages: Iterable[str]) -> set[str]:
+    """Name the framework, some more packages, and all that they depend on, directly or not."""
     installed = {package_of(each): each for each in build.site_packages.glob("*.dist-info")}
     entry = build.record.entry
-    pending = [entry.package, *(entry.stack.wheels if entry.stack else ())]
+    pending = [entry.package, *packages, *(entry.stack.wheels if entry.stack else ())]
     needed = set()
     while pending:
         requirement = _parse(pending.pop())
@@ -81,16 +81,21 @@ def _needed_by_framework(build: Build) -> set[str]:
     return set(needed)
 
 
-def _read_constraints(build: Build) -> list[Requirement]:
-    with contextlib.suppress(OSError):
+
+
+
+
+def violates_constraints(package: PipInstalled, build: Build) -> bool:
+    """Tell whether a package has a version that a build's framework cannot work with."""
+    try:
         lines = (build.path / CONSTRAINTS).read_text(errors="replace").splitlines()
-        return list(filter(None, map(_parse, lines)))
-    return []
-
-
-def _violates(package: PipInstalled, constraint: Requirement) -> bool:
-    is_about_it = canonicalize_name(constraint.name) == package.name
-    return is_about_it and not constraint.specifier.contains(package.version, prereleases=True)
+    except OSError:
+        return False
+    return any(
+        canonicalize_name(constraint.name) == package.name
+        and not constraint.specifier.contains(package.version, prereleases=True)
+        for constraint in filter(None, map(_parse, lines))
+    )
 
 
 def _parse(text: str) -> Requirement | None:

@@ -1,5 +1,6 @@
 """Name the directories of a prefix, and the files of a build."""
 
+import enum
 import os
 import re
 from dataclasses import dataclass
@@ -9,11 +10,10 @@ from envkit.errors import UsageError
 from envkit.system.files import is_mine
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9._+-]{0,63}"
-_BUILD = re.compile(rf"({NAME})\.[0-9a-f]{{8}}")
-_DISPOSABLE = ".disposable"
+BUILD_NAME = rf"({NAME})\.[0-9a-f]{{8}}"
+_BUILD = re.compile(BUILD_NAME)
 # Conda packages leave 255 bytes for the prefix inside their binaries.
 MAX_PATH_BYTES = 250
-_RETIRED = ".retired"
 PRIVATE = ".envkit"
 """The directory inside a build that holds envkit's own files."""
 SHARED = f"{PRIVATE}/shared"
@@ -21,6 +21,17 @@ SHARED = f"{PRIVATE}/shared"
 DASK_DIRECTORY = "etc/dask"
 DASK_SETTINGS = f"{DASK_DIRECTORY}/envkit.yaml"
 CONSTRAINTS = f"{PRIVATE}/constraints.txt"
+
+
+class Mark(enum.Enum):
+    """Names the files beside a build that say where it is in its life."""
+
+    UNFINISHED = ".disposable"
+    """It is being built, and has never been in use."""
+    PENDING = ".pending"
+    """It is about to be linked, and may have the user's data. The file names where that was."""
+    RETIRED = ".retired"
+    """It was replaced or removed, at the file's date. A build without a link is retired anyway."""
 
 
 def checked_name(name: str) -> str:
@@ -58,6 +69,11 @@ class Prefix:
     @property
     def modules(self) -> Path:
         return self.root / "modules"
+
+    @property
+    def set_aside(self) -> Path:
+        """Return the directory for the user's files that no build could take over."""
+        return self.root / "replaced"
 
     @property
     def mutex(self) -> Path:
@@ -98,35 +114,58 @@ class Prefix:
             return None
         return self.builds / target.name
 
-    def mark_disposable(self, build: Path) -> None:
-        """Allow a sweep to delete a build whenever no link points to it. Nothing else is swept."""
-        disposable_marker(build).touch()
+    def builds_of(self, name: str | None = None) -> list[Path]:
+        """List this user's builds of one environment, or of all."""
+        return [
+            path
+            for path in sorted(self.builds.glob(f"{name or '*'}.????????"))
+            if _BUILD.fullmatch(path.name)
+            and name in (None, path.stem)
+            and not path.is_symlink()
+            and (os.path.isdir(path / PRIVATE) or (path.is_dir() and self.is_marked(path)))
+            and is_mine(path)
+        ]
 
-    def disposable_builds(self) -> list[Path]:
-        """List the builds that a sweep may delete once no link points to them."""
-        return self._marked(_DISPOSABLE)
+    def unlinked_builds(self, name: str | None = None) -> list[Path]:
+        """List those of `builds_of` that no environment links to."""
+        linked = self._link_targets()
+        return [each for each in self.builds_of(name) if os.path.realpath(each) not in linked]
 
-    def retire(self, build: Path) -> None:
-        """Keep a replaced build for running jobs, until `clean` or `remove`."""
-        build.with_name(build.name + _RETIRED).touch()
-
-    def retired_builds(self) -> list[Path]:
-        """List the replaced builds that are kept for running jobs."""
-        return self._marked(_RETIRED)
-
-    def release_retired(self, name: str | None = None) -> None:
-        """Let the next sweep delete the retired builds of one environment, or of all."""
-        for build in self.retired_builds():
-            if name in (None, build.stem):
-                build.with_name(build.name + _RETIRED).replace(disposable_marker(build))
-
-    def _marked(self, suffix: str) -> list[Path]:
-        marks = self.builds.glob(f"*{suffix}")
-        return [m.with_suffix("") for m in marks if _BUILD.fullmatch(m.stem) and is_mine(m)]
-
-    def is_in_use(self, build: Path) -> bool:
+    def is_linked(self, build: Path) -> bool:
         """Tell whether any environment links to a build."""
-        return os.path.realpath(build) in map(os.path.realpath, self.envs.glob("*"))
+        return os.path.realpath(build) in self._link_targets()
+
+    def _link_targets(self) -> set[str]:
+        return set(map(os.path.realpath, self.envs.glob("*")))
+
+    def leases(self, build: Path) -> Path:
+        """Return the directory in which activation notes who uses a build."""
+        return self.cache / "leases" / build.name
+
+    def marker(self, build: Path, mark: Mark) -> Path:
+        """Return the file that gives a build a mark."""
+        return build.with_name(build.name + mark.value)
+
+    def marked(self, mark: Mark) -> list[Path]:
+        """List this user's builds that have a mark. They may be gone."""
+        markers = self.builds.glob(f"*{mark.value}")
+        return [m.with_suffix("") for m in markers if _BUILD.fullmatch(m.stem) and is_mine(m)]
+
+    def is_marked(self, build: Path) -> bool:
+        """Tell whether a build has any mark."""
+        return any(self.marker(build, mark).exists() for mark in Mark)
+
+    def unmark(self, build: Path) -> None:
+        """Take all marks off a build."""
+        for mark in Mark:
+            self.marker(build, mark).unlink(missing_ok=True)
+
+    def retired_at(self, build: Path) -> float | None:
+        """Return when a build was replaced or removed, unless a purge has taken that mark."""
+        try:
+            return self.marker(build, Mark.RETIRED).stat().st_mtime
+        except OSError:
+            return None
 
 
 def require_short(prefix: Prefix, name: str) -> None:
@@ -140,9 +179,6 @@ def require_short(prefix: Prefix, name: str) -> None:
         )
 
 
-def disposable_marker(build: Path) -> Path:
-    """Return the file that marks a build as disposable."""
-    return build.with_name(build.name + _DISPOSABLE)
 
 
 def _own(usual: Path, personal: Path) -> Path:

@@ -3,7 +3,9 @@
 import os
 import shlex
 
-from envkit.envs.record import LOCK, EnvRecord, records_directory
+from envkit.envs.home_copies import saved_lock_file
+from envkit.envs.home_copies import records_directory
+from envkit.envs.record import LOCK, EnvRecord
 from envkit.sites.profile import Modules
 from envkit.sites.recognition import known_site
 
@@ -42,9 +44,9 @@ def _module_options(record: EnvRecord) -> list[str]:
 
 
 def _package_options(record: EnvRecord) -> list[str]:
-    lock = records_directory() / record.name / LOCK
+    lock = saved_lock_file(record)
     # The saved lock has the exact versions, where a list would be long or would not say them.
     is_short = len(record.requested) < 4 and not any("://" in each for each in record.requested)
-    if not is_short and os.path.exists(lock):
+    if not is_short and lock:
         return ["--file", str(lock)]
     return [word for each in record.requested for word in ("--with", each)]

@@ -1,4 +1,4 @@
-"""Read and write an environment's record. It has two copies: inside it, and in the home."""
+"""Read and write an environment's record."""
 
 import datetime
 import os
@@ -22,7 +22,6 @@ RECORD = "record.json"
 LOCK = "lock.toml"
 
 KindName = Literal["conda", "venv", "target"]
-State = Literal["ready", "damaged", "purged"]
 CompatKey = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
 # How `EnvRecord.planned` stores a constraint.
 CONSTRAINT_PREFIX = "-c "
@@ -43,7 +42,7 @@ class ModuleUse(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
-    """Describes an environment: where it is, what it was made from, and its state now."""
+    """Describes an environment: where it is, and what it was made from."""
 
     version: int
     name: Annotated[str, msgspec.Meta(pattern=rf"^{NAME}\Z")]
@@ -110,9 +109,13 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def missing(self) -> list[str]:
         """List the sentinel files that are gone."""
+        return self.missing_in(self.path)
+
+    def missing_in(self, build: Path) -> list[str]:
+        """List the sentinel files that a build lacks."""
         try:
             # Opened once, so that the way to it is not looked up again for each file.
-            directory = os.open(self.path, os.O_PATH | os.O_DIRECTORY)
+            directory = os.open(build, os.O_PATH | os.O_DIRECTORY)
         except OSError:
             return list(self.sentinel_files)
         try:
@@ -125,20 +128,12 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
             os.close(directory)
 
     @property
-    def state(self) -> State:
-        """Judge by the sentinel files whether it is whole."""
-        missing = self.missing
+    def is_purged(self) -> bool:
+        """Tell whether all the sentinel files are gone."""
         # A purge leaves links, and this one may lead to the machine's Python.
-        if set(self.sentinel_files) - set(missing) <= {"bin/python"}:
-            return "purged"
-        if missing:
-            return "damaged"
-        return "ready"
+        return set(self.sentinel_files) - set(self.missing) <= {"bin/python"}
 
 
-def records_directory() -> Path:
-    """Return the directory in the user's home that has a copy of each record and lock."""
-    return platformdirs.user_state_path("envkit") / "envs"
 
 
 def read_record(directory: Path) -> EnvRecord:
@@ -151,21 +146,8 @@ def write_record(directory: Path, record: EnvRecord) -> None:
     write_atomically(directory / RECORD, as_json(record))
 
 
-def lock_file_of(record: EnvRecord) -> Path | None:
-    """Return the path of an environment's lock, or of the copy in the home if that is gone."""
-    copies = (record.path / PRIVATE / LOCK, records_directory() / record.name / LOCK)
-    return next((path for path in copies if os.path.exists(path)), None)
 
 
-def lock_of_record(record: EnvRecord) -> Lock:
-    """Read an environment's lock, or the copy in the home if that is gone or damaged."""
-    own, copy = record.path / PRIVATE / LOCK, records_directory() / record.name / LOCK
-    try:
-        return read_lock(own)
-    except UsageError:
-        if not os.path.exists(copy):
-            raise
-        return read_lock(copy)
 
 
 def installed_conda_packages(record: EnvRecord, lock: Lock) -> list[CondaPackage]:
@@ -185,21 +167,5 @@ def with_origin(record: EnvRecord, lock: Lock) -> Lock:
     return msgspec.structs.replace(lock, origin=origin)
 
 
-def save_record_or_warn(record: EnvRecord, progress: Progress) -> None:
-    """Save the record in the home directory, or warn if that is full or read-only."""
-    try:
-        save_record(record)
-    except OSError as error:
-        progress.warn(
-            f"Cannot keep a record of it in your home directory ({error.strerror}). Until you "
-            f"repeat this command with a writable home, name it by its path: {record.path}"
-        )
 
 
-def save_record(record: EnvRecord) -> None:
-    """Copy the record and lock to the home directory, out of a purge's reach."""
-    for name in (LOCK, RECORD):
-        content = (record.path / PRIVATE / name).read_bytes()
-        copy = records_directory() / record.name / name
-        if not copy.exists() or copy.read_bytes() != content:
-            write_atomically(copy, content)

@@ -93,7 +93,7 @@ class UsageSurvey:
     @cached_property
     def _site_scheduler(self) -> str | None:
         name = find_site(None).site.scheduler
-        return name if SCHEDULERS[name].job_variable else None
+        return name if SCHEDULERS[name].is_batch else None
 
     def _replaced_at(self, build: Path) -> float:
         """Return the last moment at which something new may have started on a build."""
@@ -149,7 +149,7 @@ class UsageSurvey:
     def _doubts_of_scheduler(
         self, name: str, leases: list[_Lease], replaced_at: float, is_shared: bool
     ) -> Iterator[str]:
-        scheduler = next((each for key, each in SCHEDULERS.items() if key == name), None)
+        scheduler = SCHEDULERS.get(name)
         jobs = self._queue(name, scheduler, everybody=is_shared) if scheduler else None
         if scheduler is None or jobs is None:
             title = scheduler.title if scheduler else "the scheduler"

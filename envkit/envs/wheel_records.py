@@ -1,10 +1,13 @@
-"""Check installed wheels against their RECORD files.
+"""Read installed wheels' RECORD files, and check or uninstall the wheels by them.
 
 uv links whatever its cache holds, and reports success even if a purge has left holes there.
 """
 
 import base64
+import contextlib
 import csv
+import glob
+import io
 import hashlib
 import os
 import re
@@ -12,12 +15,33 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, canonicalize_version
+
+from envkit.envs.prefix import PRIVATE
+from envkit.locks.lock import Lock
+from envkit.system.files import remove_tree, write_new
 
 
 def installed_records(site_packages: Path) -> dict[str, Path]:
     """Map each installed package's name to its RECORD file."""
     return {package_of(each.parent): each for each in site_packages.glob("*.dist-info/RECORD")}
+
+
+def locked_dist_infos(site_packages: Path, lock: Lock) -> dict[str, Path]:
+    """Map each locked package that is installed as locked to its .dist-info directory."""
+    locked, found = {package.name: package for package in lock.pypi}, {}
+    for directory in sorted(site_packages.glob("*.dist-info")):
+        package = locked.get(package_of(directory))
+        if package is None:
+            continue
+        version = canonicalize_version(directory.stem.rpartition("-")[2])
+        is_same_version = version == canonicalize_version(package.version)
+        has_source = os.path.exists(directory / "direct_url.json")
+        # A project's version may have changed since it was locked.
+        is_as_locked = bool(package.source) if has_source else is_same_version
+        if is_as_locked:
+            found[package.name] = directory
+    return found
 
 
 def package_of(dist_info: Path) -> str:
@@ -94,3 +118,44 @@ def matches(path: str, size: str, digest: str | None) -> bool:
         actual = hashlib.file_digest(file, algorithm)
     encoded = base64.urlsafe_b64encode(actual.digest()).decode()
     return expected.rstrip("=") in (encoded.rstrip("="), actual.hexdigest())
+
+
+def renew_hashes(site_packages: Path, files: Iterable[Path]) -> None:
+    """Give rewritten files their new hashes and sizes in the RECORD files that list them."""
+    changed = {os.path.relpath(file, site_packages): file for file in files}
+    if not changed:
+        return
+    for listing in site_packages.glob("*.dist-info/RECORD"):
+        rows = rows_of(listing)
+        stale = [row for row in rows if row[0] in changed]
+        for row in stale:
+            content = changed[row[0]].read_bytes()
+            digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode()
+            row[1:] = f"sha256={digest.rstrip('=')}", str(len(content))
+        if stale:
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerows(rows)
+            write_new(listing, text.getvalue())
+
+
+def uninstall(site_packages: Path, name: str) -> None:
+    """Take a package out of a build that is being made, but for files that another one lists."""
+    records = installed_records(site_packages)
+    listing = records.pop(name, None)
+    if listing is None:
+        return
+    others = {file for each in records.values() for file in files_listed_in(each)}
+    directories = set()
+    for file in set(files_listed_in(listing)) - others:
+        path = site_packages / file
+        # `pip install --target` lists scripts by where they would be in a virtual environment.
+        if file.startswith("..") and (site_packages / PRIVATE).exists():
+            continue
+        path.unlink(missing_ok=True)
+        for bytecode in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.pyc"):
+            bytecode.unlink()
+        directories |= {path.parent / "__pycache__", path.parent}
+    remove_tree(listing.parent)
+    for directory in sorted(directories, reverse=True):
+        with contextlib.suppress(OSError):
+            os.removedirs(directory)

@@ -9,7 +9,8 @@ from envkit.activation.runner import EnvRunner, require_activatable
 from envkit.compat.packages import ecosystem_of
 from envkit.envs.catalog import reference_to
 from envkit.envs.layers import flatten_layer
-from envkit.envs.record import EnvRecord, lock_of_record
+from envkit.envs.home_copies import lock_of_record
+from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.inspection.load_check import ending_of, probe_framework
 from envkit.keras.directory import keras_dir, link_if_absent

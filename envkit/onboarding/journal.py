@@ -10,7 +10,7 @@ from typing import Literal
 
 import msgspec
 
-from envkit.envs.record import records_directory
+from envkit.envs.home_copies import records_directory
 from envkit.system.documents import as_json, read_document
 from envkit.system.files import write_atomically
 

@@ -4,8 +4,10 @@ import enum
 import os
 from dataclasses import dataclass
 
+from envkit.envs.state import state_of
 from envkit.envs.catalog import reference_to
-from envkit.envs.record import EnvRecord, lock_of_record
+from envkit.envs.home_copies import lock_of_record
+from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
 from envkit.planning.plan import Plan, existing_env
 from envkit.system.files import is_mine
@@ -44,7 +46,7 @@ def decide(plan: Plan) -> Decision:
         if plan.path.exists() and not may_replace:
             raise EnvkitError(f"{plan.path} has lost its record.", "Rebuild it with --force.")
         return Decision(Action.CREATE, None)
-    if may_replace or existing.state == "purged":
+    if may_replace or state_of(existing) == "purged":
         return Decision(Action.REPLACE if existing.path.exists() else Action.CREATE, existing)
     require_as_planned(plan, existing)
     return Decision(Action.KEEP, existing)
@@ -77,7 +79,7 @@ def require_as_planned(plan: Plan, old: EnvRecord) -> None:
     )
     if difference:
         raise EnvkitError(f"{old.name} already exists, and {difference}.", _CHOICES)
-    if old.state == "damaged":
+    if state_of(old) == "damaged":
         raise EnvkitError(
             f"{old.name} exists, but is damaged: {old.missing[0]} is gone.",
             f"Restore it: envkit repair {reference_to(old)}",

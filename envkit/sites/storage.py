@@ -19,6 +19,11 @@ from envkit.system.files import absolute, nearest_existing
 # Python and shell source unquoted.
 _UNUSABLE = re.compile(r"""[:;$'"`\\]""")
 
+_NETWORK_FILE_SYSTEMS = (
+    *("nfs", "lustre", "gpfs", "beegfs", "ceph", "panfs", "wekafs"),
+    *("glusterfs", "cifs", "smb", "afs", "dvs", "daos"),
+)
+
 
 @dataclass(frozen=True)
 class ChosenPrefix:
@@ -162,3 +167,14 @@ def require_writable(path: Path, hint: str) -> None:
     existing = nearest_existing(path)
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         raise EnvkitError(f"You cannot write into {existing}.", hint)
+
+
+def is_network_storage(path: Path) -> bool:
+    """Tell whether other machines are likely to have a path too, by its file system's type."""
+    real = Path(os.path.realpath(path))
+    types = {}
+    for line in os.fsdecode(Path("/proc/self/mounts").read_bytes()).splitlines():
+        _, mount_point, file_system, *_ = line.split(" ")
+        types[Path(mount_point.replace(r"\040", " "))] = file_system
+    nearest = next((types[each] for each in (real, *real.parents) if each in types), "")
+    return nearest.removeprefix("fuse.").startswith(_NETWORK_FILE_SYSTEMS)

@@ -42,7 +42,7 @@ def write_new(path: Path, text: str, *, executable: bool = False) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def point_link(link: Path, target: Path) -> None:
+def point_link(link: Path, target: str | Path) -> None:
     """Make or switch a symbolic link in one step."""
     link.parent.mkdir(parents=True, exist_ok=True)
     temporary = _temporary_beside(link)

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from envkit.envs.state import state_of
 from envkit.builder.pipeline import BuildResult, build
 from envkit.builder.prefix_lock import locked_prefix
 from envkit.builder.spec import spec_from_record
 from envkit.compat.matrix import Matrix
 from envkit.envs import catalog
 from envkit.envs.pip_installed import pip_installed_packages
-from envkit.envs.record import EnvRecord, lock_of_record, save_record_or_warn
+from envkit.envs.home_copies import lock_of_record
+from envkit.envs.record import EnvRecord, save_record_or_warn
 from envkit.errors import EnvkitError
 from envkit.locks.lock import Lock
 from envkit.locks.names import name_of
@@ -52,9 +54,9 @@ class VersionChange:
 def plan_add(record: EnvRecord, packages: Sequence[str]) -> AddPlan:
     """Combine new packages with those that the environment has, without a network."""
     require_linux_x86_64()
-    if record.state != "ready":
+    if state_of(record) != "ready":
         hint = f"Restore it first: envkit repair {catalog.reference_to(record)}"
-        raise EnvkitError(f"{record.name} is {record.state}.", hint)
+        raise EnvkitError(f"{record.name} is {state_of(record)}.", hint)
     if not record.layout.build_of(record.name) or not is_mine(record.path):
         raise EnvkitError(f"{record.path} is not yours to change.", "Create one of your own.")
     lock, project = lock_of_record(record), Project()

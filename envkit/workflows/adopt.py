@@ -4,6 +4,7 @@ import datetime
 import os
 from pathlib import Path
 
+from envkit.envs.state import state_of
 from envkit.builder.pipeline import build
 from envkit.builder.prefix_lock import locked_prefix, require_writable_prefix
 from envkit.builder.spec import spec_from_record
@@ -36,9 +37,9 @@ def shared_at(path: Path) -> EnvRecord:
             raise EnvkitError(f"You cannot read {path}.", hint)
         hint = "Its maintainer can build it: envkit lab build"
         raise EnvkitError(f"The shared environment {path} is not there.", hint)
-    if record.state != "ready":
+    if state_of(record) != "ready":
         hint = "Its maintainer can `envkit repair` it"
-        raise EnvkitError(f"The shared environment {path} is {record.state}.", hint)
+        raise EnvkitError(f"The shared environment {path} is {state_of(record)}.", hint)
     if not record.shared:
         raise EnvkitError(
             f"{path} was not built to be shared.",

@@ -8,7 +8,7 @@ from envkit.builder.prefix_lock import locked_prefix, require_writable_prefix
 from envkit.builder.spec import BuildSpec, spec_from_plan
 from envkit.compat.matrix import Matrix
 from envkit.envs.kinds import site_packages_of
-from envkit.envs.manifest import quick_damage
+from envkit.envs.damage import quick_damage
 from envkit.envs.permissions import prepare_prefix
 from envkit.envs.record import EnvRecord, save_record_or_warn
 from envkit.envs.user_files import save_edits, user_files

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from envkit.envs.layers import flatten_layer
 from envkit.envs.pip_installed import pip_installed_packages
-from envkit.envs.record import EnvRecord, installed_conda_packages, lock_file_of
+from envkit.envs.home_copies import lock_file_of
+from envkit.envs.record import EnvRecord, installed_conda_packages
 from envkit.locks.lock import read_lock
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from envkit.activation.modulefile import is_published, module_link
 from envkit.builder.prefix_lock import locked_prefix
 from envkit.doctor.remote.submit import cancel_all
-from envkit.envs.record import LOCK, RECORD, EnvRecord, read_record, records_directory
+from envkit.envs.home_copies import records_directory
+from envkit.envs.record import LOCK, RECORD, EnvRecord, read_record
 from envkit.errors import EnvkitError, UsageError
 from envkit.progress import Progress
 from envkit.sites.storage import require_writable

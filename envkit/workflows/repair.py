@@ -16,10 +16,12 @@ from envkit.builder.pipeline import build
 from envkit.builder.prefix_lock import locked_prefix, require_writable_prefix
 from envkit.builder.spec import BuildSpec, spec_from_record
 from envkit.envs.cuda_home import outdated_files
-from envkit.envs.manifest import Damage, find_damage
+from envkit.envs.damage import Damage
+from envkit.envs.damage import find_damage
 from envkit.envs.permissions import GroupAccess, prepare_prefix
 from envkit.envs.prefix import PRIVATE, disposable_marker, require_short
-from envkit.envs.record import RECORD, EnvRecord, lock_of_record, read_record, save_record_or_warn
+from envkit.envs.home_copies import lock_of_record
+from envkit.envs.record import RECORD, EnvRecord, read_record, save_record_or_warn
 from envkit.envs.user_files import save_edits, user_files
 from envkit.errors import EnvkitError, UsageError
 from envkit.inspection.interpreters import find_interpreter

@@ -7,7 +7,9 @@ from typing import Any, Self
 
 from msgspec import Struct
 
-from envkit.envs.record import EnvRecord, KindName, State
+from envkit.envs.state import state_of
+from envkit.envs.state import State
+from envkit.envs.record import EnvRecord, KindName
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -26,7 +28,7 @@ class Summary(Struct, frozen=True, kw_only=True):
             name=record.name,
             entry=record.entry.name,
             kind=record.kind,
-            state=record.state,
+            state=state_of(record),
             path=record.path,
             **own_fields,
         )

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 
+from envkit.envs.state import state_of
 from envkit.activation.runner import LOST_BASE, EnvRunner
 from envkit.diagnosis.explain import causes_in
 from envkit.diagnosis.finding import Finding, Fix
@@ -41,7 +42,7 @@ def _own(context: CheckContext, record: EnvRecord) -> Finding:
         if record.has_lost_its_base:
             evidence = LOST_BASE
         return Finding(
-            "environment", "fail", f"{record.name} is {record.state}", evidence, context.remedy
+            "environment", "fail", f"{record.name} is {state_of(record)}", evidence, context.remedy
         )
     if context.python is None:
         return _does_not_start(context, runner)

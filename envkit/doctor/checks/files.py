@@ -7,7 +7,8 @@ from envkit.diagnosis.finding import Finding, Fix
 from envkit.doctor.context import CheckContext
 from envkit.envs import catalog
 from envkit.envs.cuda_home import outdated_files
-from envkit.envs.manifest import Damage, quick_damage
+from envkit.envs.damage import Damage
+from envkit.envs.damage import quick_damage
 
 MAX_SHOWN = 4
 

@@ -6,11 +6,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from envkit.envs.state import state_of
 from envkit.compat.entry import Entry
 from envkit.envs import catalog
-from envkit.envs.manifest import quick_damage
+from envkit.envs.damage import quick_damage
 from envkit.envs.pip_installed import pip_installed_packages
-from envkit.envs.record import EnvRecord, lock_of_record, records_directory
+from envkit.envs.home_copies import records_directory
+from envkit.envs.home_copies import lock_of_record
+from envkit.envs.record import EnvRecord
 from envkit.envs.user_files import user_files
 from envkit.errors import EnvkitError
 from envkit.locks.names import name_of
@@ -67,7 +70,7 @@ def added_by_member(record: EnvRecord, made: CreatedEnv) -> list[str]:
 
 def changes_by_member(record: EnvRecord, made: CreatedEnv) -> list[str]:
     """List the member's packages, edits and files, which would be lost with the environment."""
-    if record.state == "purged":
+    if state_of(record) == "purged":
         return added_by_member(record, made)
     edited = quick_damage(record).altered
     return [*added_by_member(record, made), *edited, *map(str, user_files(record))]
@@ -165,7 +168,7 @@ def _existing_layer(layer: EnvRecord) -> EnvRecord | None:
 
 def _repair_steps(member: Member, record: EnvRecord, entry: Entry) -> Iterator[Step]:
     """Keep an existing environment, and repair it if it has lost files or its base."""
-    is_whole = record.state == "ready" and not quick_damage(record).missing
+    is_whole = state_of(record) == "ready" and not quick_damage(record).missing
     member.environments.append(PlannedEnv(record.name, entry, record.path, not is_whole))
 
     def run(progress: Progress) -> None:

@@ -42,6 +42,15 @@ class JobStatus:
 
 
 @dataclass(frozen=True)
+class QueuedJob:
+    """Names a job that waits or runs."""
+
+    id: str
+    submitted: float
+    """In seconds since the epoch. 0 if the scheduler does not say."""
+
+
+@dataclass(frozen=True)
 class Survey:
     """Holds what a scheduler reports of its cluster."""
 
@@ -186,6 +195,10 @@ class Scheduler(ABC):
     @abstractmethod
     def status(self, job_id: str) -> JobStatus | None:
         """Return a job's status, or None if the scheduler does not know the job, or no longer."""
+
+    def queued_jobs(self, *, everybody: bool) -> list[QueuedJob]:
+        """List the user's jobs that have not ended, or everybody's. Raise without an answer."""
+        return []
 
     @abstractmethod
     def cancel(self, job_id: str) -> None:

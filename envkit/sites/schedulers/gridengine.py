@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 from msgspec import structs
 
+from envkit.sites.schedulers.base import QueuedJob
 from envkit.compat.gpus import parse_gpu
 from envkit.errors import UsageError
 from envkit.sites.profile import WORD, GpuKind, Jobs, Partition
@@ -178,6 +179,17 @@ class GridEngine(Scheduler):
             return JobStatus("held", state_letters)
         return JobStatus("waiting")
 
+    def queued_jobs(self, *, everybody: bool) -> list[QueuedJob]:
+        owner = "*" if everybody else user_name()
+        outcome = process.ask(["qstat", "-xml", "-u", owner], SURVEY_TIMEOUT)
+        if outcome.status:
+            raise self._unreachable_error(outcome)
+        rows = _parse_xml(outcome.output).iter("job_list")
+        # Of a running job, this list has the start in place of the submission.
+        numbers = dict.fromkeys(row.findtext("JB_job_number") or "" for row in rows)
+        submitted = _submission_times(list(numbers))
+        return [QueuedJob(number, submitted.get(number, 0)) for number in numbers]
+
     def cancel(self, job_id: str) -> None:
         self._run_cancel_command("qdel", job_id)
 
@@ -225,6 +237,20 @@ def _gpu_kind(gpu_type: str | None, capability_text: str | None) -> GpuKind:
     if gpu_type and (parse_gpu(gpu_type).architecture or not capability):
         return GpuKind(model=parse_gpu(gpu_type).name, type=gpu_type)
     return GpuKind(model=capability[0] if capability else UNNAMED_GPU, type=gpu_type)
+
+
+def _submission_times(numbers: list[str]) -> dict[str, float]:
+    """Ask when jobs were submitted. Jobs past the first thousand are left out."""
+    if not numbers:
+        return {}
+    outcome = process.ask(["qstat", "-xml", "-j", ",".join(numbers[:1000])], SURVEY_TIMEOUT)
+    times = {}
+    for job in _parse_xml(outcome.output).iterfind("djob_info/element"):
+        time = job.findtext("JB_submission_time") or ""
+        # Seconds have ten digits. Later versions count milliseconds or microseconds.
+        if time.isdigit():
+            times[job.findtext("JB_job_number") or ""] = float(time[:10])
+    return times
 
 
 def _parse_xml(output: str) -> ElementTree.Element:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from envkit.sites.schedulers.base import QueuedJob
 from envkit.compat.gpus import Gpu, parse_gpu
 from envkit.errors import UsageError
 from envkit.sites.profile import WORD, GpuKind, Jobs, Partition
@@ -188,6 +189,18 @@ class Slurm(Scheduler):
             {"SLURM_JOB_ID": task_job_id},
             is_ending=slurm_state == "COMPLETING",
         )
+
+    def queued_jobs(self, *, everybody: bool) -> list[QueuedJob]:
+        # SQUEUE_* variables would narrow the list, and --all shows hidden partitions too.
+        unset = [f"--unset={name}" for name in os.environ if name.startswith("SQUEUE_")]
+        query = ["env", *unset, "SLURM_TIME_FORMAT=%s", "squeue", "--noheader", "--all"]
+        if not everybody:
+            query.append(f"--user={os.getuid()}")
+        outcome = process.ask([*query, "--format=%i|%V"], SURVEY_TIMEOUT)
+        if outcome.status:
+            raise self._unreachable_error(outcome)
+        rows = re.findall(r"^(\d\S*)\|(\S*)$", outcome.output, re.M)
+        return [QueuedJob(job, float(time) if time.isdigit() else 0) for job, time in rows]
 
     def cancel(self, job_id: str) -> None:
         self._run_cancel_command("scancel", job_id)

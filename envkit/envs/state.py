@@ -1,0 +1,33 @@
+"""Tell quickly whether an environment is whole."""
+
+from typing import Literal
+
+from envkit.envs.file_index import INDEX, missing_from_index
+from envkit.envs.prefix import PRIVATE
+from envkit.envs.record import LOCK, EnvRecord
+from envkit.errors import UsageError
+
+State = Literal["ready", "damaged", "purged"]
+
+
+def state_of(record: EnvRecord) -> State:
+    """Judge whether an environment has all the files that an import may need."""
+    if not missing_files(record):
+        return "ready"
+    return "purged" if record.is_purged else "damaged"
+
+
+def missing_files(record: EnvRecord) -> list[str]:
+    """List files that an environment has lost: at least one, if an import may need any of them."""
+    if missing := record.missing:
+        return missing
+    if INDEX in record.sentinel_files and not missing_from_index(record.path):
+        return []
+    # The index knows nothing of pip, and an earlier envkit wrote none. These are slow to import.
+    from envkit.envs.build import current_build
+    from envkit.envs.damage import missing_locked_files
+
+    try:
+        return missing_locked_files(current_build(record))
+    except UsageError:
+        return [f"{PRIVATE}/{LOCK}"]
