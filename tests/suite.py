@@ -1,11 +1,14 @@
 """Decide which tests run, in which process and order, and say at the end what was skipped."""
 
+import os
+
 import pytest
 
 # Each group shares something costly, so it stays in one process. The longest start first, and
 # the other tests fill the time that is left.
 GROUPS = ("researcher", "cuda-12", "old-node", "cluster")
 GROUP_OF_FIXTURE = {"researcher": "researcher", "on_cuda_12": "cuda-12", "old_node": "old-node"}
+NICENESS = 5
 
 
 def pytest_addoption(parser):
@@ -44,6 +47,12 @@ def _position(item):
         return GROUPS.index(group)
     is_long = item.get_closest_marker("real") or item.get_closest_marker("xdist_group")
     return len(GROUPS) if is_long else len(GROUPS) + 1
+
+
+def pytest_runtest_setup(item):
+    """Give way to the longest group, which with an equal share of 2 cores would end last."""
+    if hasattr(item.config, "workerinput") and _group_of(item) != GROUPS[0]:
+        os.nice(max(0, NICENESS - os.nice(0)))
 
 
 def pytest_unconfigure(config):
