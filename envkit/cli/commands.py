@@ -18,7 +18,7 @@ COMMAND_GROUPS = {
     "Make an environment": {
         "create": Command("create:create", "Build an environment, and prove that it loads."),
         "add": Command("add:add", "Add packages to an environment."),
-        "matrix": Command("matrix:app", "List the frameworks and the GPUs that they run on."),
+        "matrix": Command("matrix:app", "List framework releases, and the GPUs that they run on."),
     },
     "Use it": {
         "activate": Command("activate:activate", "Print the command that enters an environment."),
@@ -46,7 +46,7 @@ COMMAND_GROUPS = {
         "adopt": Command("adopt:adopt", "Use a lab's shared environment."),
         "lab": Command("lab:app", "Keep the file that onboards a lab's members."),
         "site": Command("site:app", "Show or draft the cluster's profile."),
-        "lock": Command("lock:lock", "Write the locks of matrix entries (for maintainers)."),
+        "lock": Command("lock:lock", "Lock the matrix's releases. For your own, see export."),
     },
 }
 COMMANDS = {name: command for group in COMMAND_GROUPS.values() for name, command in group.items()}

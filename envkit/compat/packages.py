@@ -141,10 +141,10 @@ def ecosystem_of(entry: Entry) -> Ecosystem:
 def is_framework(name: str, entry: Entry) -> bool:
     """Tell whether a package is the entry's framework, under any name, or a component of it."""
     patterns = (*entry.framework.distributions, *ecosystem_of(entry).aliases)
-    return is_part(name, entry) or _matches(name, patterns)
+    return is_component(name, entry) or _matches(name, patterns)
 
 
-def is_part(name: str, entry: Entry) -> bool:
+def is_component(name: str, entry: Entry) -> bool:
     """Tell whether a package is a component of the entry's framework, like jaxlib."""
     return _matches(name, ecosystem_of(entry).components)
 
@@ -154,7 +154,7 @@ def implies(name: str, entry: Entry) -> bool:
     return _matches(name, ecosystem_of(entry).implied_by)
 
 
-def is_rival(name: str, entry: Entry) -> bool:
+def is_other_framework(name: str, entry: Entry) -> bool:
     """Tell whether a package is another framework, which would share the entry's CUDA."""
     return _matches(name, ecosystem_of(entry).other_frameworks)
 

@@ -91,7 +91,7 @@ class CheckContext:
     """As it was before the first activation, which mends a dangling link."""
     gpu_needed_because: str | None
     grant: Grant | None = None
-    """What Grid Engine lists for this job. The doctor is already kept to it."""
+    """The GPUs that the scheduler lists for this job. The doctor uses no others."""
     findings: list[Finding] = field(default_factory=list)
     framework_index: int = 0
     """Which of a foreign environment's frameworks is being examined."""
@@ -133,6 +133,7 @@ class CheckContext:
 
     @property
     def target(self) -> Target:
+        """Return the hardware to judge by: what the user named, else this node's."""
         return self.options.target.over(self.driver.target)
 
     @property
@@ -142,7 +143,7 @@ class CheckContext:
 
     @cached_property
     def remedy(self) -> Fix:
-        """Return the fix that gives a sound environment."""
+        """Return the command that repairs envkit's environment, or replaces a foreign one."""
         if self.record:
             return Fix(f"envkit repair {catalog.reference_to(self.record)}", "repair")
         return Fix(replacement_command(self.matrix, self.entry, self.python, self.target))

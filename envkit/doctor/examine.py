@@ -29,13 +29,14 @@ from envkit.doctor.context import CheckContext, CheckOptions, SharedFacts
 from envkit.doctor.foreign import ForeignPython
 from envkit.envs.record import EnvRecord
 from envkit.keras.directory import keras_dir
-from envkit.sites.allocation import gpu_grant
+from envkit.sites.allocation import granted_gpus_variable
 from envkit.sites.grant import SITE_RESOURCE, read_grant
 from envkit.sites.profile import Site
 from envkit.system.own_python import probe_here
 
 Check = Callable[[CheckContext], Iterator[Finding]]
 
+# A check may yield findings with other ids than its key: `driver` also reports on `gpu`.
 CHECKS: dict[str, Check] = {
     "environment": environment.check,
     "processor": processor.check,
@@ -63,7 +64,7 @@ def open_context(
     site: Site | None,
     options: CheckOptions,
 ) -> Iterator[CheckContext]:
-    """Yield a context for the checks, with this process kept to the GPUs that its job has."""
+    """Yield a context for the checks, with this process restricted to its job's GPUs."""
     with contextlib.ExitStack() as stack:
         temporary = tempfile.TemporaryDirectory(prefix="envkit-", ignore_cleanup_errors=True)
         runner = _runner_for(subject, Path(stack.enter_context(temporary)))
@@ -77,7 +78,7 @@ def open_context(
         gpu_needed_because = None
         if options.require_gpu:
             gpu_needed_because = "--require-gpu was given"
-        elif given := gpu_grant(grant):
+        elif given := granted_gpus_variable(grant):
             gpu_needed_because = f"this job was given GPUs ({given})"
         record = subject if isinstance(subject, EnvRecord) else None
         yield CheckContext(

@@ -61,7 +61,7 @@ def ending_of(outcome: Outcome) -> str:
 def check_loads(
     record: EnvRecord, build: Path, temporary: Path, packages: Sequence[str]
 ) -> LoadCheck:
-    """Load every CUDA library and import the framework, or raise. Then try the `packages`."""
+    """Load the CUDA libraries and import the framework, or raise. Then try the `packages`."""
     entry = record.entry
     # The check leaves no trace in the user's home or Keras directory.
     activation = replace(activation_of(record, build), keras=str(temporary / "keras"))

@@ -33,7 +33,7 @@ class Place:
 def cpu_place(site: Site, partition_name: str | None) -> Place:
     """Place a job without GPUs in the partition that the user named, or else in the site's."""
     name = partition_name or site.jobs.cpu_partition
-    return Place(name, partition_named(site, name, is_typed=bool(partition_name)))
+    return Place(name, partition_named(site, name, is_named_by_user=bool(partition_name)))
 
 
 def gpu_place(
@@ -45,7 +45,7 @@ def gpu_place(
         candidates = partition_named(site, name).gpus
     else:
         name, candidates = _find_gpu_type(site, partition_name, gpu_type)
-    partition = partition_named(site, name, is_typed=bool(partition_name))
+    partition = partition_named(site, name, is_named_by_user=bool(partition_name))
     targets = {kind: target_of(kind, observations(site)) for kind in candidates}
     verdicts = {kind: judge(entry, target) for kind, target in targets.items()}
     usable = tuple(kind for kind in candidates if verdicts[kind].level != Level.FAILS)
@@ -91,14 +91,14 @@ def min_capability(entry: Entry) -> str | None:
     return None
 
 
-def partition_named(site: Site, name: str | None, *, is_typed: bool = False) -> Partition:
+def partition_named(site: Site, name: str | None, *, is_named_by_user: bool = False) -> Partition:
     """Look up a partition in the profile, or else ask the scheduler about it.
 
     One that the user typed is never implied, so the script names it.
     """
     if name is None:
         return Partition()
-    if is_typed:
+    if is_named_by_user:
         return structs.replace(partition_named(site, name), implied=False)
     if SCHEDULERS[site.scheduler].queues_share_gpus and name not in site.partition:
         return site.partition.get(site.jobs.gpu_partition or "", Partition())

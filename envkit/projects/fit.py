@@ -12,9 +12,9 @@ from envkit.compat.packages import (
     companion_versions,
     ecosystem_of,
     has_release,
+    is_component,
     is_framework,
-    is_part,
-    is_rival,
+    is_other_framework,
     rules,
 )
 from envkit.compat.versions import series
@@ -55,7 +55,7 @@ def fit(project: Project, entry: Entry, python: str) -> Project:
     for dependency in project.dependencies:
         dependency = _fitted(dependency, entry, limits, locked)
         if dependency.is_constraint and not dependency.specifier:
-            dependency = dependency.removed()
+            dependency = dependency.removed_silently()
         fitted.append(dependency)
     return project.with_dependencies(fitted)
 
@@ -71,7 +71,9 @@ def _notes(project: Project, entry: Entry, python: str) -> Iterator[str]:
             f"probably ran on that. To build it instead, add: "
             f"{entry.name.replace(series(entry.version), release)} --anyway"
         )
-    other_frameworks = [each for each in project.dependencies if is_rival(each.name, entry)]
+    other_frameworks = [
+        each for each in project.dependencies if is_other_framework(each.name, entry)
+    ]
     if not entry.stack or not other_frameworks:
         return
     if with_own_cuda := next(filter(_brings_cuda, other_frameworks), None):
@@ -107,11 +109,11 @@ def _remove_framework(
             )
         version = locked.get(dependency.name)
         if dependency.is_constraint:
-            yield dependency.removed()
-        elif not is_part(dependency.name, entry):
+            yield dependency.removed_silently()
+        elif not is_component(dependency.name, entry):
             candidates.append(dependency)
         elif version and version in dependency.versions and not dependency.url:
-            yield dependency.removed()
+            yield dependency.removed_silently()
         else:
             yield dependency.dropped(f"{entry.name} brings its own, for {_title_with_cuda(entry)}.")
     if candidates:
@@ -120,7 +122,7 @@ def _remove_framework(
         )
         for dependency in rest:
             yield dependency.dropped(f"An environment holds one {entry.framework.title}.")
-        yield _compared_with_entry(best, entry).removed()
+        yield _compared_with_entry(best, entry).removed_silently()
 
 
 def _compared_with_entry(framework: Dependency, entry: Entry) -> Dependency:
@@ -165,7 +167,7 @@ def _remove_repeats(dependencies: Sequence[Dependency]) -> Iterator[Dependency]:
                 continue
             key = (each.requirement, each.is_constraint)
             if key in kept:
-                yield kept[key].removed()
+                yield kept[key].removed_silently()
             kept[key] = each
         for one, other in combinations(kept.values(), 2):
             if one.clashes_with(other.specifier):
@@ -182,6 +184,7 @@ def _fitted(
     dependency: Dependency, entry: Entry, limits: Mapping[str, Limit], locked: Mapping[str, str]
 ) -> Dependency:
     companions = companion_versions(entry)
+    # An empty range allows any version, and None means that no version works.
     companion_range = companions.get(dependency.name, "")
     if companion_range is None:
         return _drop_incompatible(dependency, entry)
@@ -218,7 +221,7 @@ def _drop_supplied(
     """Drop a package that the entry's lock has, or has an equivalent of."""
     # A line that the lock meets as it stands is no change.
     if locked_version and dependency.pinned_version == locked_version:
-        return dependency.removed()
+        return dependency.removed_silently()
     if entry.stack and rule.covers("cudatoolkit"):
         versions = f"That is CUDA {entry.stack.cuda} and cuDNN {entry.stack.cudnn}."
         return dependency.dropped(f"{rule.reason} {versions}")

@@ -103,4 +103,4 @@ def _without_local_version(dependency: Dependency) -> Dependency:
 
 def _dropped(dependency: Dependency, reason: str) -> Dependency:
     """Drop a dependency. A constraint installs nothing, so its loss is not reported."""
-    return dependency.removed() if dependency.is_constraint else dependency.dropped(reason)
+    return dependency.removed_silently() if dependency.is_constraint else dependency.dropped(reason)

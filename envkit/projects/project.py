@@ -89,13 +89,13 @@ class Dependency:
         """Return it with any version allowed."""
         return replace(self, specifier="", hashes=())
 
-    def removed(self) -> "Dependency":
+    def removed_silently(self) -> "Dependency":
         """Return it marked as removed, where that is no change to report."""
         return replace(self, is_removed=True)
 
     def dropped(self, reason: str) -> "Dependency":
         """Return it marked as removed, with the reason to report."""
-        return self.reporting("drop", reason).removed()
+        return self.reporting("drop", reason).removed_silently()
 
     def __str__(self) -> str:
         return located(self.origin, printable(self.written or self.requirement))

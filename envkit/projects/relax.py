@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from envkit.compat.packages import is_rival
+from envkit.compat.packages import is_other_framework
 from envkit.errors import EnvkitError
 from envkit.locks.lock import PypiPackage
 from envkit.locks.pylock import NoSolutionError
@@ -112,7 +112,11 @@ class _RelaxingResolver:
         request = self.resolver.request_for(*_requirements_and_constraints([dependency]))
         conflict = alone or self.resolver.conflict(request) or Conflict(error.detail)
         # Another release of it would want yet other libraries, or be years from the one asked for.
-        if is_rival(dependency.name, entry) and not alone and conflict.involves_cuda_wheels:
+        if (
+            is_other_framework(dependency.name, entry)
+            and not alone
+            and conflict.involves_cuda_wheels
+        ):
             raise EnvkitError(
                 f"{dependency} and {entry.title} cannot share CUDA libraries.",
                 "Give each an environment of its own.",

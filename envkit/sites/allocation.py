@@ -52,15 +52,18 @@ def granted_cores() -> int | None:
     return None
 
 
-def gpu_grant(grant: Grant | None) -> str | None:
+def granted_gpus_variable(grant: Grant | None) -> str | None:
     """Return the variable that shows this job was given GPUs, as `NAME=value`."""
     if grant:
         return grant.text if grant.has_gpus else None
     names = []
     for variables in _VARIABLES:
         names += [name for name in variables.gpu_lists if _value(name)]
-        # A count may follow a type, as in `a100:2`.
-        names += [name for name in variables.gpu_counts if _value(name).split(":")[-1].strip("0")]
+        for name in variables.gpu_counts:
+            # A count may follow a type, as in `a100:2`.
+            count = _value(name).rpartition(":")[2]
+            if count not in ("", "0"):
+                names.append(name)
     if visible_devices() and is_in_job():
         names.append("CUDA_VISIBLE_DEVICES")
     return f"{names[0]}={os.environ[names[0]]}" if names else None

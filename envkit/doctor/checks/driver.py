@@ -8,7 +8,12 @@ from envkit.compat.gpus import capability_text
 from envkit.diagnosis.finding import Finding, Fix, Status
 from envkit.doctor.context import CheckContext
 from envkit.envs import catalog
-from envkit.sites.allocation import gpu_grant, is_in_job, scheduler_names_gpus, visible_devices
+from envkit.sites.allocation import (
+    granted_gpus_variable,
+    is_in_job,
+    scheduler_names_gpus,
+    visible_devices,
+)
 from envkit.sites.node import Device, is_in_container, kernel_driver, read_driver
 from envkit.system.own_python import probe_here
 
@@ -86,7 +91,7 @@ def _no_library(context: CheckContext, *, matters: bool, has_module: bool) -> Fi
         )
     # A site that lists no grant still shows, with --require-gpu in a job, that a GPU was meant.
     is_meant = is_in_job() and context.gpu_needed_because and not _shows_no_gpu(context)
-    if gpu_grant(context.grant) or is_meant:
+    if granted_gpus_variable(context.grant) or is_meant:
         evidence = (
             f"There is no libcuda.so.1 and no kernel module, and {context.gpu_needed_because}."
         )
@@ -96,7 +101,9 @@ def _no_library(context: CheckContext, *, matters: bool, has_module: bool) -> Fi
 
 def _shows_no_gpu(context: CheckContext) -> bool:
     """Tell whether the scheduler gave this job no GPU."""
-    return not gpu_grant(context.grant) and (context.grant is not None or scheduler_names_gpus())
+    return not granted_gpus_variable(context.grant) and (
+        context.grant is not None or scheduler_names_gpus()
+    )
 
 
 def gpu_finding(index: int, device: Device) -> Finding:
@@ -137,14 +144,18 @@ def _no_gpu(context: CheckContext) -> Finding:
         )
     # Hiding every GPU on a login node is deliberate, and the scheduler does it to a CPU job.
     is_suspect = visible is not None and (context.gpu_needed_because or visible_devices())
-    if is_suspect and context.driver.path and (gpu_grant(context.grant) or not is_in_job()):
+    if (
+        is_suspect
+        and context.driver.path
+        and (granted_gpus_variable(context.grant) or not is_in_job())
+    ):
         present = read_driver(probe_here({"CUDA_VISIBLE_DEVICES": None})).devices
         if present and _wants_gpu(context):
             evidence = f"{setting} Without it, the driver lists {len(present)}."
             return Finding.from_cause("gpu", status, "cuda-visible-devices-wrong", evidence)
     if (
         is_in_job()
-        and not gpu_grant(context.grant)
+        and not granted_gpus_variable(context.grant)
         and (context.gpu_needed_because or (context.entry and context.entry.is_gpu))
     ):
         return Finding.from_cause("gpu", status, "no-gpu-allocated", setting)
@@ -162,7 +173,7 @@ def _no_gpu(context: CheckContext) -> Finding:
         f"No GPU is visible, and {context.gpu_needed_because}",
         setting
         or ("The driver lists no device." if context.driver.path else "There is no driver."),
-        in_job if gpu_grant(context.grant) else on_a_gpu_node(context),
+        in_job if granted_gpus_variable(context.grant) else on_a_gpu_node(context),
     )
 
 

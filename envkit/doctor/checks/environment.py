@@ -21,8 +21,8 @@ def check(context: CheckContext) -> Iterator[Finding]:
     elif context.foreign:
         yield _foreign(context, context.foreign)
     else:
-        place = default_prefixes()[0].source
-        prefix = f'"{place}"' if place.startswith("$") else "SCRATCH_OR_GROUP_FOLDER"
+        variable = default_prefixes()[0].variable
+        prefix = f'"${variable}"' if variable else "SCRATCH_OR_GROUP_DIRECTORY"
         yield Finding(
             "environment",
             "warn",

@@ -174,7 +174,7 @@ def _place_for_each_kind(site: Site, only: str | None) -> dict[str, Place]:
     usual = site.jobs.gpu_partition
     seen = set()
     for name in [only] if only else sorted(site.partition, key=lambda name: name != usual):
-        partition = partition_named(site, name, is_typed=bool(only))
+        partition = partition_named(site, name, is_named_by_user=bool(only))
         for kind in partition.gpus:
             # Two features of one model, such as its sizes of memory, are one kind to the doctor.
             if (kind.gpu, kind.type) in seen:

@@ -1,4 +1,4 @@
-"""Choose the reader for a project's file. The content decides, as names mislead."""
+"""Choose the reader for a project's file. Its syntax is told first, in `base.py`."""
 
 from pathlib import Path
 
