@@ -11,7 +11,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     # A `target` environment or a module puts another Python's packages ahead of envkit's own.
     foreign = set(map(os.path.abspath, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
-    active = [os.environ.get(name) for name in ("ENVKIT_ACTIVE", "ENVKIT_SHARED")]
+    active = [os.environ.get(name) for name in ("ENVKIT_ACTIVE", "ENVKIT_BUILD", "ENVKIT_SHARED")]
     sys.path[:] = sorted((p for p in sys.path if p not in active), key=foreign.__contains__)
 
     try:

@@ -9,9 +9,9 @@ from envkit.compat.gpus import Gpu, architecture_of
 from envkit.compat.nvidia import nvidia
 from envkit.compat.verdict import Level, Target, judge
 from envkit.compat.versions import numbers
+from envkit.envs.home_copies import records_directory
 from envkit.envs.manifest import record_rewritten
 from envkit.envs.prefix import PRIVATE
-from envkit.envs.home_copies import records_directory
 from envkit.envs.record import EnvRecord
 from envkit.system.files import write_new
 from envkit.system.probe import PROBES
@@ -43,7 +43,7 @@ def guard_of(record: EnvRecord, *, may_write: bool) -> Path:
     if may_write:
         write_guard(record.entry, guard)
         if guard == record.path / GUARD:
-            record_rewritten(record, _guard_files(record.entry, guard))
+            record_rewritten(record.path, _guard_files(record.entry, guard))
     return guard
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from envkit.activation.shells import TCL
-from envkit.activation.variables import activation_of
+from envkit.activation.variables import OWN_BUILD, activation_of
 from envkit.envs.permissions import GroupAccess
 from envkit.envs.prefix import PRIVATE
 from envkit.envs.record import EnvRecord
@@ -19,7 +19,7 @@ MODULEFILE = f"{PRIVATE}/modulefile"
 
 def modulefile_text(record: EnvRecord) -> str:
     """Render an environment's modulefile."""
-    activation, modules = activation_of(record, record.path), record.modules
+    activation, modules = activation_of(record, Path(OWN_BUILD)), record.modules
     lines = [TCL.share(activation)]
     if modules:
         # Unloading would otherwise take the site's own directories off MODULEPATH.
@@ -31,6 +31,8 @@ def modulefile_text(record: EnvRecord) -> str:
     return TCL.template(
         "modulefile",
         about=TCL.quote(f"{record.entry.title} on Python {record.python}"),
+        path=TCL.quote(str(record.path)),
+        lease=TCL.quote(str(activation.lease_helper)),
         load="\n".join(lines),
         keras=TCL.quote(activation.keras),
         directories=" ".join(map(TCL.quote, activation.directories)),

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from envkit.envs.state import state_of
 from envkit.envs.catalog import reference_to
 from envkit.envs.record import EnvRecord
+from envkit.envs.state import state_of
 from envkit.errors import EnvkitError
 from envkit.system import process
 from envkit.system.caps import FEW_HEAPS
@@ -96,6 +96,8 @@ class EnvRunner:
             **FEW_HEAPS,
             **dict.fromkeys(threads + pools, "2"),
             "TMPDIR": str(self.temporary),
+            # A check is over in minutes, and another node could not tell that.
+            "_ENVKIT_NO_LEASE": "1",
             # A probe imports its neighbour.
             "PYTHONSAFEPATH": "",
             **self.variables,

@@ -14,8 +14,11 @@ from envkit.locks.names import name_of
 # The driver's maximum. Its default is too small for the kernels that it compiles from PTX.
 CUDA_CACHE_BYTES = 4 * 1024**3
 MODULE_HELPER = f"{PRIVATE}/modules"
+LEASE_HELPER = f"{PRIVATE}/lease"
 SHARED_BUILD = "\0"
-"""In a value, stands for the build that a shared environment links to at activation."""
+"""In a value, stands for the build that a layer's shared environment links to at activation."""
+OWN_BUILD = "\1"
+"""In a modulefile's value, stands for the build that the environment links to when it is loaded."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Activation:
     module_helper: str | None = None
     """The script that loads the environment's modules, before any other change."""
     shared_base: SharedBase | None = None
+    lease_helper: str | None = None
+    """The script that notes who uses the build."""
     defaults: dict[str, str] = field(default_factory=dict)
     """Variables to set unless the user has."""
 
@@ -54,13 +59,13 @@ class Activation:
 def activation_of(record: EnvRecord, root: Path) -> Activation:
     """Describe how to activate an environment.
 
-    `root` is the environment's link, or its build while there is no link yet.
+    `root` is its build. No path goes through the environment's link, so that a job keeps the
+    build that it started with.
     """
     # A layer's Python and CUDA are those of the shared environment under it.
-    provider = record.base or record
-    provider_path = record.base.path if record.base else root
-    home, shared_base = provider_path, None
-    if provider.shared:
+    provider_path = (record.base or record).path
+    home, shared_base = root, None
+    if record.base:
         home = Path(SHARED_BUILD)
         error = (
             f"envkit: {provider_path} is gone, or is no longer as it was. "
@@ -76,7 +81,7 @@ def activation_of(record: EnvRecord, root: Path) -> Activation:
         # The module may need both, and may set them differently on each node.
         del variables["PYTHONHOME"]
         paths["PYTHONPATH"] = variables.pop("PYTHONPATH") or ""
-    flags = _constraint_flags(root / CONSTRAINTS)
+    flags = _constraint_flags(record, root)
     if record.entry.is_gpu:
         cuda = str(cuda_home(home))
         paths["LD_LIBRARY_PATH"] = f"{cuda}/lib64"
@@ -99,6 +104,7 @@ def activation_of(record: EnvRecord, root: Path) -> Activation:
         keras=keras,
         module_helper=str(root / MODULE_HELPER) if record.modules else None,
         shared_base=shared_base,
+        lease_helper=str(root / LEASE_HELPER),
         defaults={
             name: text.format(cache=cache)
             for name, text in ecosystem_of(record.entry).variables.items()
@@ -110,7 +116,10 @@ def activation_of(record: EnvRecord, root: Path) -> Activation:
 def _variables(record: EnvRecord, root: Path, home: Path) -> dict[str, str | None]:
     """Return the variables to set or remove. `home` is where its Python is."""
     provider = record.base or record
-    variables: dict[str, str | None] = {"ENVKIT_ACTIVE": str(root)}
+    variables: dict[str, str | None] = {
+        "ENVKIT_ACTIVE": str(record.path),
+        "ENVKIT_BUILD": str(root),
+    }
     if provider.shared:
         variables["ENVKIT_SHARED"] = str(home)
     variables["PYTHONNOUSERSITE"] = "1"
@@ -120,6 +129,7 @@ def _variables(record: EnvRecord, root: Path, home: Path) -> dict[str, str | Non
     # Members cannot write to the maintainer's caches.
     if not record.shared:
         variables["PIP_CACHE_DIR"] = str(record.layout.cache / "pip")
+        variables["UV_CACHE_DIR"] = str(record.layout.cache / "uv")
         variables["CUDA_CACHE_PATH"] = str(record.layout.cache / "cuda")
     variables["CUDA_CACHE_MAXSIZE"] = str(CUDA_CACHE_BYTES)
     variables |= KINDS[provider.kind].variables(home)
@@ -134,8 +144,8 @@ def _variables(record: EnvRecord, root: Path, home: Path) -> dict[str, str | Non
     return variables
 
 
-def _constraint_flags(constraints: Path) -> dict[str, str]:
-    # Both are lists that are split at spaces. Only pip takes an address, which has none.
-    if " " in str(constraints):
-        return {"PIP_CONSTRAINT": constraints.as_uri()}
-    return dict.fromkeys(["PIP_CONSTRAINT", "UV_CONSTRAINT"], str(constraints))
+def _constraint_flags(record: EnvRecord, root: Path) -> dict[str, str]:
+    # Both are lists that are split at spaces. Only pip takes a URL, which has none.
+    if " " in str(record.path):
+        return {"PIP_CONSTRAINT": (record.path / CONSTRAINTS).as_uri()}
+    return dict.fromkeys(["PIP_CONSTRAINT", "UV_CONSTRAINT"], str(root / CONSTRAINTS))

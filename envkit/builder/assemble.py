@@ -10,7 +10,9 @@ from envkit.builder.bytecode import compile_bytecode, date_files, sources_in
 from envkit.builder.constraints import constraints_text
 from envkit.builder.installers import Installer
 from envkit.builder.slim import slim_build
+from envkit.builder.unshare import unshare_editable_files
 from envkit.envs.cuda_home import cuda_home, gather_cuda
+from envkit.envs.file_index import INDEX
 from envkit.envs.kinds import kind_of, site_packages_of
 from envkit.envs.manifest import MANIFEST
 from envkit.envs.prefix import CONSTRAINTS, SHARED
@@ -54,7 +56,7 @@ def assemble(
     site_packages = kind.site_packages(build, record.python)
     cuda = [package for package in lock.conda if package.role == "cuda"]
     python = _python_packages(record, lock.conda)
-    options = ["--python", str(build / "bin/python"), *kind.install_options(build)]
+    options = uv_options(record, build)
     sources: set[str] = set()
 
     def install_wheels() -> None:
@@ -78,14 +80,20 @@ def assemble(
         write_new(build / CONSTRAINTS, constraints_text(record.entry, lock, site_packages))
     write_scripts(record, build)
     omitted = slim_build(build) if record.slim else []
+    unshare_editable_files(build)
     date_files(build, sources)
     return omitted
+
+
+def uv_options(record: EnvRecord, build: Path) -> list[str]:
+    """Return the options that make uv install into a build."""
+    return ["--python", str(build / "bin/python"), *kind_of(record).install_options(build)]
 
 
 def choose_sentinel_files(record: EnvRecord, build: Path) -> tuple[str, ...]:
     """Choose a few files whose absence shows damage without reading the whole build."""
     site_packages = site_packages_of(record, build)
-    files = [build / "activate", build / "bin/python", build / MANIFEST]
+    files = [build / "activate", build / "bin/python", build / MANIFEST, build / INDEX]
     installed = installed_records(site_packages)
     if record.is_overlay:
         files += [build / "sitecustomize.py", *list(installed.values())[:3]]

@@ -9,9 +9,7 @@ import os
 import stat
 from pathlib import Path
 
-from envkit.envs.build import Build
-from envkit.envs.inventory import Inventory
-from envkit.builder.handover import is_data, move_data, new_aside_directory
+from envkit.builder.handover import data_among, move_data, new_aside_directory
 from envkit.envs.build import read_build
 from envkit.envs.inventory import take_inventory
 from envkit.envs.prefix import PRIVATE, Mark, Prefix
@@ -41,12 +39,11 @@ def delete_build(
         _remove_if_empty(path / directory)
     left = inventory.users_paths
     if successor and successor.is_dir():
-        data = _data_in(path, build, inventory)
+        data = data_among(inventory.added, path, build)
         moved = set(data) - set(move_data(data, path, successor, forward=False))
         left = [each for each in left if each not in moved]
         if moved:
-            environment_path = layout.environment(successor.stem)
-            progress.say(f"Moved {some_of(sorted(moved))} from an old build to {environment_path}")
+            progress.say(f"Moved {some_of(sorted(moved))} from an old build into {successor.stem}")
     _remove_if_empty(path)
     aside = None
     if path.exists():
@@ -82,7 +79,7 @@ def _sweep(layout: Prefix, path: Path, mark: Mark, progress: Progress) -> None:
         # A rollback to it was interrupted, and jobs may be using it.
         if successor and successor.is_dir():
             build = read_build(path)
-            data = _data_in(path, build, take_inventory(path, build, thorough=False))
+            data = data_among(take_inventory(path, build, thorough=False).added, path, build)
             move_data(data, path, successor, forward=True)
         layout.marker(path, mark).unlink()
     elif os.path.exists(path / PRIVATE / RECORD):
@@ -92,12 +89,6 @@ def _sweep(layout: Prefix, path: Path, mark: Mark, progress: Progress) -> None:
         # It has never been in use, and holds only links to files that others have.
         remove_tree(path)
         layout.unmark(path)
-
-
-def _data_in(path: Path, build: Build | None, inventory: Inventory) -> list[str]:
-    is_on_python_path = build is None or build.site_packages == path
-    added = inventory.added
-    return [each for each in added if is_data(path, each, is_on_python_path=is_on_python_path)]
 
 
 def _deletion_order(file: str) -> int:

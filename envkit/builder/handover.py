@@ -87,10 +87,9 @@ def carry_code(old: Predecessor, new: Build) -> Handover:
     handover.aside += inventory.edited
     code = _apply_pip_changes(old, new, inventory.from_pip, handover)
     can_carry = old.keeps_code and _can_tell_packages_files(old.build, new)
-    for path in inventory.added:
-        if is_data(old.path, path, is_on_python_path=_is_on_python_path(old.build)):
-            handover.data.append(path)
-        elif can_carry and not _is_package_metadata(path):
+    handover.data = data_among(inventory.added, old.path, old.build)
+    for path in sorted(set(inventory.added) - set(handover.data)):
+        if can_carry and not _is_package_metadata(path):
             code.append(path)
         else:
             handover.aside.append(path)
@@ -100,8 +99,23 @@ def carry_code(old: Predecessor, new: Build) -> Handover:
     return handover
 
 
-def is_data(build: Path, path: str, *, is_on_python_path: bool) -> bool:
-    """Tell whether something of the user's is data, and not code."""
+def has_code(old: Predecessor) -> bool:
+    """Tell whether the user has added code to a build, or changed its packages with pip."""
+    if old.build is None:
+        return False
+    if find_pip_changes(old.build).overridden:
+        return True
+    added = take_inventory(old.path, old.build, thorough=False).added
+    return len(data_among(added, old.path, old.build)) < len(added)
+
+
+def data_among(paths: Iterable[str], directory: Path, build: Build | None) -> list[str]:
+    """List those of the user's paths in a build's directory that are data, and not code."""
+    is_on_python_path = build is None or build.site_packages == build.path
+    return [path for path in paths if _is_data(directory, path, is_on_python_path)]
+
+
+def _is_data(build: Path, path: str, is_on_python_path: bool) -> bool:
     if "/" in path:
         return False
     is_importable = _IMPORTABLE.fullmatch(path) or os.path.exists(build / path / "__init__.py")
@@ -177,10 +191,6 @@ def _try_move(source: Path, target: Path) -> bool:
             return False
         raise
     return True
-
-
-def _is_on_python_path(build: Build | None) -> bool:
-    return build is None or build.site_packages == build.path
 
 
 def _is_package_metadata(path: str) -> bool:

@@ -102,6 +102,14 @@ class Installer:
         total = max(1, sum(package.size for package in lock.pypi))
         self.progress.transfer(label, total, total)
 
+    def unlocked(self, requirement: str, options: Sequence[str]) -> bool:
+        """Install one package that no lock has, as pip once did. Return whether that worked."""
+        if self.workspace.offline:
+            return False
+        listing = list_file(self.workspace, "unlocked.txt", [requirement])
+        install = ["pip", "install", "--link-mode=copy", "--no-deps", "--refresh", *options]
+        return not run_uv(self.workspace, [*install, "-r", listing]).status
+
     def _run_uv(self, label: str, lock: Lock, options: Sequence[str]) -> Outcome:
         sizes = {package.name: package.size for package in lock.pypi}
         total = max(1, sum(sizes.values()))

@@ -1,9 +1,11 @@
 """Take sole use of a prefix, for whatever changes it."""
 
 import contextlib
+import errno
 from collections.abc import Iterator
 
-from envkit.envs.prefix import Prefix, disposable_marker
+from envkit.builder.disposal import sweep_abandoned
+from envkit.envs.prefix import Prefix
 from envkit.progress import Progress
 from envkit.registries.workspace import Workspace
 from envkit.sites.storage import require_writable
@@ -21,26 +23,41 @@ def require_writable_prefix(prefix: Prefix, hint: str) -> None:
 def locked_prefix(prefix: Prefix, progress: Progress) -> Iterator[Workspace]:
     """Lock a prefix, and yield a workspace for installers.
 
-    Before and after, delete the builds that failed, were killed, were replaced or were removed.
+    Before and after, delete the builds that failed or were killed.
     """
-
-    def sweep() -> None:
-        for build in prefix.disposable_builds():
-            # NFS keeps files that a running job has open. The next sweep gets them.
-            with contextlib.suppress(OSError):
-                if not prefix.is_in_use(build):
-                    remove_tree(build)
-                disposable_marker(build).unlink()
-        with contextlib.suppress(OSError):
-            remove_tree(prefix.temporary)
-
-    prefix.builds.mkdir(parents=True, exist_ok=True)
-    waiting = f"Waiting for another envkit that is working in {prefix.root}"
-    with exclusive(prefix.mutex, lambda: progress.say(waiting)):
-        sweep()
-        # The files that installers are given may hold credentials.
-        prefix.temporary.mkdir(0o700, parents=True, exist_ok=True)
+    with _lock(prefix, progress):
+        _sweep(prefix, progress)
         try:
+            # The files that installers are given may hold credentials.
+            prefix.temporary.mkdir(0o700, parents=True, exist_ok=True)
             yield Workspace(prefix.cache, prefix.temporary)
         finally:
-            sweep()
+            _sweep(prefix, progress)
+
+
+@contextlib.contextmanager
+def locked_for_deleting(prefix: Prefix, progress: Progress) -> Iterator[None]:
+    """Lock a prefix to free space on it, or go on without the lock if there is no room for that.
+
+    No other envkit is at work then: it would hold the lock already, and this one would wait.
+    """
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(_lock(prefix, progress))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+        _sweep(prefix, progress)
+        yield
+
+
+def _lock(prefix: Prefix, progress: Progress) -> contextlib.AbstractContextManager[None]:
+    prefix.builds.mkdir(parents=True, exist_ok=True)
+    waiting = f"Waiting for another envkit that is working in {prefix.root}"
+    return exclusive(prefix.mutex, lambda: progress.say(waiting))
+
+
+def _sweep(prefix: Prefix, progress: Progress) -> None:
+    with contextlib.suppress(OSError):
+        remove_tree(prefix.temporary)
+    sweep_abandoned(prefix, progress)

@@ -2,13 +2,14 @@
 
 import datetime
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msgspec import structs
 
 from envkit.activation.runner import activated_command, require_activatable
+from envkit.builder.handover import Predecessor
 from envkit.compat.entry import Entry
 from envkit.envs.kinds import KINDS
 from envkit.envs.permissions import GroupAccess, compat_key
@@ -44,14 +45,12 @@ class BuildSpec:
     """The modules' CUDA files, by their place in the environment's CUDA directory."""
     provided: Mapping[str, str] | None = None
     """The packages of the module or shared environment under it. None if there is neither."""
-    previous_build: Path | None = None
-    """A build from which the user's own files are carried over."""
-    replaces_all_packages: bool = False
-    """If not, packages that the previous build has beyond the lock count as the user's files."""
-    files_to_keep: Sequence[Path] | None = None
-    """The files to carry over, where the previous build has another layout than this one."""
-    directory: Path | None = None
-    """Where to build. By default, in a new directory."""
+    predecessor: Predecessor | None = None
+    """The build from which the user's own files are taken over."""
+    must_resolve: bool = False
+    """Whether to resolve even without a dependency, as after the last one was removed."""
+    upgraded: Set[str] = frozenset()
+    """The packages to take the newest of, whatever `base_lock` has."""
     strict: bool = False
     verify_cache: bool = False
 

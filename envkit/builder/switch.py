@@ -10,15 +10,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from envkit.envs.snapshots import prune_snapshots, save_snapshot
-from envkit.envs.record import write_record
-from envkit.system.files import write_atomically
 from envkit.activation.scripts import is_pinned
 from envkit.builder.handover import (
     Handover,
     Predecessor,
     copy_paths,
-    is_data,
+    data_among,
     move_data,
     new_aside_directory,
     relocate_links,
@@ -26,15 +23,17 @@ from envkit.builder.handover import (
 )
 from envkit.envs import home_copies
 from envkit.envs.build import Build, history_of
+from envkit.envs.catalog import reference_to
 from envkit.envs.history import Action, History, Revision, version_changes, write_history
 from envkit.envs.inventory import forget_carried, is_forwarding_link, note_carried
 from envkit.envs.permissions import GroupAccess
 from envkit.envs.prefix import PRIVATE, Mark
-from envkit.envs.record import EnvRecord
+from envkit.envs.record import EnvRecord, write_record
 from envkit.envs.relocation import Relocation
+from envkit.envs.snapshots import prune_snapshots, save_snapshot
 from envkit.envs.usage import UsageSurvey, release_ended_leases
 from envkit.progress import Progress, some_of
-from envkit.system.files import link_relatively
+from envkit.system.files import link_relatively, write_atomically
 
 
 @dataclass(frozen=True)
@@ -81,6 +80,7 @@ def switch_to(
         with contextlib.suppress(OSError):
             _finish_handover(old, new, handover)
     save_copy_or_warn(record, progress, home, history)
+    _report_packages(record, handover, progress)
     if is_succession and old and os.environ.get("ENVKIT_BUILD") == str(old.path):
         command = f"source {shlex.quote(str(record.path / 'activate'))}"
         progress.warn(f"This shell still uses the old build. To use the new one: {command}")
@@ -104,6 +104,20 @@ def save_copy_or_warn(
             f"Cannot keep a record of it in your home directory ({error.strerror}). Until you "
             f"repeat this command with a writable home, name it by its path: {record.path}"
         )
+
+
+def _report_packages(record: EnvRecord, handover: Handover, progress: Progress) -> None:
+    """Name each change of pip's that the new build does not have."""
+    for packages, fate in ((handover.lost, "is lost"), (handover.not_kept, "is not kept")):
+        if packages:
+            pins = " ".join(map(str, packages))
+            progress.warn(
+                f"What pip had installed {fate}: {pins}. If it came from the package index, this "
+                f"brings it back: envkit add {reference_to(record)} {pins}"
+            )
+    if handover.restored:
+        names = ", ".join(handover.restored)
+        progress.warn(f"What pip had removed is back, as other packages need it: {names}")
 
 
 def _write_history(new: Build, old: Predecessor | None, reason: Reason) -> History:
@@ -167,11 +181,11 @@ def _set_aside(old: Predecessor, new: Build, handover: Handover, progress: Progr
 
 def _finish_handover(old: Predecessor, new: Build, handover: Handover) -> None:
     """Take the data that a job wrote during the switch, and note what has been passed on."""
+    new_names = sorted(set(os.listdir(old.path)) - handover.seen)
     late = [
         name
-        for name in sorted(set(os.listdir(old.path)) - handover.seen)
-        if is_data(old.path, name, is_on_python_path=new.site_packages == new.path)
-        and not is_forwarding_link(old.path / name)
+        for name in data_among(new_names, old.path, old.build)
+        if not is_forwarding_link(old.path / name)
     ]
     _take_data(old, new, handover, late)
     for build in [old.path, *old.layout.unlinked_builds(old.path.stem)]:

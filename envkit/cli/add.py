@@ -1,14 +1,17 @@
 """Define `envkit add`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from envkit.builder.pipeline import BuildResult
 from envkit.cli import options, output
 from envkit.cli.create_report import print_changes
 from envkit.cli.progress import showing_progress
-from envkit.cli.schemas.create import Added, Version
+from envkit.cli.schemas.create import Added
 from envkit.envs import catalog
+from envkit.envs.history import VersionChange, version_changes
 from envkit.errors import UsageError
 from envkit.workflows import add as workflow
 
@@ -30,8 +33,37 @@ def add(
             help="Add a project's directory as an editable install.",
         ),
     ] = None,
+    remove: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--remove",
+            metavar="PKG",
+            help="Package to take out, with what only it needs. May be repeated.",
+        ),
+    ] = None,
+    upgrade: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--upgrade",
+            "-U",
+            metavar="PKG",
+            help="Package to take the newest fitting version of. May be repeated.",
+        ),
+    ] = None,
+    upgrade_all: Annotated[
+        bool, typer.Option("--upgrade-all", help="Upgrade every package that you have asked for.")
+    ] = False,
+    file: Annotated[
+        Path | None,
+        typer.Option(
+            "--file",
+            "-r",
+            metavar="FILE",
+            help="A project's file to follow: add what it lists, and remove what it no longer does.",
+        ),
+    ] = None,
     installed: Annotated[
-        bool, typer.Option("--installed", help="Only lock what pip has already installed there.")
+        bool, typer.Option("--installed", help="Only lock what pip has changed there.")
     ] = False,
     anyway: Annotated[
         bool, typer.Option("--anyway", help="Keep a package that does not import on this node.")
@@ -40,44 +72,74 @@ def add(
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
-    """Add packages to an environment and its lock. If that fails, nothing changes."""
-    wanted = [*(packages or ()), *(f"-e {directory}" for directory in editable or ())]
-    if not wanted and not installed:
+    """Add, upgrade or remove packages. If that fails, nothing changes.
+
+    Running jobs keep the packages that they started with, and `envkit rollback` undoes it.
+    """
+    request = workflow.AddRequest(
+        packages=[*(packages or ()), *(f"-e {directory}" for directory in editable or ())],
+        remove=remove or [],
+        upgrade=upgrade or [],
+        upgrade_all=upgrade_all,
+        file=file,
+    )
+    if not (request.packages or remove or upgrade or upgrade_all or file or installed):
         raise UsageError(
             "It needs an environment's name, then packages.", "Like: envkit add NAME pandas"
         )
-    record = catalog.find(name)
-    plan = workflow.plan_add(record, wanted)
+    plan = workflow.plan_add(catalog.find(name), request)
+    _announce(plan)
+    built, moved = None, []
+    if dry_run and plan.upgraded:
+        with showing_progress() as progress:
+            moved = workflow.preview(plan, progress)
+    elif plan.is_needed and not dry_run:
+        with showing_progress() as progress:
+            built = workflow.add(plan, progress, anyway=anyway)
+    if built:
+        moved = version_changes(plan.build.lock, built.lock)
+    if as_json:
+        output.print_json(_document(plan, built, moved, dry_run=dry_run))
+    else:
+        _print_result(plan, built, moved, dry_run=dry_run)
+
+
+def _announce(plan: workflow.AddPlan) -> None:
     print_changes(plan.project)
     if plan.from_pip:
         output.note(f"What pip installed goes into the lock too: {', '.join(plan.from_pip)}")
-    changes, lock = plan.project.changes, plan.old_lock
-    if plan.is_needed and not dry_run:
-        with showing_progress() as progress:
-            built = workflow.add(plan, progress, anyway=anyway)
-        changes, lock = [*changes, *built.changes], built.lock
-    moved = workflow.version_changes(plan.old_lock, lock)
+    if plan.removed:
+        output.note(f"No longer asked for: {', '.join(sorted(plan.removed))}")
 
-    if as_json:
-        output.print_json(
-            Added(
-                name=record.name,
-                path=record.path,
-                packages=plan.project.requirements if dry_run else lock.requested,
-                changes=changes,
-                versions=[
-                    Version(package=v.package, before=v.before, after=v.after) for v in moved
-                ],
-            )
-        )
+
+def _document(
+    plan: workflow.AddPlan, built: BuildResult | None, moved: list[VersionChange], *, dry_run: bool
+) -> Added:
+    lock = built.lock if built else plan.build.lock
+    return Added(
+        name=plan.record.name,
+        path=plan.record.path,
+        packages=plan.project.requirements if dry_run else lock.requested,
+        changes=[*plan.project.changes, *(built.changes if built else ())],
+        versions=moved,
+    )
+
+
+def _print_result(
+    plan: workflow.AddPlan, built: BuildResult | None, moved: list[VersionChange], *, dry_run: bool
+) -> None:
+    name = plan.record.name
+    for change in moved:
+        output.say(f"  {change}")
+    if built:
+        output.say(f"Updated {name}. Running jobs keep the old build; `envkit rollback` undoes it.")
+    elif plan.upgraded and not moved and not plan.changes_requirements:
+        output.say(f"Nothing newer fits {name}.")
     elif not plan.is_needed:
-        output.say(f"{record.name} has that already.")
+        output.say(f"{name} has that already.")
     elif dry_run:
-        output.say(f"Would resolve {record.name} with {', '.join(plan.project.requirements)}.")
-    else:
-        for each in moved:
-            versions = " -> ".join(filter(None, [each.before, each.after or "removed"]))
-            output.say(f"  {each.package} {versions}")
         output.say(
-            f"Updated {record.name}. For running jobs, its old build stays until `envkit clean`."
+            f"Would resolve {name} with {', '.join(plan.project.requirements) or 'no more'}."
         )
+    if plan.request.packages and not moved and not dry_run:
+        output.note("No version has changed. For a newer one: --upgrade PKG")

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from envkit.envs.state import state_of
 from envkit.cli import options, output
 from envkit.cli.progress import Lines
 from envkit.cli.schemas.environments import Adopted
 from envkit.cli.shell import source_command
+from envkit.envs.state import state_of
 from envkit.sites.storage import choose_prefix
 from envkit.system.files import absolute
 from envkit.workflows import adopt as workflow

@@ -17,7 +17,7 @@ class Command(NamedTuple):
 COMMAND_GROUPS = {
     "Make an environment": {
         "create": Command("create:create", "Build an environment, and prove that it loads."),
-        "add": Command("add:add", "Add packages to an environment."),
+        "add": Command("add:add", "Add, upgrade or remove an environment's packages."),
         "matrix": Command("matrix:app", "List framework releases, and the GPUs that they run on."),
     },
     "Use it": {
@@ -37,12 +37,17 @@ COMMAND_GROUPS = {
     "Manage environments": {
         "list": Command("listing:list_environments", "List your environments."),
         "info": Command("info:info", "Describe an environment."),
+        "history": Command("history:history", "List the changes to an environment."),
+        "rollback": Command("history:rollback", "Undo the last change to an environment."),
+        "copy": Command("relocate:copy", "Make a second environment like one that exists."),
+        "rename": Command("relocate:rename", "Give an environment another name."),
         "export": Command("export:export", "Write an environment as a lock, or for another tool."),
         "remove": Command("remove:remove", "Delete an environment."),
-        "clean": Command("clean:clean", "Delete package caches and abandoned builds."),
+        "clean": Command("clean:clean", "Delete package caches and unused builds."),
     },
     "Labs and clusters": {
         "onboard": Command("onboard:onboard", "Set up your account from a lab's file."),
+        "share": Command("relocate:share", "Let your group adopt an environment as it is."),
         "adopt": Command("adopt:adopt", "Use a lab's shared environment."),
         "lab": Command("lab:app", "Keep the file that onboards a lab's members."),
         "site": Command("site:app", "Show or draft the cluster's profile."),

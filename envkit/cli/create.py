@@ -128,4 +128,4 @@ def create(
         return
     with showing_progress() as progress:
         result = workflow.create(plan, progress, link_keras=not no_keras_link)
-    create_report.show_result(plan, result, time.monotonic() - started, as_json)
+    create_report.show_result(plan, decision, result, time.monotonic() - started, as_json)

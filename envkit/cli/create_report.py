@@ -12,7 +12,7 @@ from envkit.compat.selection import nodes_text
 from envkit.compat.verdict import Level
 from envkit.envs.catalog import reference_to
 from envkit.planning.disk_estimate import estimate_disk, storage_warnings
-from envkit.planning.existing import Action, Decision
+from envkit.planning.existing import Action, Decision, dropped_packages
 from envkit.planning.modules import ModulePlan
 from envkit.planning.plan import Plan
 from envkit.progress import size_text
@@ -40,8 +40,15 @@ def announce(plan: Plan, decision: Decision) -> None:
         output.note(SLIM_LIMITS)
     _announce_entry(plan)
     if old := decision.replaced:
-        fate = "stays for running jobs until `envkit clean`" if old.shared else "is deleted"
-        output.note(f"This replaces {old.path}. Once the new one has passed, the old one {fate}.")
+        output.note(
+            f"This replaces {old.path}, once the new one has passed. Your own files are kept, and "
+            "`envkit rollback` undoes it."
+        )
+    if dropped := dropped_packages(plan, decision):
+        output.warn(
+            f"The new one will not have {', '.join(dropped)}. To keep them, add: "
+            + shlex.join(word for each in dropped for word in ("--with", each))
+        )
 
 
 def print_changes(project: Project) -> None:
@@ -68,12 +75,15 @@ def show_plan(plan: Plan, decision: Decision, as_json: bool) -> None:
                 notes=plan.project.notes,
                 site=plan.request.site.name,
                 modules=modules,
+                dropped=dropped_packages(plan, decision),
                 exists=decision.action == Action.KEEP,
                 replaces=decision.replaced.path if decision.replaced else None,
             )
         )
     elif decision.action == Action.KEEP:
         output.say(f"{plan.name} is already at {plan.path}; nothing would be done.")
+    elif decision.action == Action.RESTORE:
+        output.say(f"{plan.name} was purged from {plan.path}; it would be restored as it was.")
     else:
         size, inodes = estimate_disk(plan)
         output.say(f"Would create {plan.name}.")
@@ -89,7 +99,9 @@ def show_plan(plan: Plan, decision: Decision, as_json: bool) -> None:
         )
 
 
-def show_result(plan: Plan, result: CreateResult, seconds: float, as_json: bool) -> None:
+def show_result(
+    plan: Plan, decision: Decision, result: CreateResult, seconds: float, as_json: bool
+) -> None:
     """Print what was built or found, and what to type next."""
     record, built = result.record, result.built
     changes, import_faults = plan.project.changes, {}
@@ -110,6 +122,7 @@ def show_result(plan: Plan, result: CreateResult, seconds: float, as_json: bool)
                 notes=plan.project.notes,
                 site=plan.request.site.name,
                 modules=record.modules.loaded if record.modules else (),
+                dropped=dropped_packages(plan, decision),
                 import_faults=import_faults,
                 created=built is not None,
             )

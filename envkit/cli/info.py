@@ -2,13 +2,15 @@
 
 import typer
 
-from envkit.envs.state import state_of
 from envkit.cli import options, output
 from envkit.cli.schemas.environments import Info, LockedVersions
 from envkit.cli.shell import source_command
 from envkit.envs.catalog import reference_to
 from envkit.envs.record import EnvRecord
+from envkit.envs.state import missing_files, state_of
 from envkit.workflows.info import Contents, read_contents
+
+MAX_LISTED = 1000
 
 
 def info(name: options.OptionalName = None, as_json: options.Json = False) -> None:
@@ -22,8 +24,8 @@ def info(name: options.OptionalName = None, as_json: options.Json = False) -> No
     if state_of(record) != "ready":
         typer.echo(f"\nTo restore it:\n  envkit repair {reference_to(record)}")
         return
-    if contents.from_pip:
-        typer.echo("\nTo take what pip installed into the lock:")
+    if contents.from_pip or contents.uninstalled:
+        typer.echo("\nTo take what pip changed into the lock:")
         typer.echo(f"  envkit add {reference_to(record)} --installed")
     typer.echo(f"\nTo use it:\n  {source_command(record.path)}")
 
@@ -40,10 +42,12 @@ def _document(record: EnvRecord, contents: Contents) -> Info:
         created=record.created,
         packages=record.requested,
         modules=record.modules.loaded if record.modules else (),
-        missing=record.missing,
+        missing=missing_files(record)[:MAX_LISTED],
         activate=record.path / "activate",
         lock=contents.lock_file,
         unlocked=contents.from_pip,
+        uninstalled=contents.uninstalled,
+        build=record.layout.build_of(record.name),
         slim=record.slim,
         shared=record.shared,
         base=record.base.path if record.base else None,
@@ -75,5 +79,6 @@ def _fields(record: EnvRecord, contents: Contents) -> list[tuple[str, object]]:
         fields += [("Packages", counts), ("Lock", contents.lock_file)]
     from_pip = (f"{name}=={version}" for name, version in contents.from_pip.items())
     fields.append(("With pip", ", ".join(from_pip)))
+    fields.append(("Removed with pip", ", ".join(contents.uninstalled)))
     fields.append(("Created", f"{record.created.astimezone():%Y-%m-%d %H:%M}"))
     return fields

@@ -5,11 +5,9 @@ from typing import Annotated
 
 import typer
 
-from envkit.envs.state import state_of
 from envkit.cli import options, output
 from envkit.cli.progress import showing_progress
 from envkit.cli.schemas.environments import Repaired
-from envkit.envs.record import EnvRecord
 from envkit.workflows import repair as workflow
 
 MAX_SHOWN = 5
@@ -37,17 +35,10 @@ def repair(
     yes: options.UnusedYes = False,
 ) -> None:
     """Restore missing or altered files, as after a purge."""
-    document = repair_record(options.choose_environment(name), prefix, bundle, dry_run=dry_run)
-    if as_json:
-        output.print_json(document)
-
-
-def repair_record(
-    record: EnvRecord, prefix: str | None = None, bundle: Path | None = None, *, dry_run: bool
-) -> Repaired:
+    record = options.choose_environment(name)
     plan = workflow.plan_repair(record, prefix)
     damage = plan.damage
-    if state_of(record) == "purged":
+    if record.is_purged:
         output.note(f"{record.name} is purged.")
     else:
         output.note(f"{record.name} has {damage or 'every file, each with its recorded hash'}.")
@@ -59,8 +50,8 @@ def repair_record(
     elif plan.is_needed:
         with showing_progress() as progress:
             result = workflow.repair(plan, progress, bundle.absolute() if bundle else None)
-        record, saved = result.record, result.saved
-    return Repaired(
+        record, saved = result.record, result.set_aside
+    document = Repaired(
         name=record.name,
         path=record.path,
         missing=damage.missing[:MAX_LISTED],
@@ -68,3 +59,5 @@ def repair_record(
         repaired=plan.is_needed and not dry_run,
         saved=saved,
     )
+    if as_json:
+        output.print_json(document)

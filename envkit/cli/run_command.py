@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from envkit.cli import options
+from envkit.cli.progress import Lines
 from envkit.envs.catalog import find
 from envkit.errors import UsageError
 from envkit.workflows.run import exec_in_environment
@@ -25,4 +26,4 @@ def run(
             "It needs an environment's name, then a command.",
             "Like: envkit run tf-2.4-gpu -- python",
         )
-    exec_in_environment(find(name), words)
+    exec_in_environment(find(name), words, Lines())

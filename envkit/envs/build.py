@@ -8,13 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from envkit.envs.history import History, read_history, version_changes
-from envkit.envs.snapshots import Snapshot
-from envkit.envs.snapshots import find_snapshot
 from envkit.envs.home_copies import copy_of, lock_of_record
 from envkit.envs.kinds import site_packages_of
 from envkit.envs.manifest import Claims, Manifest, read_claims, read_manifest
 from envkit.envs.prefix import PRIVATE
 from envkit.envs.record import LOCK, RECORD, EnvRecord, read_record
+from envkit.envs.snapshots import Snapshot, find_snapshot
 from envkit.errors import UsageError
 from envkit.locks.lock import Lock, read_lock
 
@@ -102,7 +101,9 @@ def history_of(record: EnvRecord) -> History:
         return history
     layout = record.layout
     retired = [each for each in layout.unlinked_builds(record.name) if layout.retired_at(each)]
-    unlisted = [read_build(each) for each in retired if each != build and not history.has_build(each)]
+    unlisted = [
+        read_build(each) for each in retired if each != build and not history.has_build(each)
+    ]
     builds = sorted(filter(None, unlisted), key=lambda each: each.finished_at)
     builds += filter(None, [read_build(build, record)])
     for before, each in zip([None, *builds], builds, strict=False):

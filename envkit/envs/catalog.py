@@ -9,7 +9,6 @@ from pathlib import Path
 
 from envkit.envs.home_copies import copy_of, read_copies, saved_directories
 from envkit.envs.prefix import NAME, PRIVATE, Prefix
-from envkit.envs.home_copies import records_directory
 from envkit.envs.record import RECORD, EnvRecord, read_record
 from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.sites.storage import default_prefixes

@@ -3,16 +3,12 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from envkit.envs.build import Build, current_build
-from envkit.envs.file_index import INDEX, missing_from_index
 from envkit.envs.manifest import MANIFEST, read_manifest
 from envkit.envs.pip_changes import PipChanges, find_pip_changes
 from envkit.envs.record import EnvRecord
-from envkit.envs.wheel_records import package_of
-from envkit.errors import UsageError
-
+from envkit.envs.wheel_records import locked_dist_infos, package_of
 
 
 @dataclass
@@ -44,13 +40,16 @@ class Damage:
             self.missing.append(file)
 
 
-
-
-
-
-def missing_locked_files(build: Build) -> list[str]:
-    """List the files that envkit installed and that are gone, other than by pip's doing."""
-    return _damage_to_locked_files(build, find_pip_changes(build), hash_after=None).missing
+def missing_importable_files(build: Build) -> list[str]:
+    """List the files that envkit installed, that are gone, and that an import may need."""
+    missing = _damage_to_locked_files(build, find_pip_changes(build), hash_after=None).missing
+    installed = locked_dist_infos(build.site_packages, build.lock)
+    # Some packages read their METADATA as they are imported, but none reads the rest.
+    return [
+        file
+        for file in missing
+        if _package_described(f"{file}/") not in installed or file.endswith("/METADATA")
+    ]
 
 
 def quick_damage(record: EnvRecord) -> Damage:

@@ -6,11 +6,9 @@ for the others. A copy is overwritten only by the environment that it is known t
 """
 
 import contextlib
-import gzip
 import os
 import re
 import socket
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +16,7 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
-from envkit.envs.history import HISTORY, History, read_history
-from envkit.envs.manifest import Manifest
+from envkit.envs.history import HISTORY, read_history
 from envkit.envs.prefix import NAME, PRIVATE
 from envkit.envs.record import LOCK, RECORD, EnvRecord, read_record
 from envkit.errors import UsageError
@@ -41,8 +38,6 @@ class Storage(msgspec.Struct, frozen=True, kw_only=True):
     inode: int
     host: str
     """The node on which the copy was last saved."""
-
-
 
 
 @dataclass(frozen=True)
@@ -160,12 +155,6 @@ def save_copy(directory: Path, record: EnvRecord) -> None:
         copy = directory / name
         if not copy.exists() or copy.read_bytes() != content:
             write_atomically(copy, content)
-
-
-
-
-
-
 
 
 def forget(directory: Path, heir: Path | None = None) -> None:

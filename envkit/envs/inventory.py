@@ -146,7 +146,11 @@ class _Sorter:
         }
         self.is_on_python_path = bool(build and build.site_packages == path)
         manifest = build.manifest if build else None
-        self.has_lost_lists = (manifest is None or bool(self.claims.lost_lists) or not all(package.has_file_list for package in from_pip))
+        self.has_lost_lists = (
+            manifest is None
+            or bool(self.claims.lost_lists)
+            or not all(package.has_file_list for package in from_pip)
+        )
         listed = [*self.claims.files, *self.claims.links, *self.pip_owners, *self.carried]
         listed += [DASK_SETTINGS, f"{CARRIED}/"]
         listed += [f"{each}/" for each in self.claims.lost_lists.values()]
@@ -235,8 +239,6 @@ class _Sorter:
             return theirs.read_bytes() in (ours.read_bytes(), ours.read_bytes().replace(*names))
         except OSError:
             return False
-
-
 
 
 def _ancestors(files: Iterable[str]) -> set[str]:

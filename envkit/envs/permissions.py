@@ -13,7 +13,7 @@ from envkit.errors import EnvkitError
 from envkit.locks.lock import digest_of
 from envkit.locks.names import name_of
 from envkit.progress import Progress
-from envkit.system.files import is_mine, nearest_existing, walk
+from envkit.system.files import is_mine, nearest_existing
 
 
 @dataclass(frozen=True)

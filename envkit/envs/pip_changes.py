@@ -1,6 +1,5 @@
 """Find what pip or uv installed, upgraded or removed in a build, past its lock."""
 
-import contextlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -79,10 +78,6 @@ def dependencies_of(build: Build, packages: Iterable[str]) -> set[str]:
             pending += PathDistribution(installed[name]).requires or ()
         needed.add(name)
     return set(needed)
-
-
-
-
 
 
 def violates_constraints(package: PipInstalled, build: Build) -> bool:

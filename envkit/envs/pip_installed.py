@@ -2,21 +2,20 @@
 
 import json
 import os
-from functools import cached_property
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from packaging.direct_url import DirectUrl, DirectUrlValidationError, DirInfo
-from packaging.utils import canonicalize_name, canonicalize_version
+from packaging.utils import canonicalize_name
 
 from envkit.envs.kinds import site_packages_of
 from envkit.envs.prefix import PRIVATE
-from envkit.envs.wheel_records import locked_dist_infos, matches, rows_of
-from envkit.envs.kinds import kind_of
 from envkit.envs.record import EnvRecord
+from envkit.envs.wheel_records import locked_dist_infos, matches, rows_of
 from envkit.errors import EnvkitError
-from envkit.locks.lock import Lock, PypiPackage
+from envkit.locks.lock import Lock
 from envkit.projects.origin import InstalledWithPip
 from envkit.projects.project import Dependency
 
@@ -125,5 +124,3 @@ def pip_installed_in(site_packages: Path, lock: Lock) -> list[PipInstalled]:
             direct_url = json.dumps(DirectUrl(url=url, dir_info=DirInfo(editable=True)).to_dict())
             found.append(PipInstalled(name, "editable", True, direct_url, link))
     return found
-
-

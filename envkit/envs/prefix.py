@@ -179,8 +179,6 @@ def require_short(prefix: Prefix, name: str) -> None:
         )
 
 
-
-
 def _own(usual: Path, personal: Path) -> Path:
     """Return the usual path, unless another user of group storage has taken it."""
     is_taken = os.path.lexists(personal) or (os.path.lexists(usual) and not is_mine(usual))

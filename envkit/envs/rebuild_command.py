@@ -1,11 +1,9 @@
 """Spell the command that makes an environment anew."""
 
-import os
 import shlex
 
 from envkit.envs.home_copies import saved_lock_file
-from envkit.envs.home_copies import records_directory
-from envkit.envs.record import LOCK, EnvRecord
+from envkit.envs.record import EnvRecord
 from envkit.sites.profile import Modules
 from envkit.sites.recognition import known_site
 

@@ -6,13 +6,10 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
-import platformdirs
 
 from envkit.compat.entry import Entry
 from envkit.envs.prefix import NAME, PRIVATE, Prefix
-from envkit.errors import UsageError
-from envkit.locks.lock import CondaPackage, Lock, Origin, read_lock
-from envkit.progress import Progress
+from envkit.locks.lock import CondaPackage, Lock, Origin
 from envkit.sites.profile import ModuleName
 from envkit.system.documents import as_json, read_document
 from envkit.system.files import write_atomically
@@ -134,8 +131,6 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
         return set(self.sentinel_files) - set(self.missing) <= {"bin/python"}
 
 
-
-
 def read_record(directory: Path) -> EnvRecord:
     """Read the record in a directory."""
     return read_document(directory / RECORD, EnvRecord, newest=FORMAT_VERSION)
@@ -144,10 +139,6 @@ def read_record(directory: Path) -> EnvRecord:
 def write_record(directory: Path, record: EnvRecord) -> None:
     """Write a record into a directory."""
     write_atomically(directory / RECORD, as_json(record))
-
-
-
-
 
 
 def installed_conda_packages(record: EnvRecord, lock: Lock) -> list[CondaPackage]:
@@ -165,7 +156,3 @@ def with_origin(record: EnvRecord, lock: Lock) -> Lock:
         entry=msgspec.json.encode(record.entry).decode(),
     )
     return msgspec.structs.replace(lock, origin=origin)
-
-
-
-

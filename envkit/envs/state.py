@@ -25,9 +25,9 @@ def missing_files(record: EnvRecord) -> list[str]:
         return []
     # The index knows nothing of pip, and an earlier envkit wrote none. These are slow to import.
     from envkit.envs.build import current_build
-    from envkit.envs.damage import missing_locked_files
+    from envkit.envs.damage import missing_importable_files
 
     try:
-        return missing_locked_files(current_build(record))
+        return missing_importable_files(current_build(record))
     except UsageError:
         return [f"{PRIVATE}/{LOCK}"]

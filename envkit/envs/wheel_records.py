@@ -7,8 +7,8 @@ import base64
 import contextlib
 import csv
 import glob
-import io
 import hashlib
+import io
 import os
 import re
 from collections import defaultdict

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from envkit.envs.home_copies import lock_of_record
 from envkit.envs.layers import flatten_layer
 from envkit.envs.pip_installed import pip_installed_packages
-from envkit.envs.home_copies import lock_of_record
 from envkit.envs.record import EnvRecord, with_origin
 from envkit.locks.lock import CondaPackage, Lock
 from envkit.progress import Progress

@@ -25,6 +25,10 @@ from envkit.system.process import Outcome
 IMPORT_SECONDS = 900
 
 
+class FrameworkImportError(EnvkitError):
+    """Says that the framework does not import in a new build."""
+
+
 @dataclass(frozen=True)
 class LoadCheck:
     """Tells what a build's check showed."""
@@ -113,7 +117,7 @@ def _require_import(record: EnvRecord, runner: EnvRunner) -> Report:
         hint = "It needs the driver: run this on a GPU node, or add the toolkit's --module. "
     elif record.requested:
         hint = "Leave out or pin the package that the message names. "
-    raise EnvkitError(
+    raise FrameworkImportError(
         f"Importing {entry.title} {what}, so the environment was not created.",
         hint + caps_advice(),
         report.outcome.tail(12),

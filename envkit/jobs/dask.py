@@ -14,9 +14,9 @@ from envkit.envs.kinds import kind_of
 from envkit.envs.prefix import DASK_SETTINGS
 from envkit.envs.rebuild_command import rebuild_command
 from envkit.envs.record import EnvRecord
+from envkit.envs.settings_files import with_hash
 from envkit.envs.wheel_records import installed_records
 from envkit.errors import EnvkitError, UsageError
-from envkit.jobs.quoting import quote
 from envkit.jobs.resources import resources_for
 from envkit.jobs.script import prologue, shebang
 from envkit.sites.profile import Site
@@ -96,7 +96,7 @@ def _render(
     else:
         account_key, prologue_key = cluster.account_key, "job-script-prologue"
     memory = job.memory or DEFAULT_MEMORY
-    lines = prologue(job, site, record.entry, record.path, guard)
+    lines = prologue(job, site, record.entry, record.path, guard, inherits_build=True)
     interface = site.jobs.interface
     settings = {
         "name": job.name,
@@ -107,7 +107,7 @@ def _render(
         "queue": job.partition,
         account_key: job.account,
         "walltime": clock_text(job.seconds),
-        "python": quote(str(record.path / "bin/python")),
+        "python": '"${ENVKIT_BUILD:-$ENVKIT_ACTIVE}/bin/python"',
         # Dask's scheduler runs on this node, and would not start on an interface that it lacks.
         "interface": interface if interface in dict(if_nameindex()).values() else None,
         "local-directory": '"${TMPDIR:-/tmp}"',
@@ -118,7 +118,7 @@ def _render(
     }
     section = {key: value for key, value in settings.items() if value is not None}
     document = {"jobqueue": {cluster.section: section}}
-    return HEADING + yaml.safe_dump(document, sort_keys=False, width=1000)
+    return with_hash(HEADING + yaml.safe_dump(document, sort_keys=False, width=1000))
 
 
 def _extra_directives(site: Site, cluster: DaskCluster, job: Resources) -> list[str]:

@@ -68,10 +68,30 @@ def purge_lines(site: Site) -> list[str]:
     return ["if command -v module >/dev/null; then module purge || true; fi"]
 
 
-def prologue(job: Resources, site: Site, entry: Entry, environment: Path, guard: Path) -> list[str]:
-    """Return the lines that take a new shell to one that is ready to train."""
+def prologue(
+    job: Resources,
+    site: Site,
+    entry: Entry,
+    environment: Path,
+    guard: Path,
+    *,
+    inherits_build: bool = False,
+) -> list[str]:
+    """Return the lines that take a new shell to one that is ready to train.
+
+    With `inherits_build`, the job takes the build of the process that submitted it, if the
+    scheduler passes that one's variables on. Otherwise it takes the one that is current.
+    """
     lines = ["set -eo pipefail", "", *purge_lines(site)]
-    lines += ["# shellcheck source=/dev/null", f"source {quote(str(environment / 'activate'))}"]
+    script = quote(str(environment / "activate"))
+    if inherits_build:
+        is_active = f'[ "${{ENVKIT_ACTIVE-}}" = {quote(str(environment))} ]'
+        lines.append(f"script={script}")
+        lines.append(
+            f'if {is_active}; then script="${{ENVKIT_BUILD:-$ENVKIT_ACTIVE}}/activate"; fi'
+        )
+        script = '"$script"'
+    lines += ["# shellcheck source=/dev/null", f"source {script}"]
     # A job that asked for no GPU must not take one either.
     if entry.is_gpu and not SCHEDULERS[site.scheduler].sets_visible_devices:
         grant = _shell_path(guard.with_name(GRANT_SCRIPT), environment)

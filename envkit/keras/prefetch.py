@@ -8,8 +8,8 @@ from pathlib import Path
 from envkit.activation.runner import EnvRunner, require_activatable
 from envkit.compat.packages import ecosystem_of
 from envkit.envs.catalog import reference_to
-from envkit.envs.layers import flatten_layer
 from envkit.envs.home_copies import lock_of_record
+from envkit.envs.layers import flatten_layer
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.inspection.load_check import ending_of, probe_framework

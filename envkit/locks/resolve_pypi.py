@@ -66,6 +66,8 @@ class PypiResolver:
     """Versions to keep wherever they still fit."""
     provided: Mapping[str, str] | None = None
     """The packages of a module that has the framework. They must be fitted, and not installed."""
+    is_dated: bool = True
+    """Whether to prefer the versions that there were at the entry's date."""
 
     def environment(
         self, requested: Sequence[str], constraints: Sequence[str] = ()
@@ -145,7 +147,7 @@ class PypiResolver:
             requirements=[*own, *requested],
             constraints=[*limits, *self._cuda_wheels, *constraints, *self._placeholder_constraints],
             preferred=self.preferred,
-            as_of=entry.as_of,
+            as_of=entry.as_of if self.is_dated else None,
         )
 
     def _resolve_as_of(

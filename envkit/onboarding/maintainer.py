@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from envkit.envs.state import state_of
 from envkit.activation.modulefile import publish
 from envkit.compat.matrix import Matrix
 from envkit.compat.selection import newest_for_nodes
@@ -13,6 +12,7 @@ from envkit.compat.verdict import Target
 from envkit.envs import catalog
 from envkit.envs.home_copies import lock_of_record
 from envkit.envs.record import EnvRecord
+from envkit.envs.state import state_of
 from envkit.errors import EnvkitError, did_you_mean
 from envkit.locks.lock import Lock
 from envkit.locks.names import name_of
@@ -189,7 +189,12 @@ def build_shared(plan: Plan, progress: Progress) -> None:
 
 def _plan_one_shared(planner: Planner, name: str, path: Path) -> SharedPlan:
     plan, current = planner.plan(name, path.parents[2]), catalog.at_path(path)
-    if current and current.shared and state_of(current) == "ready" and _is_as_planned(current, plan):
+    if (
+        current
+        and current.shared
+        and state_of(current) == "ready"
+        and _is_as_planned(current, plan)
+    ):
         return SharedPlan(name, path, None)
     # A private one of that name, as after `lab init`, becomes the shared one.
     old = check_place(plan)

@@ -4,11 +4,12 @@ import enum
 import os
 from dataclasses import dataclass
 
-from envkit.envs.state import state_of
 from envkit.envs.catalog import reference_to
-from envkit.envs.home_copies import lock_of_record
+from envkit.envs.home_copies import lock_file_of, lock_of_record
 from envkit.envs.record import EnvRecord
+from envkit.envs.state import missing_files
 from envkit.errors import EnvkitError
+from envkit.locks.names import name_of
 from envkit.planning.plan import Plan, existing_env
 from envkit.system.files import is_mine
 
@@ -21,6 +22,8 @@ class Action(enum.Enum):
     CREATE = enum.auto()
     REPLACE = enum.auto()
     KEEP = enum.auto()
+    RESTORE = enum.auto()
+    """It was purged, and its lock has all that is asked for."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,34 @@ def decide(plan: Plan) -> Decision:
         if plan.path.exists() and not may_replace:
             raise EnvkitError(f"{plan.path} has lost its record.", "Rebuild it with --force.")
         return Decision(Action.CREATE, None)
-    if may_replace or state_of(existing) == "purged":
+    if not may_replace and existing.is_purged and _can_be_restored(plan, existing):
+        return Decision(Action.RESTORE, existing)
+    if may_replace or existing.is_purged:
         return Decision(Action.REPLACE if existing.path.exists() else Action.CREATE, existing)
     require_as_planned(plan, existing)
     return Decision(Action.KEEP, existing)
+
+
+def dropped_packages(plan: Plan, decision: Decision) -> list[str]:
+    """List the packages that were asked for in the old environment, and that a plan leaves out."""
+    if decision.existing is None or decision.action in (Action.KEEP, Action.RESTORE):
+        return []
+    planned = set(map(name_of, plan.packages))
+    return [each for each in decision.existing.requested if name_of(each) not in planned]
+
+
+def _can_be_restored(plan: Plan, old: EnvRecord) -> bool:
+    if plan.is_elsewhere_than(old) or not lock_file_of(old):
+        return False
+    return _difference(plan, old) is None
+
+
+def _difference(plan: Plan, old: EnvRecord) -> str | None:
+    return (
+        _base_difference(plan, old)
+        or _package_difference(plan, old)
+        or _option_difference(plan, old)
+    )
 
 
 def check_place(plan: Plan) -> EnvRecord | None:
@@ -72,16 +99,11 @@ def require_as_planned(plan: Plan, old: EnvRecord) -> None:
     """Raise unless an environment is whole, and has all that a plan asks for."""
     if plan.is_elsewhere_than(old):
         raise EnvkitError(f"You already have an environment {old.name}, at {old.path}.", _CHOICES)
-    difference = (
-        _base_difference(plan, old)
-        or _package_difference(plan, old)
-        or _option_difference(plan, old)
-    )
-    if difference:
+    if difference := _difference(plan, old):
         raise EnvkitError(f"{old.name} already exists, and {difference}.", _CHOICES)
-    if state_of(old) == "damaged":
+    if missing := missing_files(old):
         raise EnvkitError(
-            f"{old.name} exists, but is damaged: {old.missing[0]} is gone.",
+            f"{old.name} exists, but is damaged: {missing[0]} is gone.",
             f"Restore it: envkit repair {reference_to(old)}",
         )
 

@@ -55,7 +55,7 @@ class Request:
     shared: bool = False
     slim: bool = False
     update: bool = False
-    """Replace the environment, but keep the user's own files, and its old build for jobs."""
+    """Replace the environment, but keep what pip has changed in it."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,13 @@ class Plan:
         """List the requirements, then the constraints, as `EnvRecord.planned` stores them."""
         constraints = [each for each in self.project.dependencies if each.is_constraint]
         return (*self.packages, *(CONSTRAINT_PREFIX + each.requirement for each in constraints))
+
+    @property
+    def followed_files(self) -> dict[str, tuple[str, ...]]:
+        """Map the project's file to the packages that it lists, for `add --file` to compare."""
+        if self.request.file is None or self.lock:
+            return {}
+        return {os.path.abspath(self.request.file): self.project.names_from_files}
 
     @property
     def bundle(self) -> Path | None:
@@ -173,11 +180,15 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
 
 
 def existing_env(plan: Plan) -> EnvRecord | None:
-    """Find the environment that already has a plan's name, on its prefix or another."""
+    """Find the environment that already has a plan's name, on its prefix or another.
+
+    A record of one that is not on this cluster's storage does not count, and is left as it is.
+    """
     try:
         if plan.prefix.is_explicit and (record := catalog.at_path(plan.path)):
             return record
-        return catalog.by_name(plan.name)
+        record = catalog.by_name(plan.name)
+        return record if record and catalog.is_here(record) else None
     except UsageError:
         # An unreadable record must not stand in the way of its replacement.
         if plan.request.force:

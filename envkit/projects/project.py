@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 
 from envkit.errors import EnvkitError
 from envkit.projects.changes import Action, Change, HarmlessChange
-from envkit.projects.origin import CommandLine, Origin, file_order, located
+from envkit.projects.origin import CommandLine, FileLine, Origin, file_order, located
 from envkit.registries.credentials import strip_url_credentials, without_credentials
 
 MAX_NOTES = 200
@@ -117,6 +117,12 @@ class Project:
     def requirements(self) -> list[str]:
         """List the dependencies that are not constraints, as pip takes them."""
         return requirements_of(self.dependencies)
+
+    @property
+    def names_from_files(self) -> tuple[str, ...]:
+        """Name the packages that files ask for, as opposed to the command line or pip."""
+        from_files = (each for each in self.dependencies if isinstance(each.origin, FileLine))
+        return tuple(dict.fromkeys(each.label for each in from_files if not each.is_constraint))
 
     @property
     def changes(self) -> list[Change]:

@@ -40,7 +40,7 @@ def _parse_argument(argument: str) -> Dependency:
     editable = re.fullmatch(r"(?:-e|--editable)[= ]*(.+)", argument)
     text = editable[1] if editable else argument
     if _is_project_file(text):
-        raise UsageError(f"{text} is a file of packages.", f"Give it to create: --file {text}")
+        raise UsageError(f"{text} is a file of packages.", f"Give it as: --file {text}")
     return parse_dependency(text, CommandLine(), Path(), is_editable=bool(editable))
 
 

@@ -1,28 +1,57 @@
-"""Add packages to an environment. A new build takes its place only once that has passed."""
+"""Add, upgrade and remove an environment's packages, in a new build that must pass its check."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from envkit.envs.state import state_of
-from envkit.builder.pipeline import BuildResult, build
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from envkit.builder.handover import Predecessor
+from envkit.builder.pipeline import BuildResult, build, publish, resolve
 from envkit.builder.prefix_lock import locked_prefix
-from envkit.builder.spec import spec_from_record
+from envkit.builder.spec import BuildSpec, spec_from_record
+from envkit.builder.switch import Reason
 from envkit.compat.matrix import Matrix
 from envkit.envs import catalog
-from envkit.envs.pip_installed import pip_installed_packages
-from envkit.envs.home_copies import lock_of_record
-from envkit.envs.record import EnvRecord, save_record_or_warn
-from envkit.errors import EnvkitError
+from envkit.envs.build import Build, current_build, history_of
+from envkit.envs.history import VersionChange, version_changes
+from envkit.envs.pip_changes import PipChanges, find_pip_changes
+from envkit.envs.record import EnvRecord
+from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.locks.lock import Lock
 from envkit.locks.names import name_of
 from envkit.progress import Progress
 from envkit.projects.fit import fit
 from envkit.projects.normalize import normalize
 from envkit.projects.project import Dependency, Project
+from envkit.projects.readers.detect import read_file
 from envkit.projects.requested import with_command_line, with_earlier_requests
-from envkit.sites.node import require_linux_x86_64
+from envkit.registries.credentials import without_credentials
 from envkit.sites.storage import require_writable
-from envkit.system.files import is_mine, link_relatively
+from envkit.workflows.preconditions import require_changeable
+
+
+@dataclass(frozen=True)
+class AddRequest:
+    """Holds the options of `add`, as the user gave them."""
+
+    packages: Sequence[str] = ()
+    remove: Sequence[str] = ()
+    upgrade: Sequence[str] = ()
+    upgrade_all: bool = False
+    file: Path | None = None
+
+    def __str__(self) -> str:
+        words = [*self.packages]
+        words += [f"--remove {each}" for each in self.remove]
+        words += [f"--upgrade {each}" for each in self.upgrade]
+        if self.upgrade_all:
+            words.append("--upgrade-all")
+        if self.file:
+            words.append(f"--file {self.file}")
+        return without_credentials(" ".join(words)) or "--installed"
 
 
 @dataclass(frozen=True)
@@ -30,80 +59,203 @@ class AddPlan:
     """Says what an environment's requirements become."""
 
     record: EnvRecord
-    packages: Sequence[str]
-    """The packages to add, as the user gave them."""
-    old_lock: Lock
+    request: AddRequest
+    build: Build
     project: Project
     from_pip: list[str]
-    """What pip had installed, which a new build would otherwise lose."""
+    """What pip had installed, which goes into the lock."""
+    removed: frozenset[str]
+    """The packages that are no longer asked for: by --remove, by the file, or by pip."""
+    upgraded: frozenset[str]
+    decided: frozenset[str]
+    """The packages of which the new lock has the last word, whatever pip did."""
+    files: dict[str, tuple[str, ...]]
+    """The project files that it follows from now on, with their packages."""
+
+    @property
+    def changes_requirements(self) -> bool:
+        is_as_locked = set(self.project.requirements) == set(self.build.lock.requested)
+        overrides_pip = bool(self.decided & find_pip_changes(self.build).overridden)
+        return bool(self.from_pip) or overrides_pip or not is_as_locked
 
     @property
     def is_needed(self) -> bool:
-        return bool(self.from_pip) or set(self.project.requirements) != set(self.old_lock.requested)
+        return self.changes_requirements or bool(self.upgraded)
 
 
-@dataclass(frozen=True)
-class VersionChange:
-    """Tells how a package moved. None stands for its absence."""
+def plan_add(record: EnvRecord, request: AddRequest) -> AddPlan:
+    """Combine a request with the packages that the environment has, without a network."""
+    require_changeable(record)
+    current = current_build(record)
+    lock, pip = current.lock, find_pip_changes(current)
+    project = with_command_line(_read_project(request.file), request.packages)
+    project = normalize(project, Matrix((record.entry,)))
+    named = {each.name for each in project.dependencies if not each.is_constraint}
 
-    package: str
-    before: str | None
-    after: str | None
+    latest = history_of(record).latest
+    files = dict(latest.files) if latest else {}
+    explicit = {_removable(name, current, pip) for name in request.remove}
+    if both := explicit & named:
+        raise UsageError(f"{min(both)} is both added and removed.", "Leave out one of the two.")
+    upgraded = {_upgradable(name, current, pip) for name in request.upgrade}
+    installed = [
+        each for each in (*pip.installed, *pip.harmful) if each.name not in named | explicit
+    ]
+    project = fit(
+        project.adding(each.dependency for each in installed), record.entry, record.python
+    )
 
-
-def plan_add(record: EnvRecord, packages: Sequence[str]) -> AddPlan:
-    """Combine new packages with those that the environment has, without a network."""
-    require_linux_x86_64()
-    if state_of(record) != "ready":
-        hint = f"Restore it first: envkit repair {catalog.reference_to(record)}"
-        raise EnvkitError(f"{record.name} is {state_of(record)}.", hint)
-    if not record.layout.build_of(record.name) or not is_mine(record.path):
-        raise EnvkitError(f"{record.path} is not yours to change.", "Create one of your own.")
-    lock, project = lock_of_record(record), Project()
-    project = normalize(with_command_line(project, packages), Matrix((record.entry,)))
-    named = {dependency.name for dependency in project.dependencies}
-    installed = [each for each in pip_installed_packages(record, lock) if each.name not in named]
-    project = project.adding(each.dependency for each in installed)
-    project = with_earlier_requests(fit(project, record.entry, record.python), lock)
+    removed = explicit | (set(pip.removed) - named)
+    if request.file:
+        path = os.path.abspath(request.file)
+        before, files[path] = files.get(path, ()), project.names_from_files
+        removed |= set(before) - {name for names in files.values() for name in names} - named
+    project = _without(with_earlier_requests(project, lock), removed, lock)
+    if request.upgrade_all:
+        upgraded |= {each.name for each in project.dependencies if not each.is_constraint}
     project = project.adding(
         Dependency(name_of(constraint), written=constraint, is_constraint=True)
         for constraint in record.constraints
-        if name_of(constraint) not in named
+        if name_of(constraint) not in named | upgraded
     )
-    from_pip = [f"{each.name}=={each.version}" for each in installed]
-    return AddPlan(record, packages, lock, project, from_pip)
+    return AddPlan(
+        record=record,
+        request=request,
+        build=current,
+        project=_unpinned(project, upgraded - named),
+        from_pip=list(map(str, installed)),
+        removed=frozenset(removed),
+        upgraded=frozenset(upgraded),
+        decided=frozenset({*named, *explicit, *upgraded, *(each.name for each in installed)}),
+        files=files,
+    )
 
 
-def add(plan: AddPlan, progress: Progress, *, anyway: bool) -> BuildResult:
-    """Make a new build with the packages, and switch to it if they import or `anyway` is set."""
+def spec_for_add(plan: AddPlan) -> BuildSpec:
+    """Describe the build that has a plan's packages."""
+    return replace(
+        spec_from_record(plan.record, plan.build.lock, plan.project),
+        predecessor=replace(Predecessor.of(plan.build), decided=plan.decided),
+        must_resolve=True,
+        upgraded=plan.upgraded,
+    )
+
+
+def preview(plan: AddPlan, progress: Progress) -> list[VersionChange]:
+    """Resolve a plan, and list the versions that it would change. The environment is not touched."""
+    require_writable(plan.record.layout.builds, "Run it where the prefix is writable.")
+    with locked_prefix(plan.record.layout, progress) as workspace:
+        return version_changes(plan.build.lock, resolve(spec_for_add(plan), workspace, progress))
+
+
+def add(plan: AddPlan, progress: Progress, *, anyway: bool) -> BuildResult | None:
+    """Make a new build, and switch to it if its new packages import or `anyway` is set.
+
+    Return None if there was only an upgrade to make, and nothing newer fits.
+    """
     record = plan.record
+    if not plan.changes_requirements and not preview(plan, progress):
+        return None
     require_writable(record.layout.builds, "Run it where the prefix is writable.")
     with locked_prefix(record.layout, progress) as workspace:
         # Another envkit may have changed it while this one waited.
-        plan = plan_add(catalog.at_path(record.path) or record, plan.packages)
-        record, old = plan.record, record.path.resolve()
-        spec = spec_from_record(record, plan.old_lock, plan.project)
-        spec = replace(spec, previous_build=old, replaces_all_packages=True)
+        plan = plan_add(catalog.at_path(record.path) or record, plan.request)
+        spec = spec_for_add(plan)
         built = build(spec, workspace, progress)
         if not anyway:
             _require_new_packages_import(plan, built)
-        record.layout.retire(record.layout.builds / old.name)
-        link_relatively(record.path, built.directory)
-    save_record_or_warn(built.record, progress)
+        publish(built, spec, Reason("add", str(plan.request), plan.files), progress)
+    still_locked = {each.name for each in built.lock.pypi} - set(
+        find_pip_changes(built.build).removed
+    )
+    for name in sorted(plan.removed & still_locked - set(built.handover.restored)):
+        progress.warn(f"{name} stays installed, as other packages need it.")
     return built
 
 
-def version_changes(before: Lock, after: Lock) -> list[VersionChange]:
-    """List the PyPI packages that differ between two locks."""
-    old = {package.name: package.source or package.version for package in before.pypi}
-    new = {package.name: package.source or package.version for package in after.pypi}
-    names = [name for name in sorted(old | new) if old.get(name) != new.get(name)]
-    return [VersionChange(name, old.get(name), new.get(name)) for name in names]
+def _read_project(file: Path | None) -> Project:
+    if file is None:
+        return Project()
+    project = read_file(file)
+    if isinstance(project, Lock):
+        raise UsageError(
+            f"{file} is a lock, which describes a whole environment.",
+            f"Make one from it: envkit create --file {file}",
+        )
+    return project
+
+
+def _requested_names(lock: Lock) -> set[str]:
+    return {_package_name(requirement, lock) for requirement in lock.requested}
+
+
+def _package_name(requirement: str, lock: Lock) -> str:
+    """Name a requirement's package, also where that gives only a URL."""
+    url = requirement.split()[-1].partition("[")[0]
+    from_url = (each.name for each in lock.pypi if each.source and each.source.split()[-1] == url)
+    return next(from_url, name_of(requirement))
+
+
+def _removable(text: str, current: Build, pip: PipChanges) -> str:
+    """Return the name of a package to remove, or raise with why it cannot be."""
+    name, record = _installed_name(text, current, pip), current.record
+    if name in _requested_names(current.lock) or name in {each.name for each in pip.installed}:
+        return name
+    raise EnvkitError(
+        f"{name} is in {record.name} because {record.entry.title} or another package needs it.",
+        f"What you can remove: {', '.join(sorted(_requested_names(current.lock))) or 'nothing'}.",
+    )
+
+
+def _upgradable(text: str, current: Build, pip: PipChanges) -> str:
+    """Return the name of a package to upgrade, or raise if it is the framework."""
+    name, record = _installed_name(text, current, pip), current.record
+    if name == record.entry.package:
+        raise EnvkitError(
+            f"{name} comes with its own CUDA, so another release is another entry.",
+            f"`envkit matrix` lists them: envkit create ENTRY --name {record.name} --force",
+        )
+    return name
+
+
+def _installed_name(text: str, current: Build, pip: PipChanges) -> str:
+    name = canonicalize_name(name_of(text.strip()))
+    names = {each.name for each in current.lock.pypi} | {each.name for each in pip.installed}
+    if name not in names:
+        raise UsageError(
+            f"{current.record.name} has no package {text[:80]!r} of its own.",
+            f"{did_you_mean(name, names)}`envkit info --json` lists its packages.",
+        )
+    return name
+
+
+def _without(project: Project, names: set[str], lock: Lock) -> Project:
+    kept = [
+        each
+        for each in project.dependencies
+        if each.is_constraint or _package_name(each.requirement, lock) not in names
+    ]
+    return project.with_dependencies(kept)
+
+
+def _unpinned(project: Project, names: set[str]) -> Project:
+    """Lift the exact pins of some packages. A range stays, and an upgrade keeps within it."""
+    dependencies = []
+    for each in project.dependencies:
+        if each.name in names and "://" not in each.requirement:
+            requirement = Requirement(each.requirement)
+            if Dependency(each.name, str(requirement.specifier)).pinned_version:
+                extras = tuple(sorted(requirement.extras))
+                dependencies.append(
+                    Dependency(each.name, extras=extras, is_constraint=each.is_constraint)
+                )
+                continue
+        dependencies.append(each)
+    return project.with_dependencies(dependencies)
 
 
 def _require_new_packages_import(plan: AddPlan, built: BuildResult) -> None:
-    old_pins = {package.pin for package in plan.old_lock.pypi}
-    changed = {package.name for package in built.lock.pypi if package.pin not in old_pins}
+    changed = {each.package for each in version_changes(plan.build.lock, built.lock)}
     faults = [
         f"{name}: {text}" for name, text in built.load_check.faults.items() if name in changed
     ]

@@ -4,20 +4,21 @@ import datetime
 import os
 from pathlib import Path
 
-from envkit.envs.state import state_of
-from envkit.builder.pipeline import build
+from envkit.builder.pipeline import build, publish
 from envkit.builder.prefix_lock import locked_prefix, require_writable_prefix
 from envkit.builder.spec import spec_from_record
+from envkit.builder.switch import Reason
 from envkit.envs import catalog
 from envkit.envs.prefix import PRIVATE, checked_name, require_short
-from envkit.envs.record import RECORD, EnvRecord, save_record_or_warn
+from envkit.envs.record import RECORD, EnvRecord
+from envkit.envs.state import state_of
 from envkit.errors import EnvkitError
 from envkit.keras.directory import link_if_absent
 from envkit.progress import Progress
 from envkit.projects.project import Project
 from envkit.sites.node import require_linux_x86_64
 from envkit.sites.profile import Site
-from envkit.system.files import is_same_place, link_relatively, nearest_existing
+from envkit.system.files import is_same_place, nearest_existing
 from envkit.workflows.finish import configure_dask
 
 
@@ -43,7 +44,7 @@ def shared_at(path: Path) -> EnvRecord:
     if not record.shared:
         raise EnvkitError(
             f"{path} was not built to be shared.",
-            "Its owner can create it again with --shared --force.",
+            f"Its owner can share it as it is: envkit share {record.name}",
         )
     return record
 
@@ -69,6 +70,9 @@ def already_adopted(layer: EnvRecord) -> EnvRecord | None:
     """Return the member's layer if it exists. Raise if its name or its place is another's."""
     assert layer.base
     known = catalog.by_name(layer.name)
+    if known and not catalog.is_here(known):
+        # That record may be of another cluster's environment.
+        known = None
     if known and is_same_place((known.base or known).path, layer.base.path):
         return known
     if known or os.path.lexists(layer.path):
@@ -89,9 +93,10 @@ def adopt(layer: EnvRecord, site: Site, progress: Progress, *, link_keras: bool)
         # Another envkit may have adopted it while this one waited.
         if known := already_adopted(layer):
             return known
-        built = build(spec_from_record(layer, None, Project()), workspace, progress)
-        link_relatively(layer.path, built.directory)
-        save_record_or_warn(built.record, progress)
+        assert layer.base
+        spec = spec_from_record(layer, None, Project())
+        built = build(spec, workspace, progress)
+        publish(built, spec, Reason("adopt", str(layer.base.path)), progress)
     if link_keras:
         link_if_absent(layer.layout.keras, progress)
     configure_dask(built.record, site, progress)

@@ -1,46 +1,93 @@
-"""Delete package caches, and builds that no environment links to."""
+"""Delete package caches, and the builds that nothing uses any more."""
 
 import os
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
-from envkit.builder.prefix_lock import locked_prefix
+from envkit.builder.prefix_lock import locked_for_deleting
+from envkit.builder.retired import Freed, free_builds
 from envkit.envs import catalog
-from envkit.envs.prefix import Prefix
+from envkit.envs.build import current_build_path
+from envkit.envs.prefix import Mark, Prefix
+from envkit.envs.record import EnvRecord
+from envkit.envs.usage import Use
 from envkit.progress import Progress
 from envkit.sites.storage import choose_prefix, default_prefixes
-from envkit.system.files import remove_tree, walk
+from envkit.system.files import is_mine, is_same_place, remove_tree, walk
 
 # The driver's cache of compiled kernels stays: jobs use it, and it is slow to fill.
 CACHES = ("bytecode", "complete", "conda", "pip", "uv")
 
 
-def clean(prefix: str | None, progress: Progress, *, dry_run: bool) -> dict[Path, int]:
-    """Clean one prefix, or else every prefix of the user's. Return the bytes freed on each."""
+@dataclass(frozen=True)
+class Cleaning:
+    """Tells what `clean` did on one prefix."""
+
+    prefix: Path
+    freed_bytes: int
+    kept: dict[Path, Use]
+    set_aside: list[Path]
+    """The directories of the user's own files that are on the prefix, from now or before."""
+
+
+def prefixes_to_clean(prefix: str | None) -> list[Prefix]:
+    """List one prefix, or else every prefix of the user's."""
     if prefix is None:
         prefixes = [Prefix(default.path) for default in default_prefixes()]
         prefixes += [record.layout for record in catalog.everything()]
     else:
         prefixes = [Prefix(choose_prefix(prefix).path)]
-    return {
-        each.path: _clean_prefix(each, progress, dry_run=dry_run)
+    return [
+        each
         for each in dict.fromkeys(prefixes)
         if each.builds.is_dir() and os.access(each.builds, os.W_OK)
-    }
+    ]
 
 
-def _clean_prefix(prefix: Prefix, progress: Progress, *, dry_run: bool) -> int:
-    """Return the bytes freed. Environments hold hard links of their own to the cache's files."""
-    caches = [prefix.cache / name for name in CACHES]
-    marked = [*prefix.disposable_builds(), *prefix.retired_builds()]
-    abandoned = [build for build in marked if not prefix.is_in_use(build)]
-    size = _bytes_only_in([*caches, *abandoned])
+def set_aside_on(prefix: Prefix) -> list[Path]:
+    """List this user's directories of files that were set aside."""
+    return sorted(filter(is_mine, prefix.set_aside.glob("*-????????-??????*")))
+
+
+def clean(
+    prefix: Prefix, progress: Progress, *, dry_run: bool, force: bool, also_delete: list[Path]
+) -> Cleaning:
+    """Clean a prefix. `also_delete` are directories of `set_aside_on` that the user gave up."""
+    # Environments hold hard links of their own to the cache's files.
+    doomed = [*(prefix.cache / name for name in CACHES), *also_delete]
+    abandoned = [each for each in prefix.marked(Mark.UNFINISHED) if not prefix.is_linked(each)]
+    freed = _free(prefix, progress, dry_run=True, force=force)
+    size = _bytes_only_in([*dict.fromkeys([*doomed, *abandoned, *freed.deleted])])
     if not dry_run:
-        with locked_prefix(prefix, progress):
-            prefix.release_retired()
-            for cache in caches:
-                remove_tree(cache)
-    return size
+        with locked_for_deleting(prefix, progress):
+            for directory in doomed:
+                remove_tree(directory)
+            freed = _free(prefix, progress, dry_run=False, force=force)
+            for build in prefix.marked(Mark.RETIRED):
+                if not os.path.lexists(build):
+                    prefix.unmark(build)
+    remaining = [each for each in set_aside_on(prefix) if each not in also_delete]
+    return Cleaning(prefix.path, size, freed.kept, remaining)
+
+
+def _free(prefix: Prefix, progress: Progress, *, dry_run: bool, force: bool) -> Freed:
+    unlinked = prefix.unlinked_builds()
+    awaiting_repair = {
+        build: _needs_repair(record)
+        for record in catalog.everything()
+        if is_same_place(record.prefix, prefix.path) and (build := current_build_path(record))
+        if build in unlinked
+    }
+    builds = [each for each in unlinked if each not in awaiting_repair]
+    freed = free_builds(prefix, builds, progress, force=force, dry_run=dry_run)
+    freed.kept |= awaiting_repair
+    return freed
+
+
+def _needs_repair(record: EnvRecord) -> Use:
+    reason = f"it is {record.name}'s, which has lost its link and needs `envkit repair`"
+    return Use(reason, is_certain=True)
 
 
 def _bytes_only_in(directories: list[Path]) -> int:

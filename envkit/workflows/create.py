@@ -1,27 +1,28 @@
 """Plan an environment, build it, and let it exist only once it has passed its check."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from envkit.builder.pipeline import BuildResult, build
+from envkit.builder.handover import Predecessor
+from envkit.builder.pipeline import BuildResult, build_working, publish
 from envkit.builder.prefix_lock import locked_prefix, require_writable_prefix
-from envkit.builder.spec import BuildSpec, spec_from_plan
+from envkit.builder.spec import spec_from_plan
+from envkit.builder.switch import Reason, save_copy_or_warn
 from envkit.compat.matrix import Matrix
-from envkit.envs.kinds import site_packages_of
-from envkit.envs.damage import quick_damage
+from envkit.envs import history
+from envkit.envs.build import current_build_path, describe_contents, read_build
 from envkit.envs.permissions import prepare_prefix
-from envkit.envs.record import EnvRecord, save_record_or_warn
-from envkit.envs.user_files import save_edits, user_files
+from envkit.envs.record import EnvRecord
 from envkit.keras.directory import link_if_absent
+from envkit.locks.names import name_of
 from envkit.planning.disk_estimate import note_cached, require_space
 from envkit.planning.existing import Action, Decision, check_place, decide
 from envkit.planning.plan import Plan, Request, make_plan
 from envkit.progress import Progress
 from envkit.registries.workspace import Workspace
 from envkit.sites.node import require_linux_x86_64
-from envkit.system.files import link_relatively
 from envkit.workflows.finish import configure_dask
-from envkit.workflows.remove import remove_files
+from envkit.workflows.remove import leave_old_place
+from envkit.workflows.repair import plan_repair, repair
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,15 @@ def plan_create(request: Request, matrix: Matrix) -> tuple[Plan, Decision]:
 
 def create(plan: Plan, progress: Progress, *, link_keras: bool) -> CreateResult:
     """Build a planned environment unless it exists, then set up Keras and Dask for it."""
-    result = _keep(decide(plan), progress) or _create_or_replace(plan, progress)
+    decision = decide(plan)
+    result = (
+        _keep(decision, progress)
+        or _restore(plan, decision, progress)
+        or _create_or_replace(plan, progress)
+    )
     if link_keras and not result.record.shared:
         link_if_absent(plan.layout.keras, progress)
-    if result.built:
+    if result.built and decision.action != Action.RESTORE:
         configure_dask(result.record, plan.request.site, progress)
     return result
 
@@ -55,8 +61,18 @@ def _keep(decision: Decision, progress: Progress) -> CreateResult | None:
     if decision.action != Action.KEEP or decision.existing is None:
         return None
     # The home may have been read-only when it was made.
-    save_record_or_warn(decision.existing, progress)
+    save_copy_or_warn(decision.existing, progress)
     return CreateResult(decision.existing, None)
+
+
+def _restore(plan: Plan, decision: Decision, progress: Progress) -> CreateResult | None:
+    """Make a purged environment again from its own lock, which may have more than the plan."""
+    if decision.action != Action.RESTORE or decision.existing is None:
+        return None
+    require_space(plan)
+    progress.say(f"{plan.name} was purged, so it is restored as it was.")
+    built = repair(plan_repair(decision.existing), progress, plan.bundle, plan.request.site).built
+    return CreateResult(built.record, built)
 
 
 def _create_or_replace(plan: Plan, progress: Progress) -> CreateResult:
@@ -73,15 +89,19 @@ def _create_or_replace(plan: Plan, progress: Progress) -> CreateResult:
             return kept
         old = decision.existing
         built = _build_and_switch(plan, old, workspace, progress)
-        save_record_or_warn(built.record, progress)
     if old and plan.is_elsewhere_than(old):
-        if old.shared or plan.request.update:
+        if _stays(plan, old):
             progress.warn(
                 f"The old one stays, for jobs. When none uses it: envkit remove {old.path}"
             )
         else:
-            remove_files(old, progress)
+            leave_old_place(old, built.record, progress)
     return CreateResult(built.record, built)
+
+
+def _stays(plan: Plan, old: EnvRecord) -> bool:
+    """Tell whether an environment that is replaced on another prefix remains at its path."""
+    return plan.is_elsewhere_than(old) and (old.shared or plan.request.update)
 
 
 def _is_shared(plan: Plan, old: EnvRecord | None) -> bool:
@@ -93,30 +113,34 @@ def _build_and_switch(
     plan: Plan, old: EnvRecord | None, workspace: Workspace, progress: Progress
 ) -> BuildResult:
     spec = spec_from_plan(plan, progress, is_shared=_is_shared(plan, old))
-    if old and plan.request.update:
-        spec = _keep_user_files(spec, old, progress)
-    built = build(spec, workspace, progress)
+    spec = replace(spec, predecessor=_predecessor(plan, old))
+    built = build_working(spec, workspace, progress)
     if not plan.request.slim:
         note_cached(plan)
     # The place was free when the build began, which was minutes ago.
     check_place(plan)
-    if replaced := plan.layout.build_of(plan.name):
-        if plan.request.update or built.record.shared:
-            plan.layout.retire(replaced)
-        else:
-            plan.layout.mark_disposable(replaced)
-    link_relatively(plan.path, built.directory)
+    action: history.Action = "create"
+    if spec.predecessor:
+        action = "update" if plan.request.update else "replace"
+    reason = Reason(action, describe_contents(built.record), plan.followed_files)
+    publish(built, spec, reason, progress)
     return built
 
 
-def _keep_user_files(spec: BuildSpec, old: EnvRecord, progress: Progress) -> BuildSpec:
-    """Have the new build take over the user's files, and save their edits to packages aside."""
-    damage = quick_damage(old)
-    if saved := save_edits(old, damage.altered, spec.record.layout):
-        progress.warn(f"Edits to its packages' files are not carried over. Copies: {saved}")
-    files = user_files(old)
-    if any(".dist-info" in file or "conda-meta" in file for file in damage.missing):
-        # Once a package's list of files is gone, they cannot be told from the user's.
-        site_packages = site_packages_of(old, Path())
-        files = [file for file in files if not file.is_relative_to(site_packages)]
-    return replace(spec, previous_build=old.path.resolve(), files_to_keep=files)
+def _predecessor(plan: Plan, old: EnvRecord | None) -> Predecessor | None:
+    """Find the build that has the user's files, even if its record or its link is gone."""
+    if old is None:
+        linked = plan.layout.build_of(plan.name)
+        if linked is None:
+            return None
+        known = read_build(linked)
+        return Predecessor(linked, known.record if known else None, known, keeps_packages=False)
+    path = current_build_path(old) or old.path
+    return Predecessor(
+        path,
+        old,
+        read_build(path, old),
+        keeps_packages=plan.request.update,
+        decided=set(map(name_of, plan.packages)),
+        stays=_stays(plan, old),
+    )

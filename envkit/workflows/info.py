@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from envkit.envs.layers import flatten_layer
-from envkit.envs.pip_installed import pip_installed_packages
+from envkit.envs.build import current_build
 from envkit.envs.home_copies import lock_file_of
+from envkit.envs.layers import flatten_layer
+from envkit.envs.pip_changes import find_pip_changes
 from envkit.envs.record import EnvRecord, installed_conda_packages
 from envkit.locks.lock import read_lock
 
@@ -22,6 +23,8 @@ class Contents:
     conda: dict[str, str] = field(default_factory=dict)
     from_pip: dict[str, str] = field(default_factory=dict)
     """The packages that were installed with pip, and that the lock lacks."""
+    uninstalled: list[str] = field(default_factory=list)
+    """The locked packages that pip has removed."""
 
 
 def read_contents(record: EnvRecord) -> Contents:
@@ -30,11 +33,13 @@ def read_contents(record: EnvRecord) -> Contents:
     if lock_file is None:
         return Contents(None, record.interpreter)
     own_lock = read_lock(lock_file)
+    pip = find_pip_changes(current_build(record))
     whole, lock = flatten_layer(record, own_lock)
     return Contents(
         lock_file,
         whole.interpreter,
         pypi={each.name: each.version for each in lock.pypi},
         conda={each.name: each.version for each in installed_conda_packages(whole, lock)},
-        from_pip={each.name: each.version for each in pip_installed_packages(record, own_lock)},
+        from_pip={each.name: each.version for each in (*pip.installed, *pip.harmful)},
+        uninstalled=pip.removed,
     )

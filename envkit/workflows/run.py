@@ -7,14 +7,21 @@ from pathlib import Path
 from typing import NoReturn
 
 from envkit.activation.runner import activated_command, require_activatable
+from envkit.envs.catalog import reference_to
 from envkit.envs.record import EnvRecord
+from envkit.progress import Progress
 from envkit.sites.grant import grant_variables, read_grant
 from envkit.system.probe import run_probe
 
 
-def exec_in_environment(record: EnvRecord, command: Sequence[str]) -> NoReturn:
+def exec_in_environment(record: EnvRecord, command: Sequence[str], progress: Progress) -> NoReturn:
     """Run a command as a job script would, in place of envkit."""
     script = require_activatable(record)
+    if missing := record.missing:
+        progress.warn(
+            f"{record.name} is damaged: {missing[0]} is gone. "
+            f"To restore it: envkit repair {reference_to(record)}"
+        )
     if grant_variables():
         _hide_other_jobs_gpus(script)
     arguments = activated_command(script, command)

@@ -7,6 +7,7 @@ say) can take the changes back before it activates again:
     _ENVKIT_ADDED_<name>  the directories put on a search path; only those are taken off again
     _ENVKIT_OLD_<name>    the value before, if there was one
     _ENVKIT_NEW_<name>    the value set; if the user has changed it since, theirs stays
+    _ENVKIT_LEASE         the script that took a lease on the build, and releases it
     _ENVKIT_MODULES       the script that loaded modules; _OURS are those, _BEFORE those swapped out
 """
 
@@ -16,7 +17,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from envkit.activation.variables import SHARED_BUILD, Activation
+from envkit.activation.variables import OWN_BUILD, SHARED_BUILD, Activation
 from envkit.system.text import fill_template
 
 
@@ -72,6 +73,8 @@ class Shell:
         load = self.share(activation)
         if activation.module_helper:
             load += self.template("load", helper=self.quote(activation.module_helper))
+        if activation.lease_helper:
+            load += self.template("take", helper=self.quote(activation.lease_helper))
         return self.template(
             "enter",
             undo=self.template("undo"),
@@ -102,7 +105,8 @@ def _quote_fish(text: str) -> str:
 
 
 def _quote_tcl(text: str) -> str:
-    return '"' + re.sub(r'[][\\"${}]', r"\\\g<0>", text) + '"'
+    escaped = re.sub(r'[][\\"${}]', r"\\\g<0>", text)
+    return '"' + escaped.replace(OWN_BUILD, "${_envkit_build}") + '"'
 
 
 TCL = Shell(

@@ -1,4 +1,8 @@
 # Take back the changes of whichever envkit environment is active.
+if ($?_ENVKIT_LEASE) then
+    if (-x $_ENVKIT_LEASE:q) $_ENVKIT_LEASE:q release
+endif
+unsetenv _ENVKIT_LEASE
 if (! $?_ENVKIT_CHANGED) setenv _ENVKIT_CHANGED ''
 foreach _envkit_name ($_ENVKIT_CHANGED:as/,/ /)
     foreach _envkit_part ('' _ENVKIT_ADDED_ _ENVKIT_OLD_ _ENVKIT_NEW_)

@@ -1,4 +1,8 @@
 # Take back the changes of whichever envkit environment is active.
+if test -x "$_ENVKIT_LEASE"
+    $_ENVKIT_LEASE release
+end
+set -eg _ENVKIT_LEASE
 for _envkit_name in (string split -n , -- "$_ENVKIT_CHANGED")
     set -l added _ENVKIT_ADDED_$_envkit_name
     set -l old _ENVKIT_OLD_$_envkit_name

@@ -1,4 +1,6 @@
 # Take back the changes of whichever envkit environment is active.
+if [ -x "${_ENVKIT_LEASE-}" ]; then "$_ENVKIT_LEASE" release || true; fi
+unset _ENVKIT_LEASE
 _envkit_todo="${_ENVKIT_CHANGED-},"
 while _envkit_name=${_envkit_todo%%,*}; [ -n "$_envkit_name" ]; do
     _envkit_todo=${_envkit_todo#*,}

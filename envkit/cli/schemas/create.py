@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from envkit.envs.history import VersionChange
 from envkit.envs.record import KindName
 from envkit.projects.changes import Change
 
@@ -22,6 +23,8 @@ class Environment(Struct, frozen=True, kw_only=True):
     notes: Sequence[str]
     site: str
     modules: Sequence[str]
+    dropped: Sequence[str]
+    """The packages that were asked for in the environment that it replaces, and now are not."""
 
 
 class Planned(Environment, frozen=True, kw_only=True):
@@ -34,15 +37,9 @@ class Created(Environment, frozen=True, kw_only=True):
     created: bool
 
 
-class Version(Struct, frozen=True, kw_only=True):
-    package: str
-    before: str | None
-    after: str | None
-
-
 class Added(Struct, frozen=True, kw_only=True):
     name: str
     path: Path
     packages: Sequence[str]
     changes: Sequence[Change]
-    versions: Sequence[Version]
+    versions: Sequence[VersionChange]

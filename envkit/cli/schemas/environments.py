@@ -1,15 +1,18 @@
 """Define the documents of the commands that show, repair and delete environments."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec import Struct
 
-from envkit.envs.state import state_of
-from envkit.envs.state import State
 from envkit.envs.record import EnvRecord, KindName
+from envkit.envs.state import State, state_of
+
+# `list` imports this module, and must start quickly.
+if TYPE_CHECKING:
+    from envkit.envs.usage import Use
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -52,6 +55,8 @@ class Info(Summary, frozen=True, kw_only=True):
     activate: Path
     lock: Path | None
     unlocked: dict[str, str]
+    uninstalled: Sequence[str]
+    build: Path | None
     slim: bool
     shared: bool
     base: Path | None
@@ -72,15 +77,45 @@ class Repaired(Struct, frozen=True, kw_only=True):
     saved: Path | None
 
 
+class KeptBuild(Struct, frozen=True, kw_only=True):
+    build: Path
+    reason: str
+    in_use: bool
+    """False if it is kept out of doubt."""
+
+    @classmethod
+    def from_uses(cls, uses: Mapping[Path, "Use"]) -> list[Self]:
+        """Describe the builds that were not deleted."""
+        return [
+            cls(build=build, reason=use.reason, in_use=use.is_certain)
+            for build, use in uses.items()
+        ]
+
+
 class Removed(Struct, frozen=True, kw_only=True):
     name: str
     path: Path
     removed: bool
+    own_files: Sequence[str]
+    from_pip: Sequence[str]
+    set_aside: Sequence[Path]
+    kept: Sequence[KeptBuild]
+
+
+class Relocated(Struct, frozen=True, kw_only=True):
+    """Is the result of `copy`, `rename` and `share`."""
+
+    name: str
+    path: Path
+    source: Path
+    done: bool
 
 
 class Cleaned(Struct, frozen=True, kw_only=True):
     prefix: Path
     bytes: int
+    kept: Sequence[KeptBuild]
+    set_aside: Sequence[Path]
 
 
 class Modulefile(Struct, frozen=True, kw_only=True):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 
-from envkit.envs.state import state_of
 from envkit.activation.runner import LOST_BASE, EnvRunner
 from envkit.diagnosis.explain import causes_in
 from envkit.diagnosis.finding import Finding, Fix
@@ -11,6 +10,7 @@ from envkit.doctor.context import CheckContext
 from envkit.doctor.foreign import ForeignPython
 from envkit.envs.rebuild_command import rebuild_command
 from envkit.envs.record import EnvRecord
+from envkit.envs.state import state_of
 from envkit.sites.storage import default_prefixes
 
 START_SECONDS = 120

@@ -7,8 +7,8 @@ from envkit.diagnosis.finding import Finding, Fix
 from envkit.doctor.context import CheckContext
 from envkit.envs import catalog
 from envkit.envs.cuda_home import outdated_files
-from envkit.envs.damage import Damage
-from envkit.envs.damage import quick_damage
+from envkit.envs.damage import Damage, quick_damage
+from envkit.envs.state import missing_files
 
 MAX_SHOWN = 4
 
@@ -18,11 +18,11 @@ def check(context: CheckContext) -> Iterator[Finding]:
     if not record or context.failed("environment", "package"):
         return
     base = record.base and catalog.at_path(record.base.path)
-    if base and (lost := base.missing):
+    if base and (lost := missing_files(base)):
         fix = Fix(f"Ask its maintainer to run: envkit repair {catalog.reference_to(base)}")
         yield Finding("files", "fail", f"{base.path} has lost files", lost[0], fix)
         return
-    damage = Damage(record.missing) if context.options.quick else quick_damage(record)
+    damage = Damage(missing_files(record)) if context.options.quick else quick_damage(record)
     # CUDA's files have findings of their own.
     stems = tuple(soname.partition(".so")[0] + ".so" for soname in record.entry.libraries)
     missing = [file for file in damage.missing if not os.path.basename(file).startswith(stems)]

@@ -29,7 +29,12 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 
 def _in_this_shell(context: CheckContext, record: EnvRecord) -> Iterator[Finding]:
-    root = os.environ.get("ENVKIT_SHARED") or os.environ["ENVKIT_ACTIVE"]
+    build = os.environ.get("ENVKIT_BUILD") or os.environ["ENVKIT_ACTIVE"]
+    root = os.environ.get("ENVKIT_SHARED") or build
+    if not is_same_place(build, record.path):
+        summary = f"This shell still uses the build that {record.name} had before its last change"
+        yield Finding("leak.build", "warn", summary, build, _again(record))
+        return
     # The environment's `envkit` command sets these aside, as envkit runs on another Python.
     set_aside = {n: os.environ.get(f"_ENVKIT_SHELL_{n}") for n in ("PYTHONPATH", "PYTHONHOME")}
     variables = {**os.environ, "PYTHONNOUSERSITE": "1"} | {n: v for n, v in set_aside.items() if v}

@@ -6,15 +6,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from envkit.envs.state import state_of
 from envkit.compat.entry import Entry
 from envkit.envs import catalog
+from envkit.envs.build import current_build
 from envkit.envs.damage import quick_damage
-from envkit.envs.pip_installed import pip_installed_packages
 from envkit.envs.home_copies import records_directory
-from envkit.envs.home_copies import lock_of_record
+from envkit.envs.pip_changes import find_pip_changes
 from envkit.envs.record import EnvRecord
-from envkit.envs.user_files import user_files
+from envkit.envs.state import state_of
 from envkit.errors import EnvkitError
 from envkit.locks.names import name_of
 from envkit.onboarding.journal import CreatedEnv, Journal
@@ -28,7 +27,7 @@ from envkit.progress import Progress, size_text
 from envkit.system.files import is_same_place
 from envkit.workflows.adopt import adopt, already_adopted, layer_on, shared_at
 from envkit.workflows.create import create
-from envkit.workflows.remove import remove
+from envkit.workflows.remove import belongings_in, remove
 from envkit.workflows.repair import plan_repair, repair
 
 MAX_PACKAGES_SHOWN = 8
@@ -62,18 +61,16 @@ def onboarded_env(journal: Journal, name: str) -> EnvRecord | None:
 def added_by_member(record: EnvRecord, made: CreatedEnv) -> list[str]:
     """List the member's own packages, and their own versions of the lab's."""
     added = [each for each in record.requested if made.created and each not in made.requested]
-    with_pip = (p for p in pip_installed_packages(record, lock_of_record(record)) if p.is_requested)
-    return added + [
-        each.dependency.requirement if each.direct_url_json else each.name for each in with_pip
+    with_pip = [
+        each for each in find_pip_changes(current_build(record)).installed if each.is_requested
     ]
+    return added + [each.dependency.requirement for each in with_pip]
 
 
 def changes_by_member(record: EnvRecord, made: CreatedEnv) -> list[str]:
     """List the member's packages, edits and files, which would be lost with the environment."""
-    if state_of(record) == "purged":
-        return added_by_member(record, made)
-    edited = quick_damage(record).altered
-    return [*added_by_member(record, made), *edited, *map(str, user_files(record))]
+    own = belongings_in(record)
+    return [*added_by_member(record, made), *own.files, *own.from_pip]
 
 
 def _private_steps(member: Member, name: str, plans: list[Plan]) -> Iterator[Step]:

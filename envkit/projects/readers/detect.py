@@ -31,6 +31,8 @@ _USUAL_NAMES = ("requirements.txt", "environment.yml", "environment.yaml", "pypr
 
 def read_file(path: Path) -> Project | Lock:
     """Read a project's file in any format that envkit knows."""
+    if (path / ".envkit").is_dir():
+        raise UsageError(f"{path} is an environment.", f"To copy it: envkit copy {path} NEW_NAME")
     if path.is_dir():
         name = next((name for name in _USUAL_NAMES if (path / name).exists()), _USUAL_NAMES[0])
         raise UsageError(f"{path} is a directory.", f"Name one file, like {path / name}.")

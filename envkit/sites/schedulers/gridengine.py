@@ -11,7 +11,6 @@ from xml.etree import ElementTree
 
 from msgspec import structs
 
-from envkit.sites.schedulers.base import QueuedJob
 from envkit.compat.gpus import parse_gpu
 from envkit.errors import UsageError
 from envkit.sites.profile import WORD, GpuKind, Jobs, Partition
@@ -21,6 +20,7 @@ from envkit.sites.schedulers.base import (
     UNNAMED_GPU,
     DaskCluster,
     JobStatus,
+    QueuedJob,
     Scheduler,
     State,
     Survey,

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from envkit.sites.schedulers.base import QueuedJob
 from envkit.compat.gpus import Gpu, parse_gpu
 from envkit.errors import UsageError
 from envkit.sites.profile import WORD, GpuKind, Jobs, Partition
@@ -15,6 +14,7 @@ from envkit.sites.schedulers.base import (
     UNNAMED_GPU,
     DaskCluster,
     JobStatus,
+    QueuedJob,
     Scheduler,
     State,
     Survey,

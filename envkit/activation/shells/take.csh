@@ -1,0 +1,2 @@
+setenv _ENVKIT_LEASE @helper@
+if (-x $_ENVKIT_LEASE:q) $_ENVKIT_LEASE:q take
