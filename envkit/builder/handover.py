@@ -240,12 +240,11 @@ def _apply_pip_changes(
             code += [os.path.relpath(file, old.path) for file in package.files]
     if may_keep:
         changed = [each.name for each in new.lock.pypi if each not in old.build.lock.pypi]
-        needed = dependencies_of(new, changed)
-        for name in changes.removed:
-            if name in needed:
-                handover.restored.append(name)
-            elif name not in old.decided:
-                uninstall(new.site_packages, name)
+        needed = dependencies_of(new, changed) if changes.removed else set()
+        removed = set(changes.removed) - old.decided
+        handover.restored += sorted(removed & needed)
+        for name in removed - needed:
+            uninstall(new.site_packages, name)
     return code
 
 
@@ -275,10 +274,10 @@ def _link_code(old: Predecessor, new: Build, paths: list[str], handover: Handove
     for target in handover.arrived:
         if target.is_dir() or target.is_symlink():
             relocate_links(target, to_link)
-        elif target.parent == new.path / "bin" and to_build.apply_to_file(target):
-            changed.append(target)
-        elif names_a_source(target) and to_link.apply_to_file(target):
-            changed.append(target)
+        elif target.parent == new.path / "bin" or names_a_source(target):
+            relocation = to_link if names_a_source(target) else to_build
+            if relocation.apply_to_file(target):
+                changed.append(target)
     renew_hashes(new.site_packages, changed)
 
 

@@ -59,7 +59,7 @@ def add(
             "--file",
             "-r",
             metavar="FILE",
-            help="A project's file to follow: add what it lists, and remove what it no longer does.",
+            help="Project file to follow: add what it lists, remove what it no longer does.",
         ),
     ] = None,
     installed: Annotated[

@@ -44,9 +44,8 @@ def adopt(
     elif dry_run and existing is None:
         output.say(f"Would adopt {shared} as {record.name}, at {record.path}")
     elif state_of(record) != "ready":
-        output.say(
-            f"You have it as {record.name}, which is {state_of(record)}: envkit repair {record.name}"
-        )
+        fix = f"envkit repair {record.name}"
+        output.say(f"You have it as {record.name}, which is {state_of(record)}: {fix}")
     else:
         output.say(f"{'Adopted' if is_new else 'You have'} {shared} as {record.name}.")
         typer.echo(f"\nNext:\n  {source_command(record.path)}")

@@ -48,7 +48,7 @@ def rollback(
         typer.Option(
             "--to",
             metavar="REVISION",
-            help="Number of a revision in `envkit history`. Default: the one before the last change.",
+            help="Number of a revision in `envkit history`. Default: the previous state.",
         ),
     ] = None,
     dry_run: options.DryRun = False,

@@ -36,9 +36,10 @@ def missing_from_index(build: Path) -> bool:
         root = os.fsencode(f"{build}/")
         for line in lines:
             date, directory, names = line.split(b"\0")
-            if names and os.stat(root + directory).st_mtime_ns != int(date):
-                if not set(names.split(b"/")) <= set(os.listdir(root + directory)):
-                    return True
+            if not names or os.stat(root + directory).st_mtime_ns == int(date):
+                continue
+            if not set(names.split(b"/")) <= set(os.listdir(root + directory)):
+                return True
     except (OSError, ValueError):
         return True
     return heading != _HEADING

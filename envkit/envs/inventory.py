@@ -111,7 +111,7 @@ def forget_carried(build: Path) -> None:
 
 
 def _read_carried(build: Path) -> dict[str, tuple[int, int]]:
-    files = {}
+    files: dict[str, tuple[int, int]] = {}
     for part in (build / CARRIED).glob("*.json"):
         try:
             files |= read_document(part, Carried, newest=FORMAT_VERSION).files

@@ -142,7 +142,7 @@ def spec_for_add(plan: AddPlan) -> BuildSpec:
 
 
 def preview(plan: AddPlan, progress: Progress) -> list[VersionChange]:
-    """Resolve a plan, and list the versions that it would change. The environment is not touched."""
+    """Resolve a plan, and list the versions that it would change, without building."""
     require_writable(plan.record.layout.builds, "Run it where the prefix is writable.")
     with locked_prefix(plan.record.layout, progress) as workspace:
         return version_changes(plan.build.lock, resolve(spec_for_add(plan), workspace, progress))

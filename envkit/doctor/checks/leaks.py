@@ -33,7 +33,7 @@ def _in_this_shell(context: CheckContext, record: EnvRecord) -> Iterator[Finding
     root = os.environ.get("ENVKIT_SHARED") or build
     if not is_same_place(build, record.path):
         summary = f"This shell still uses the build that {record.name} had before its last change"
-        yield Finding("leak.build", "warn", summary, build, _again(record))
+        yield Finding("leak.build", "warn", summary, build, _activate_again(record))
         return
     # The environment's `envkit` command sets these aside, as envkit runs on another Python.
     set_aside = {n: os.environ.get(f"_ENVKIT_SHELL_{n}") for n in ("PYTHONPATH", "PYTHONHOME")}
