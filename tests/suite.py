@@ -12,6 +12,8 @@ NICENESS = 5
 
 
 def pytest_addoption(parser):
+    parser.addoption("--sequences", type=int, default=4, help="Random sequences of commands.")
+    parser.addoption("--sequence-seed", type=int, default=0, help="Their seed.")
     parser.addoption("--full", action="store_true", help="Also run the tests marked `full`.")
     parser.addoption("--moments", type=int, default=6, help="With --full: signals to a command.")
     parser.addoption("--full-size", action="store_true", help="Stress with real TensorFlow.")

@@ -1,5 +1,6 @@
 """Name the directories of a prefix, and the files of a build."""
 
+import contextlib
 import enum
 import os
 import re
@@ -122,7 +123,8 @@ class Prefix:
             if _BUILD.fullmatch(path.name)
             and name in (None, path.stem)
             and not path.is_symlink()
-            and (os.path.isdir(path / PRIVATE) or (path.is_dir() and self.is_marked(path)))
+            and path.is_dir()
+            and (self.is_marked(path) or _looks_built_here(path))
             and is_mine(path)
         ]
 
@@ -177,6 +179,16 @@ def require_short(prefix: Prefix, name: str) -> None:
             f"The environment's path is {excess} characters too long for conda's packages.",
             "Choose a shorter --prefix or --name.",
         )
+
+
+def _looks_built_here(directory: Path) -> bool:
+    """Tell a build from the user's backup of one, whose scripts name the original."""
+    named = set()
+    for file in ("activate", "pyvenv.cfg", "bin/pip"):
+        with contextlib.suppress(OSError):
+            text = (directory / file).read_text(errors="replace")
+            named |= {match[0] for match in re.finditer(f"(?<=/builds/){BUILD_NAME}", text)}
+    return os.path.isdir(directory / PRIVATE) and (not named or directory.name in named)
 
 
 def _own(usual: Path, personal: Path) -> Path:
