@@ -84,7 +84,8 @@ def test_the_gpu_check_runs_with_a_frameworks_python_alone(on_cuda_12, stand_in_
         [f"{step}:", "WrongNumbersError:"] for step in ("matmul", "convolution", "lstm")
     ]
     assert {file.stem for file in outputs.iterdir()} == {*checks, "torch"}
-    assert str(source.parent) not in "".join(file.read_text() for file in outputs.iterdir())
+    recorded = "".join(file.read_text() for file in outputs.iterdir())
+    assert [path for path in (source, on_cuda_12.folder) if str(path) in recorded] == []
     events = []
     for line in json.loads((outputs / "torch.json").read_text())["runs"][0]["output"].splitlines():
         probe.event_reader(events.append)(line)
