@@ -224,6 +224,7 @@ def test_a_system_library_that_is_too_old(patient, version, newer, told):
     assert (fault["id"], told in fault["summary"]) == ("training.cpu", True)
 
 
+@pytest.mark.full
 def test_a_cpu_build_on_python_3_6_is_broken_with_pip_and_by_a_purge_and_repaired(newcomer):
     account = newcomer("purged")
     account.envkit("create", "tf-1.8-cpu", "--kind", "conda")

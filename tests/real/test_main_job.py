@@ -84,15 +84,11 @@ def test_a_hidden_cusolver_is_named_and_tensorflow_agrees(researcher, simulated_
     assert "Could not load dynamic library 'libcusolver.so.10'" in listed.stderr
 
 
+# In CI, the jobs of Apocrita and Argo train in a venv and in a target.
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("entry", "kind"),
-    [
-        (NAME, "venv"),
-        # In CI, the test of Argo trains in this kind.
-        pytest.param(NAME, "target", marks=pytest.mark.full),
-        pytest.param("tf-2.4-cpu", "conda", marks=pytest.mark.full),
-        pytest.param("tf-2.15-cpu", "target", marks=pytest.mark.full),
-    ],
+    [(NAME, "venv"), (NAME, "target"), ("tf-2.4-cpu", "conda"), ("tf-2.15-cpu", "target")],
 )
 def test_the_other_kinds_train(researcher, simulated_driver, entry, kind):
     researcher.envkit("create", entry, "--kind", kind, "--name", "other")

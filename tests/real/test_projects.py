@@ -25,6 +25,7 @@ def python(account, name, code, *arguments):
     return account.envkit("run", name, "--", "python", "-c", code, *arguments).stdout
 
 
+@pytest.mark.full
 def test_apocritas_list_then_add_ons_then_pip_then_colab(researcher):
     (researcher.home / "apocrita.txt").write_text(APOCRITA)
     created = researcher.json("create", "--file", "apocrita.txt", "--name", "project")
@@ -74,6 +75,15 @@ def small(researcher):
     researcher.envkit("remove", "small", "--yes")
 
 
+def test_repair_brings_back_lost_files_of_python_and_of_tensorflow(researcher, small):
+    library = researcher.environment("small") / "lib/python3.6"
+    for name in ("json/decoder.py", "site-packages/tensorflow/__init__.py"):
+        (library / name).unlink()
+    researcher.envkit("repair", "small")
+    code = "import json, tensorflow; print(tensorflow.__version__)"
+    assert python(researcher, "small", code) == "1.8.0\n"
+
+
 @pytest.fixture(scope="module")
 def tools(public, researcher):
     """micromamba from conda-forge, and conda-lock from PyPI."""
@@ -117,6 +127,7 @@ def test_each_tool_installs_the_locked_versions(researcher, small, tools, form):
     assert (plan["entry"], plan["python"]) == ("tf-1.8-cpu", "3.6")
 
 
+@pytest.mark.full
 def test_a_bundle_installs_on_another_account_without_a_network(researcher, newcomer, small):
     need_root()
     researcher.envkit("export", "small", "--format", "bundle")

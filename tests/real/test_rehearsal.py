@@ -68,6 +68,7 @@ def test_the_newest_tensorflow_is_rehearsed_and_its_old_lstm_op_is_caught(
     on_cuda_12.envkit("remove", newest, "--yes")
 
 
+@pytest.mark.full
 def test_the_gpu_check_runs_with_a_frameworks_python_alone(on_cuda_12, stand_in_for, source):
     on_cuda_12.envkit("create", "torch-2.10-gpu", "--name", "checked")
     stand_in, outputs = stand_in_for(on_cuda_12, "checked"), on_cuda_12.scratch / "outputs"

@@ -160,7 +160,6 @@ def test_apocrita_on_its_cuda_modules(gridengine, user, train, cuda_modules, sys
     assert "libcudart.so.11.0" in result["cudart"]
 
 
-@pytest.mark.full
 def test_a_module_with_a_gpu_build(slurm, user, researcher, train, cuda_modules):
     bin_folder = researcher.environment(ENTRY).resolve() / "bin"
     write_module(cuda_modules, "tensorflow/gpu/2.4", f"prepend-path PATH {bin_folder}")
@@ -182,6 +181,7 @@ def tensorflow_module(researcher, public):
     researcher.envkit("remove", "sites-own", "--yes")
 
 
+@pytest.mark.full
 def test_argos_own_way_on_a_tensorflow_module(slurm, gridengine, user, tensorflow_module):
     folder, tree = tensorflow_module
     user.variables |= find_module_system("MODULES_CMD").variables(tree)
