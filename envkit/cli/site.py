@@ -71,7 +71,7 @@ def detect(
     as_json: options.Json = False,
     yes: options.UnusedYes = False,
 ) -> None:
-    """Draft a profile from this cluster's scheduler, storage and modules."""
+    """Draft a profile by examining this cluster."""
     draft = workflow.detect_site(save=save, dry_run=dry_run)
     if as_json:
         output.print_json(draft.site)
