@@ -275,7 +275,7 @@ def test_the_report_has_the_faults_and_no_secret(made):
     assert "PYTHONPATH=/data/***" in report
     assert [each for each in ("hf_abc", "hunter22", "private words") if each in report] == []
     (made.home / "thesis.md").write_text("mine")
-    assert "not a report" in made.envkit("doctor", "--report", "thesis.md", status=1).stderr
+    assert "is not envkit's" in made.envkit("doctor", "--report", "thesis.md", status=1).stderr
 
 
 @pytest.fixture

@@ -5,16 +5,15 @@ import os
 import platform
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from envkit import __version__
 from envkit.diagnosis.finding import Finding
-from envkit.errors import EnvkitError
 from envkit.registries.credentials import without_credentials
 from envkit.sites.allocation import REPORTED_VARIABLES
-from envkit.sites.storage import require_writable
+from envkit.system.outputs import OutputKind, with_hash
 
 HEADING = "# envkit doctor\n"
+REPORT = OutputKind("Name another file.", start=re.escape(HEADING).encode())
 # Only these are shown: any other may hold anything.
 SHOWN_VARIABLES = (
     *("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV"),
@@ -24,18 +23,6 @@ SHOWN_VARIABLES = (
 )
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|PASS$|KEY$|CREDENTIAL|COOKIE|JWT", re.I)
 MIN_SECRET_LENGTH = 6
-
-
-def require_replaceable(path: Path) -> None:
-    """Raise unless a report can be written at a path without replacing some other file."""
-    if os.path.lexists(path) and not (path.is_file() and _starts_with_heading(path)):
-        raise EnvkitError(f"{path} exists, and is not a report of envkit's.", "Name another file.")
-    require_writable(path.absolute().parent, "Name a file in a directory of your own.")
-
-
-def _starts_with_heading(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.readline(100) in (b"", HEADING.encode())
 
 
 def report_text(subject: str, findings: Sequence[Finding]) -> str:
@@ -51,7 +38,8 @@ def report_text(subject: str, findings: Sequence[Finding]) -> str:
     lines = [HEADING, *facts, "", "## Faults", "", *(faults or ["None.", ""])]
     lines += ["## All checks", "", "| Status | Check | Result |", "|---|---|---|", *rows, ""]
     lines += ["## Variables", "", *_block("\n".join(variables))]
-    return _without_secrets("\n".join(lines))
+    text = _without_secrets("\n".join(lines)).encode(errors="replace").decode()
+    return with_hash(f"{text}\n", "<!-- {} -->")
 
 
 def _fault(finding: Finding) -> list[str]:

@@ -1,5 +1,7 @@
 """Write an environment's settings for dask-jobqueue."""
 
+import os
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from socket import if_nameindex
@@ -15,7 +17,7 @@ from envkit.envs.prefix import DASK_SETTINGS
 from envkit.envs.rebuild_command import rebuild_command
 from envkit.envs.record import EnvRecord
 from envkit.envs.wheel_records import installed_records
-from envkit.errors import EnvkitError, UsageError
+from envkit.errors import UsageError
 from envkit.jobs.quoting import quote
 from envkit.jobs.resources import resources_for
 from envkit.jobs.script import prologue, shebang
@@ -25,11 +27,12 @@ from envkit.sites.schedulers.base import DaskCluster
 from envkit.sites.schedulers.job import JobOptions, Resources
 from envkit.sites.survey import complete_by_survey
 from envkit.sites.units import GIBIBYTE, MEBIBYTE, clock_text
-from envkit.system.files import write_new
+from envkit.system.outputs import OutputKind, require_replaceable, with_hash, write_output
 
 WORKER_NAME = "dask-worker"
 DEFAULT_MEMORY = 8 * GIBIBYTE
 HEADING = "# Written by envkit. `envkit dask` writes it anew.\n"
+SETTINGS = OutputKind("Rename it.", start=re.escape(HEADING).encode())
 
 
 @dataclass(frozen=True)
@@ -65,15 +68,14 @@ def configure(
     if cluster is None:
         raise UsageError("There is no scheduler here for Dask to use.", "Name one with --site.")
     path = settings_path(record)
-    if path.exists() and not path.read_bytes().startswith(HEADING.encode()):
-        raise EnvkitError(f"{path} is not envkit's, so it was left alone.", "Rename it.")
+    require_replaceable(path, SETTINGS)
     site = complete_by_survey(site)
     job = resources_for(replace(options, mail="none"), site, record.entry, matrix, WORKER_NAME)
     text = _render(record, site, cluster, job, guard_of(record, may_write=not dry_run))
     if not dry_run:
         if job.log_directory:
             job.log_directory.mkdir(parents=True, exist_ok=True)
-        write_new(path, text)
+        write_output(path, os.fsencode(text), SETTINGS)
     warnings = job.warnings
     if record.kind == "target" and b"DASK_" not in (record.path / "activate").read_bytes():
         warnings += (f"Dask finds this only after: {rebuild_command(record)}",)
@@ -118,7 +120,7 @@ def _render(
     }
     section = {key: value for key, value in settings.items() if value is not None}
     document = {"jobqueue": {cluster.section: section}}
-    return HEADING + yaml.safe_dump(document, sort_keys=False, width=1000)
+    return with_hash(HEADING + yaml.safe_dump(document, sort_keys=False, width=1000))
 
 
 def _extra_directives(site: Site, cluster: DaskCluster, job: Resources) -> list[str]:

@@ -6,14 +6,14 @@ import shlex
 import string
 from pathlib import Path
 
-from envkit.errors import EnvkitError, UsageError
+from envkit.errors import UsageError
 from envkit.onboarding.lab_file import Lab, alternatives_of
 from envkit.onboarding.lab_lock import lock_path
 from envkit.onboarding.planner import Planner
 from envkit.registries.credentials import strip_url_credentials
 from envkit.sites.profile import Site
 from envkit.system.documents import read_text
-from envkit.system.files import write_new
+from envkit.system.outputs import OutputKind, require_replaceable, with_hash, write_output
 from envkit.system.text import fill_template
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -35,11 +35,13 @@ def write_join_script(
     planner: Planner, source: str | None, path: Path | None, *, dry_run: bool
 ) -> str:
     """Render the script, and write it to a path if one is given."""
-    text = _script_text(planner, source)
+    text = with_hash(_script_text(planner, source))
     if path:
-        _require_replaceable(path, text)
+        heading = re.escape(text[: text.index(". ")]).encode()
+        kind = OutputKind("Name another file.", start=heading, is_executable=True)
+        require_replaceable(path, kind)
         if not dry_run:
-            write_new(path, text, executable=True)
+            write_output(path, os.fsencode(text), kind)
     return text
 
 
@@ -77,15 +79,6 @@ def _unpack_commands(files: dict[str, str]) -> str:
     """Return the body of a shell function that writes the files under its argument."""
     calls = (f'keep "$1"/{shlex.join(each)}' for each in files.items())
     return "    " + " &&\n    ".join(calls)
-
-
-def _require_replaceable(path: Path, text: str) -> None:
-    """Raise if a file is there that does not start as envkit's script does."""
-    heading = text[: text.index(". ")].encode()
-    if os.path.lexists(path):
-        with path.open("rb") as file:
-            if file.read(len(heading)) != heading:
-                raise EnvkitError(f"{path} exists, and is not envkit's.", "Name another file.")
 
 
 def _install_source(lab: Lab, from_option: str | None) -> str:

@@ -27,7 +27,7 @@ from envkit.sites.profile import Site
 from envkit.sites.schedulers import NO_SCHEDULER
 from envkit.sites.targets import nodes_for
 from envkit.system.documents import as_toml
-from envkit.system.files import write_atomically, write_new
+from envkit.system.outputs import OutputKind, require_replaceable, write_output
 from envkit.workflows.create import create
 from envkit.workflows.lock import lock_for
 
@@ -35,6 +35,9 @@ KERAS_DATASETS = (
     *("boston_housing", "california_housing", "cifar10", "cifar100", "fashion_mnist", "imdb"),
     *("mnist", "reuters"),
 )
+LAB_FILE = OutputKind("Edit it, or name another file.")
+# Whatever is at its path has been read as a lab's lock by then.
+LAB_LOCK = OutputKind("Move it away.", start=b"")
 DRAFT_HEADING = """\
 # The lab's environments. A new member runs: envkit onboard envkit.toml
 # `envkit lab check` validates this file, and `envkit lab lock` pins its packages.
@@ -58,12 +61,11 @@ def draft_lab_file(
     path: Path, site: Site, matrix: Matrix, *, is_site_named: bool, dry_run: bool
 ) -> str:
     """Write a first lab file from the user's environments, or else for the newest TensorFlow."""
-    if os.path.lexists(path):
-        raise EnvkitError(f"{path} exists, and was left alone.", "Edit it, or name another file.")
+    require_replaceable(path, LAB_FILE)
     nodes = nodes_for(Target(), site, is_site_named=is_site_named).targets
     text = _draft_text(catalog.everything(), site, newest_for_nodes(matrix, "tf-gpu", nodes).name)
     if not dry_run:
-        write_new(path, text)
+        write_output(path, os.fsencode(text), LAB_FILE)
     return text
 
 
@@ -147,7 +149,7 @@ def lock_lab(planner: Planner, progress: Progress, *, upgrade: bool) -> None:
 
     def save() -> None:
         document = LabLock(version=lab_lock.FORMAT_VERSION, envs=dict(sorted(locks.items())))
-        write_atomically(lock_path(lab), as_toml(document))
+        write_output(lock_path(lab), as_toml(document), LAB_LOCK)
 
     for name in names_to_lock(planner, upgrade=upgrade):
         plan = planner.plan(name, planner.prefix, locked=False)

@@ -8,7 +8,8 @@ from pathlib import Path
 from envkit.envs.wheel_records import digest_of_bytes, digest_of_file
 from envkit.onboarding.journal import Journal, WrittenFile
 from envkit.onboarding.member import Member, Step
-from envkit.system.files import write_new
+from envkit.progress import Progress
+from envkit.system.outputs import rewriting
 
 
 def is_untouched(journal: Journal, path: Path) -> bool:
@@ -27,19 +28,23 @@ def file_step(
     """
     journal, digest = member.journal, digest_of_bytes(os.fsencode(text))
     known, inputs = journal.files.get(str(path), WrittenFile(())), inputs or digest
+    left_alone = f"{path} is yours, and is left as it is. Delete it for the lab's."
     if os.path.lexists(path):
         if known.inputs == inputs or (path.is_file() and digest_of_file(str(path)) == digest):
             return
         if not is_untouched(journal, path):
-            member.warnings.append(
-                f"{path} is yours, and is left as it is. Delete it for the lab's."
-            )
+            member.warnings.append(left_alone)
             return
 
-    def run(_: object) -> None:
+    def run(progress: Progress) -> None:
+        # Again, as the member may have written it while the environments were built.
+        if os.path.lexists(path) and not is_untouched(journal, path):
+            progress.warn(left_alone)
+            return
         journal.files[str(path)] = WrittenFile((*known.hashes, digest))
         journal.record_directories(path.parent)
-        write_new(path, text, executable=text.startswith("#!"))
+        with rewriting(path, new_mode=0o777 if text.startswith("#!") else 0o666) as file:
+            file.write(os.fsencode(text))
         journal.files[str(path)] = WrittenFile((digest,), inputs)
         journal.save()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from envkit.errors import EnvkitError
 from envkit.onboarding.journal import Block
 from envkit.system.documents import MAX_BYTES
-from envkit.system.files import replacing
+from envkit.system.outputs import rewriting
 
 BEGIN, END = "# >>> envkit >>>", "# <<< envkit <<<"
 
@@ -22,13 +22,25 @@ def read_rc_file(path: Path) -> str:
     return os.fsdecode(path.read_bytes())
 
 
-def write_rc_file(path: Path, text: str, mode: int | None = None) -> None:
-    """Replace a start-up file's text. A link to it stays a link, and a private file private."""
-    real = Path(os.path.realpath(path))
-    with replacing(real) as file:
-        if mode or real.exists():
-            os.fchmod(file.fileno(), mode or real.stat().st_mode)
+def write_rc_file(path: Path, text: str, mode: int = 0o666) -> None:
+    """Replace a start-up file's text, keeping its links and mode. `mode` is for a new file."""
+    with rewriting(path, new_mode=mode) as file:
         file.write(os.fsencode(text))
+
+
+def remove_block(path: Path, block: Block) -> None:
+    """Take the block out of a file. Delete the file if envkit made it, and it is now empty.
+
+    A file that the member has linked since is theirs, and its other name must lose the block too.
+    """
+    before = read_rc_file(path)
+    after = without_block(before, path, block)
+    if after == before:
+        return
+    if block.made_file and not after and not path.is_symlink() and path.stat().st_nlink == 1:
+        path.unlink()
+    else:
+        write_rc_file(path, after)
 
 
 def has_block(text: str, path: Path) -> bool:

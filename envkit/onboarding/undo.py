@@ -37,7 +37,10 @@ def _undo_steps(journal: Journal, kept: list[str]) -> Iterator[Step]:
     yield from _environment_steps(journal, kept)
     present = [path for path in map(Path, journal.files) if os.path.lexists(path)]
     own = [path for path in present if is_untouched(journal, path)]
-    kept += [f"{path} stays, as it was edited." for path in present if path not in own]
+    for path in present:
+        if path not in own:
+            reason = "you made it a link" if path.is_symlink() else "it was edited"
+            kept.append(f"{path} stays, as {reason}.")
     if own:
         summary = f"Delete the {len(own)} files that it wrote"
         yield Step("files", summary, partial(_delete, journal, own), "\n".join(map(str, own[:20])))
@@ -49,11 +52,7 @@ def _undo_steps(journal: Journal, kept: list[str]) -> Iterator[Step]:
 
 
 def _remove_block(path: Path, known: Block, _: Progress) -> None:
-    text = rc_block.without_block(rc_block.read_rc_file(path), path, known)
-    if known.made_file and not text:
-        path.unlink()
-    else:
-        rc_block.write_rc_file(path, text)
+    rc_block.remove_block(path, known)
 
 
 def _environment_steps(journal: Journal, kept: list[str]) -> Iterator[Step]:

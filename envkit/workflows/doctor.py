@@ -15,7 +15,7 @@ from envkit.doctor.examine import open_context, run_checks
 from envkit.doctor.foreign import ForeignPython, active_python, named_python
 from envkit.doctor.remote.collect import JobResult, collect, observations_of
 from envkit.doctor.remote.submit import DoctorRun, open_runs, submit_run
-from envkit.doctor.report import report_text, require_replaceable
+from envkit.doctor.report import REPORT, report_text
 from envkit.envs import catalog
 from envkit.envs.prefix import Prefix
 from envkit.envs.record import EnvRecord
@@ -30,7 +30,7 @@ from envkit.sites.recognition import known_site
 from envkit.sites.schedulers.job import JobOptions
 from envkit.sites.storage import choose_prefix
 from envkit.sites.survey import complete_by_survey
-from envkit.system.files import write_atomically
+from envkit.system.outputs import require_replaceable, write_output
 from envkit.workflows.repair import plan_repair, repair
 
 
@@ -100,7 +100,7 @@ def require_ready(report: Path | None) -> None:
     """Raise, before any slow work, if the doctor cannot run here or cannot write its report."""
     require_linux_x86_64()
     if report:
-        require_replaceable(report)
+        require_replaceable(report, REPORT)
 
 
 def choose_subject(name: str | None, python: str | None, matrix: Matrix) -> Subject:
@@ -235,4 +235,4 @@ def wait_for(
 def write_report(file: Path, environment: Path | None, findings: Sequence[Finding]) -> None:
     """Write the findings as Markdown, for a help desk's ticket."""
     text = report_text(str(environment or "none"), findings)
-    write_atomically(file, text.encode(errors="replace"))
+    write_output(file, text.encode(), REPORT)

@@ -1,15 +1,16 @@
 """Export an environment to a file, or as text."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from envkit.envs.record import EnvRecord
-from envkit.errors import EnvkitError
 from envkit.exports.context import prepare_export
 from envkit.exports.formats import BUNDLE, TEXT_FORMATS, write_export
 from envkit.progress import Progress
-from envkit.system.files import replacing
+from envkit.system.outputs import OutputKind, require_replaceable, writing_output
+
+# An export is often the start of a file that the user goes on editing, so none is replaced unasked.
+EXPORT = OutputKind("Choose another --output, or replace it with --force.")
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,12 @@ def export_environment(
     """
     if path is None and format_name == BUNDLE:
         path = Path(f"{record.name}.envkit.tar")
-    if path and (path.is_dir() or (os.path.lexists(path) and not force)):
-        raise EnvkitError(f"{path} exists.", "Choose another --output, or replace it with --force.")
+    if path:
+        require_replaceable(path, EXPORT, force=force)
     context = prepare_export(record, progress)
     if path is None:
         return Export(text=TEXT_FORMATS[format_name](context))
     if not dry_run:
-        with replacing(path) as out:
+        with writing_output(path, EXPORT, force=force) as out:
             write_export(format_name, context, out)
     return Export(path=path)

@@ -8,10 +8,18 @@ from pathlib import Path
 from envkit.compat.entry import Entry
 from envkit.compat.matrix import Matrix
 from envkit.errors import EnvkitError
-from envkit.locks.lock import current_lock, lock_path, require_installable, stored_lock, write_lock
+from envkit.locks.lock import current_lock, lock_path, require_installable, stored_lock
 from envkit.locks.resolve import resolve
 from envkit.registries.workspace import Workspace
 from envkit.sites.node import require_linux_x86_64
+from envkit.system.documents import as_toml
+from envkit.system.outputs import OutputKind, require_replaceable, write_output
+
+# A lock that a merge has left with conflict markers is still envkit's to write anew.
+ENTRY_LOCK = OutputKind(
+    "Move it away, or choose another --output.",
+    start=rb'(?ms)(?=.*^entry = ").*^inputs = "[0-9a-f]{16}"',
+)
 
 
 @dataclass(frozen=True)
@@ -46,15 +54,17 @@ def lock_entries(
     entries = _select(matrix, entry_names)
     if not (entry_names or upgrade or directory):
         entries = [entry for entry in entries if not current_lock(entry)]
+    paths = [directory / e.name / "lock.toml" if directory else lock_path(e) for e in entries]
+    for path in paths:
+        require_replaceable(path, ENTRY_LOCK)
     with tempfile.TemporaryDirectory(prefix="envkit-") as temporary:
         workspace = Workspace(Path(temporary, "cache"), Path(temporary))
-        for entry in entries:
+        for entry, path in zip(entries, paths, strict=True):
             require_installable(entry)
-            path = directory / entry.name / "lock.toml" if directory else lock_path(entry)
             if not dry_run:
                 require_linux_x86_64()
                 base = None if upgrade else stored_lock(entry)
-                write_lock(path, resolve(entry, workspace, base=base))
+                write_output(path, as_toml(resolve(entry, workspace, base=base)), ENTRY_LOCK)
             yield WrittenLock(entry, path)
 
 

@@ -1,10 +1,8 @@
 """Describe a site, list the shipped ones, or draft a profile for this cluster."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from envkit.errors import EnvkitError
 from envkit.sites.draft import draft_site, draft_text
 from envkit.sites.loading import load_site, shipped_names
 from envkit.sites.observations import NodeObservation, observations
@@ -12,7 +10,9 @@ from envkit.sites.profile import Site
 from envkit.sites.recognition import find_site, saved_profile
 from envkit.sites.storage import ChosenPrefix, default_prefixes
 from envkit.sites.survey import complete_by_survey
-from envkit.system.files import write_atomically
+from envkit.system.outputs import OutputKind, require_replaceable, write_output
+
+SAVED_PROFILE = OutputKind("Edit it, or remove it.")
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ def shipped_sites() -> list[Site]:
 def detect_site(*, save: bool, dry_run: bool) -> Draft:
     """Draft a profile for this cluster, and save it if asked to. A saved one is never replaced."""
     path = saved_profile()
-    if save and os.path.lexists(path):
-        raise EnvkitError(f"{path} exists, and was left alone.", "Edit it, or remove it.")
+    if save:
+        require_replaceable(path, SAVED_PROFILE)
     site = draft_site()
     text = draft_text(site)
     if save and not dry_run:
-        write_atomically(path, text.encode())
+        write_output(path, text.encode(), SAVED_PROFILE)
     return Draft(site, text, path)

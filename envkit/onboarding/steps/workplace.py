@@ -47,7 +47,7 @@ def kernel_steps(member: Member) -> Iterator[Step]:
                 yield Step(
                     f"kernel.{each.name}",
                     f"Delete the kernel {path}",
-                    partial(_delete_kernel, path),
+                    partial(_delete_kernel, member, path),
                 )
             continue
         start = ["python", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
@@ -60,8 +60,9 @@ def kernel_steps(member: Member) -> Iterator[Step]:
         yield from file_step(member, f"kernel.{each.name}", "Register a Jupyter kernel", path, text)
 
 
-def _delete_kernel(kernel: Path, _: object) -> None:
-    kernel.unlink()
+def _delete_kernel(member: Member, kernel: Path, _: object) -> None:
+    if is_untouched(member.journal, kernel):
+        kernel.unlink()
     with contextlib.suppress(OSError):
         kernel.parent.rmdir()
 
