@@ -86,6 +86,8 @@ def prefetch(
 
 def _show(change: KerasChange, dry_run: bool, as_json: bool) -> None:
     now = directory.keras_dir()
+    for warning in change.warnings:
+        output.warn(warning)
     if as_json:
         output.print_json(
             KerasStatus(
@@ -94,6 +96,7 @@ def _show(change: KerasChange, dry_run: bool, as_json: bool) -> None:
                 target=now.target,
                 actions=change.actions,
                 displaced=change.displaced,
+                kept=change.kept,
             )
         )
         return

@@ -4,18 +4,23 @@ tf.keras up to 2.15 puts data sets in ~/.keras whatever KERAS_HOME says, and fal
 /tmp/.keras when that is unwritable or dangling. So the variable alone is not enough.
 """
 
+import itertools
 import os
+import stat
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from envkit.errors import EnvkitError
-from envkit.keras.merge import clashes, merge, size_of
+from envkit.keras.merge import Merge, clashes, paths_in_use, size_of
+from envkit.keras.privacy import is_more_private_than_usual
 from envkit.progress import Progress, size_text
 from envkit.sites.storage import require_room, require_writable
-from envkit.system.files import point_link, remove_tree
+from envkit.system.files import nearest_existing, remove_tree
 
 WRITABLE_HOME = "Run it where your home directory is writable, usually the login node."
+# ~/.keras has this name from the moment that the link takes its place until it is empty.
+LEAVING = ".keras.envkit-leaving"
 
 State = Literal["absent", "folder", "linked", "dangling", "other"]
 
@@ -47,6 +52,9 @@ class KerasChange:
 
     actions: list[str] = field(default_factory=list)
     displaced: list[Path] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)
+    """What stays in the home for now, as a program may still be using it."""
+    warnings: list[str] = field(default_factory=list)
 
 
 def keras_dir() -> KerasDir:
@@ -86,7 +94,6 @@ def link(target: Path, *, is_explicit: bool, dry_run: bool) -> KerasChange:
     (`is_explicit`).
     """
     current = _require_usable(keras_dir())
-    leaving = current.path.with_name(".keras.envkit-leaving")
     if current.state == "linked" and current.target and not is_explicit:
         target = current.target
     is_in_place = current.target == Path(os.path.realpath(target))
@@ -95,9 +102,15 @@ def link(target: Path, *, is_explicit: bool, dry_run: bool) -> KerasChange:
             f"{target} and ~/.keras are the same directory, or one holds the other.",
             "Give a --prefix on scratch or group storage.",
         )
-    sources = _sources(current, leaving, is_in_place=is_in_place)
-    verb = "Copy" if current.state == "linked" and not is_in_place else "Move"
-    actions = [_plan_transfer(verb, source, target) for source in sources]
+    leftovers = _leftovers()
+    actions = [_plan_move(source, target) for source in leftovers]
+    sources = [*leftovers]
+    if current.state == "folder":
+        sources.append(current.path)
+        actions.append(_plan_move(current.path, target))
+    elif current.state == "linked" and current.target and not is_in_place:
+        sources.append(current.target)
+        actions.append(_plan_copy(current.target, target, "Free some space there."))
     if not target.is_dir():
         actions.append(f"Make {target}")
     if not is_in_place:
@@ -108,39 +121,75 @@ def link(target: Path, *, is_explicit: bool, dry_run: bool) -> KerasChange:
     expected = [path for source in sources for path in clashes(source, target)]
     if dry_run:
         return KerasChange(actions, expected)
-    return KerasChange(actions, _move_and_link(current, sources, target, leaving, is_in_place))
-
-
-def _sources(current: KerasDir, leaving: Path, *, is_in_place: bool) -> list[Path]:
-    """List the directories whose files must reach the new target."""
-    sources = []
+    merge, warnings = Merge(target), []
+    for leftover in leftovers:
+        merge.move(leftover)
     if current.state == "folder":
-        sources.append(current.path)
-    elif current.state == "linked" and current.target and not is_in_place:
-        sources.append(current.target)
-    # An interrupted run may have put ~/.keras aside.
-    if leaving.is_dir():
-        sources.append(leaving)
-    return sources
-
-
-def _move_and_link(
-    current: KerasDir, sources: list[Path], target: Path, leaving: Path, is_in_place: bool
-) -> list[Path]:
-    """Merge the sources into the target and link to it. Return the files that were put aside."""
-    if not sources:
-        target.mkdir(parents=True, exist_ok=True)
-    displaced = [path for source in sources for path in merge(source, target)]
-    if current.state == "folder":
-        remove_tree(leaving)
-        current.path.rename(leaving)
+        # Jobs see a whole ~/.keras throughout: the old one, and then the new one.
+        merge.copy(current.path, may_link=True)
+    elif current.target in sources and current.target:
+        merge.copy(current.target, may_link=False)
+        warnings += _open_file_warnings(current.target)
+    target.mkdir(parents=True, exist_ok=True)
     if not is_in_place:
-        point_link(current.path, target)
-    if leaving.is_dir():
-        # Once more, for what a running job wrote while the first copy ran.
-        displaced += merge(leaving, target)
-        remove_tree(leaving)
-    return displaced
+        for leftover in _switch_to_link(current.path, target):
+            merge.move(leftover)
+    return KerasChange(actions, merge.displaced, merge.kept, [*warnings, *_warnings_of(merge)])
+
+
+def _leftovers() -> list[Path]:
+    """List the former ~/.keras directories that an earlier run did not empty."""
+    found = Path.home().glob(f"{LEAVING}*")
+    return sorted(path for path in found if path.is_dir() and not path.is_symlink())
+
+
+def _switch_to_link(path: Path, target: Path) -> list[Path]:
+    """Put a link at a path, and return the new names of the directories that were there."""
+    # It is made first, as a full home must not be left with no ~/.keras at all.
+    draft = path.with_name(".keras.envkit-link")
+    draft.unlink(missing_ok=True)
+    draft.symlink_to(target)
+    names = (path.with_name(f"{LEAVING}-{n}" if n else LEAVING) for n in itertools.count())
+    free_names = (name for name in names if not os.path.lexists(name))
+    put_aside = []
+    try:
+        while True:
+            try:
+                draft.replace(path)
+            except IsADirectoryError:
+                # This can recur: any import of Keras makes the directory again.
+                put_aside.append(path.rename(next(free_names)))
+            else:
+                return put_aside
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _warnings_of(merge: Merge) -> list[str]:
+    warnings = []
+    if merge.closed:
+        mode = stat.S_IMODE(merge.closed[0].stat().st_mode)
+        warnings.append(
+            f"{_first_of(merge.closed)} was open to more users than your files were. "
+            f"Its mode is now {mode:04o}."
+        )
+    if merge.kept:
+        warnings.append(
+            f"{_first_of(merge.kept)} is kept, as it is in use or was written in the last minute. "
+            "What is written to it from now on is not in ~/.keras until you run "
+            "`envkit keras link` again, once the program has ended."
+        )
+    return warnings
+
+
+def _open_file_warnings(source: Path) -> list[str]:
+    if in_use := paths_in_use(source):
+        return [f"{_first_of(in_use)} is in use. What is written to it from now on stays there."]
+    return []
+
+
+def _first_of(paths: list[Path]) -> str:
+    return f"{paths[0]} (and {len(paths) - 1} more)" if paths[1:] else str(paths[0])
 
 
 def unlink(*, copy_back: bool, dry_run: bool) -> KerasChange:
@@ -150,40 +199,62 @@ def unlink(*, copy_back: bool, dry_run: bool) -> KerasChange:
     """
     current = _require_usable(keras_dir())
     arriving = current.path.with_name(".keras.envkit-arriving")
-    if current.state == "absent" and arriving.is_dir():
+    if current.state in ("absent", "folder") and arriving.is_dir():
         if not dry_run:
-            arriving.rename(current.path)
+            _move_in(arriving, current.path)
         return KerasChange(["Finish an interrupted `keras unlink`"])
     if not current.target:
         return KerasChange()
     require_writable(current.path.parent, WRITABLE_HOME)
-    has_files = copy_back and current.state == "linked" and any(current.target.iterdir())
+    is_copied = copy_back and current.state == "linked" and _is_worth_copying(current.target)
     actions = ["Remove the link ~/.keras"]
-    if has_files:
-        actions.append(_plan_transfer("Copy", current.target, current.path, arriving))
+    warnings = [
+        f"{each} has files that `envkit keras link` has not moved." for each in _leftovers()
+    ]
+    if is_copied:
+        hint = "Free some space there. Or leave the files behind: --no-copy."
+        actions.append(_plan_copy(current.target, current.path, hint, staging=arriving))
+        warnings += _open_file_warnings(current.target)
     if dry_run:
-        return KerasChange(actions)
+        return KerasChange(actions, warnings=warnings)
     remove_tree(arriving)
-    if has_files:
+    if is_copied:
         try:
-            merge(current.target, arriving)
+            Merge(arriving).copy(current.target, may_link=False)
         except BaseException:
             remove_tree(arriving)
             raise
     current.path.unlink()
-    if has_files:
-        arriving.rename(current.path)
-    return KerasChange(actions)
+    if is_copied:
+        _move_in(arriving, current.path)
+    return KerasChange(actions, warnings=warnings)
 
 
-def _plan_transfer(verb: str, source: Path, destination: Path, staging: Path | None = None) -> str:
+def _is_worth_copying(directory: Path) -> bool:
+    return any(directory.iterdir()) or is_more_private_than_usual(directory)
+
+
+def _move_in(arriving: Path, path: Path) -> None:
+    """Give a finished copy its name, or merge it into the directory that Keras has just made."""
+    if os.path.isdir(path):
+        Merge(path).move(arriving)
+    else:
+        arriving.rename(path)
+
+
+def _plan_move(source: Path, destination: Path) -> str:
+    """Check that there is room, of which none is needed within a file system. Describe the step."""
+    size, inodes = size_of(source)
+    if source.stat().st_dev != nearest_existing(destination).stat().st_dev:
+        require_room(destination, size, inodes, "Free some space there.")
+    return f"Move {size_text(size)} from {source} to {destination}"
+
+
+def _plan_copy(source: Path, destination: Path, hint: str, staging: Path | None = None) -> str:
     """Check that there is room, and describe the step."""
     size, inodes = size_of(source)
-    hint = "Free some space there."
-    if staging:
-        hint += " Or leave the files behind: --no-copy."
     require_room(staging or destination, size, inodes, hint)
-    return f"{verb} {size_text(size)} from {source} to {destination}"
+    return f"Copy {size_text(size)} from {source} to {destination}"
 
 
 def _require_usable(current: KerasDir) -> KerasDir:

@@ -69,8 +69,10 @@ def fetch_datasets(record: EnvRecord, datasets: Sequence[str], directory: Path) 
         report = probe_framework(record.entry, runner, {"datasets": names}, FETCH_SECONDS)
         _require_fetched(record, names, report)
         new = sorted(path for path in staging.iterdir() if not path.is_symlink())
+        # What a job has put there meanwhile stays.
+        new = [path for path in new if not os.path.lexists(directory / path.name)]
         for path in new:
-            os.replace(path, directory / path.name)
+            path.rename(directory / path.name)
     return [directory / path.name for path in new]
 
 

@@ -78,9 +78,10 @@ def _keras_steps(journal: Journal, deleted: list[Path], kept: list[str]) -> Iter
     if any(path.is_file() and path not in deleted for path in now.target.rglob("*")):
         kept.append(f"Your Keras files stay in {link.target}")
 
-    def run(_: Progress) -> None:
+    def run(progress: Progress) -> None:
         _remove_empty([each for each in journal.directories if now.target in Path(each).parents])
-        unlink(copy_back=link.was == "folder", dry_run=False)
+        for warning in unlink(copy_back=link.was == "folder", dry_run=False).warnings:
+            progress.warn(warning)
         if link.was == "folder":
             now.path.mkdir(exist_ok=True)
 

@@ -14,6 +14,7 @@ class KerasStatus(Struct, frozen=True, kw_only=True):
     target: Path | None
     actions: Sequence[str]
     displaced: Sequence[Path]
+    kept: Sequence[Path]
 
 
 class Prefetched(Struct, frozen=True, kw_only=True):

@@ -28,7 +28,10 @@ def link_steps(member: Member) -> Iterator[Step]:
         if now.state in ("absent", "folder") and journal.keras is None:
             journal.keras = KerasLink("absent" if now.state == "absent" else "folder", str(target))
         journal.record_directories(target)
-        for path in link(target, is_explicit=False, dry_run=False).displaced:
+        change = link(target, is_explicit=False, dry_run=False)
+        for warning in change.warnings:
+            progress.warn(warning)
+        for path in change.displaced:
             progress.warn(f"~/.keras had a file of the same name. The prefix's is kept as {path}")
 
     if actions:
