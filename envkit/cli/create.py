@@ -48,6 +48,12 @@ def create(
         list[str] | None,
         typer.Option("--with", metavar="PKG", help="Another package to install. May be repeated."),
     ] = None,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--without", metavar="PKG", help="A package of FILE to leave out. May be repeated."
+        ),
+    ] = None,
     file: Annotated[
         Path | None,
         typer.Option(
@@ -112,6 +118,7 @@ def create(
         kind=kind,
         python=python,
         packages=packages or (),
+        without=without or (),
         file=file,
         strict=strict,
         modules=modules or (),

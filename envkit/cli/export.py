@@ -32,6 +32,10 @@ def export(
             help="The file to write. Default: standard output, or NAME.envkit.tar for a bundle.",
         ),
     ] = None,
+    without: Annotated[
+        list[str] | None,
+        typer.Option("--without", metavar="PKG", help="A package to leave out. May be repeated."),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
@@ -42,7 +46,7 @@ def export(
     record = options.choose_environment(name)
     with showing_progress() as progress:
         result = export_environment(
-            record, format_name, file, progress, force=force, dry_run=dry_run
+            record, format_name, file, progress, without=without or (), force=force, dry_run=dry_run
         )
     if as_json:
         output.print_json(

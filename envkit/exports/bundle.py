@@ -20,14 +20,20 @@ from envkit.registries.workspace import Workspace, failure
 from envkit.sites.storage import require_room
 
 
+def require_no_editable(context: ExportContext) -> None:
+    """Raise if the environment has a package that a bundle cannot hold."""
+    if editable := [each.name for each in context.lock.pypi if each.pin.startswith("-e ")]:
+        options = " ".join(f"--without {name}" for name in editable)
+        raise EnvkitError(
+            f"{editable[0]} is editable, so it has no files that a bundle could hold.",
+            f"Leave it out with {options}, or make it a copy first: "
+            f"envkit add {context.record.name} DIRECTORY",
+        )
+
+
 def export_bundle(context: ExportContext, out: BinaryIO) -> None:
     """Download the lock's files, and write them with the lock as one tar file."""
     record, lock = context.record, context.lock
-    if editable := [each.name for each in lock.pypi if each.pin.startswith("-e ")]:
-        raise EnvkitError(
-            f"{editable[0]} is editable, so it has no files that a bundle could hold.",
-            f"Make it a copy first: envkit add {record.name} DIRECTORY",
-        )
     hint = "The files are gathered there first. Free some space."
     require_room(record.layout.cache, lock.download_bytes, len(lock.pypi), hint)
     with locked_prefix(record.layout, context.progress) as workspace:
@@ -48,7 +54,7 @@ def export_bundle(context: ExportContext, out: BinaryIO) -> None:
         }
         _download(context, "conda packages", from_channel, workspace, None)
         _download(context, "Python packages", from_index, workspace, uv_variables())
-        write_bundle(out, context.lock_with_origin, built, directory)
+        write_bundle(out, lock, built, directory)
 
 
 def _download(

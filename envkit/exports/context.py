@@ -1,10 +1,13 @@
 """Collect what every export format needs from an environment."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from envkit.envs.layers import flatten_layer
 from envkit.envs.pip_installed import pip_installed_packages
 from envkit.envs.record import EnvRecord, lock_of_record, with_origin
+from envkit.locks.leave_out import without_packages
 from envkit.locks.lock import CondaPackage, Lock
 from envkit.progress import Progress
 
@@ -16,14 +19,12 @@ class ExportContext:
     record: EnvRecord
     """For a layer, the shared environment's record with the layer merged in."""
     lock: Lock
+    """With its origin: all that `create` needs to rebuild the environment."""
     progress: Progress
     named_record: EnvRecord
     """The record that the user named, which differs from `record` only for a layer."""
-
-    @property
-    def lock_with_origin(self) -> Lock:
-        """Return the lock with all that `create` needs to rebuild the environment."""
-        return with_origin(self.record, self.lock)
+    path: Path | None
+    """The file that is written. None for standard output or a pipe."""
 
     @property
     def conda_packages(self) -> list[CondaPackage]:
@@ -47,16 +48,16 @@ class ExportContext:
         return "".join(f"# {comment}\n" for comment in comments)
 
 
-def prepare_export(record: EnvRecord, progress: Progress) -> ExportContext:
-    """Load an environment's lock, and warn about what an export cannot reproduce."""
+def prepare_export(
+    record: EnvRecord, path: Path | None, without: Sequence[str], progress: Progress
+) -> ExportContext:
+    """Load an environment's lock, less the packages in `without`. Warn of what pip installed."""
     lock = lock_of_record(record)
     if unlocked := pip_installed_packages(record, lock):
         progress.warn(
             f"What pip installed is left out ({', '.join(each.name for each in unlocked)}). "
             f"To have it, first run: envkit add {record.name} --installed"
         )
-    if local := [each.name for each in lock.pypi if "file://" in (each.source or "")]:
-        progress.warn(
-            f"{', '.join(local)}: installed from a local path, which other machines will not have."
-        )
-    return ExportContext(*flatten_layer(record, lock), progress, record)
+    flattened, lock = flatten_layer(record, lock)
+    lock = without_packages(with_origin(flattened, lock), without)
+    return ExportContext(flattened, lock, progress, record, path)

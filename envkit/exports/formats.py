@@ -11,11 +11,11 @@ from envkit.exports.bundle import export_bundle
 from envkit.exports.colab import notebook_text
 from envkit.exports.conda import conda_lock_text, environment_text
 from envkit.exports.context import ExportContext
+from envkit.exports.lock import lock_text
 from envkit.exports.requirements import requirements_text
-from envkit.system.documents import as_toml
 
 TEXT_FORMATS: dict[str, Callable[[ExportContext], str]] = {
-    "lock": lambda context: as_toml(context.lock_with_origin).decode(),
+    "lock": lock_text,
     "requirements": requirements_text,
     "environment": environment_text,
     "conda-lock": conda_lock_text,

@@ -10,10 +10,11 @@ import msgspec
 from envkit.compat.entry import Entry
 from envkit.errors import EnvkitError
 from envkit.locks.names import name_of
-from envkit.system.documents import as_json, as_toml, converted, read_document, tables_in
+from envkit.locks.relative_paths import with_absolute_paths
+from envkit.system.documents import as_json, as_toml, converted, read_text, tables_in
 from envkit.system.files import write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 # These go into URLs, paths and requirement files.
@@ -147,12 +148,13 @@ def lock_path(entry: Entry) -> Path:
 
 def read_lock(path: Path) -> Lock:
     """Read and validate a lock file."""
-    return read_document(path, Lock, newest=FORMAT_VERSION)
+    return parse_lock(read_text(path), path)
 
 
 def parse_lock(text: str, path: Path) -> Lock:
-    """Parse and validate a lock's text. `path` is for messages."""
-    return converted(tables_in(text, path, newest=FORMAT_VERSION), Lock, path)
+    """Parse and validate a lock's text. Its relative paths start at the directory of `path`."""
+    tables = tables_in(text, path, newest=FORMAT_VERSION)
+    return converted(with_absolute_paths(tables, path), Lock, path)
 
 
 def write_lock(path: Path, lock: Lock) -> None:

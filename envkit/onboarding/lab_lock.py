@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from envkit.errors import EnvkitError
+from envkit.locks.local_sources import portable_digest
 from envkit.locks.lock import Lock, digest_of
 from envkit.onboarding.lab_file import Lab
 from envkit.projects.readers.detect import read_file
@@ -62,7 +63,7 @@ def file_digest(lab: Lab, name: str) -> str:
     except EnvkitError as error:
         raise lab.error_in(f"envs.{name}.file", error) from error
     if isinstance(given, Lock):
-        return given.digest
+        return portable_digest(given, lab.beside(file))
     dependencies = [*given.dependencies, *filter(None, [given.python])]
     # A directory's URL differs from clone to clone.
     lines = [

@@ -16,6 +16,7 @@ from envkit.envs.record import CONSTRAINT_PREFIX, EnvRecord, KindName, ModuleUse
 from envkit.errors import UsageError, did_you_mean
 from envkit.locks.bundle import is_bundle
 from envkit.locks.lock import Lock
+from envkit.planning.given_file import leave_out, redirect_local_sources
 from envkit.planning.modules import ModulePlan
 from envkit.planning.selection import Selection, select
 from envkit.projects.changes import require_unchanged
@@ -44,6 +45,8 @@ class Request:
     kind: str | None = None
     python: str | None = None
     packages: Sequence[str] = ()
+    without: Sequence[str] = ()
+    """The packages of the file to leave out."""
     file: Path | None = None
     strict: bool = False
     modules: Sequence[str] = ()
@@ -131,9 +134,12 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
     if os.path.exists(prefix.path / "envkit/__init__.py"):
         raise UsageError(f"{prefix.path} holds envkit's own source.", "Choose another --prefix.")
     given = read_file(request.file) if request.file else request.lock
+    given = leave_out(given, request.without, request.file)
     lock = given if isinstance(given, Lock) else None
     project = given if isinstance(given, Project) else Project()
     project = normalize(with_command_line(project, request.packages), matrix)
+    if lock and request.file:
+        lock, project = redirect_local_sources(lock, project, request.file)
 
     entry_name = request.entry
     if lock:
