@@ -7,7 +7,7 @@ tf.keras up to 2.15 puts data sets in ~/.keras whatever KERAS_HOME says, and fal
 import itertools
 import os
 import stat
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -102,15 +102,14 @@ def link(target: Path, *, is_explicit: bool, dry_run: bool) -> KerasChange:
             f"{target} and ~/.keras are the same directory, or one holds the other.",
             "Give a --prefix on scratch or group storage.",
         )
-    leftovers = _leftovers()
-    actions = [_plan_move(source, target) for source in leftovers]
-    sources = [*leftovers]
+    moved, copied = _leftovers(), []
     if current.state == "folder":
-        sources.append(current.path)
-        actions.append(_plan_move(current.path, target))
+        moved.append(current.path)
     elif current.state == "linked" and current.target and not is_in_place:
-        sources.append(current.target)
-        actions.append(_plan_copy(current.target, target, "Free some space there."))
+        copied.append(current.target)
+    sources = [*moved, *copied]
+    actions = [_plan_move(source, target) for source in moved]
+    actions += [_plan_copy(source, target, "Free some space there.") for source in copied]
     if not target.is_dir():
         actions.append(f"Make {target}")
     if not is_in_place:
@@ -121,20 +120,27 @@ def link(target: Path, *, is_explicit: bool, dry_run: bool) -> KerasChange:
     expected = [path for source in sources for path in clashes(source, target)]
     if dry_run:
         return KerasChange(actions, expected)
+    return replace(_transfer(current, target, copied, is_in_place=is_in_place), actions=actions)
+
+
+def _transfer(
+    current: KerasDir, target: Path, copied: list[Path], *, is_in_place: bool
+) -> KerasChange:
+    """Bring all files to the target, and link to it. The directories in `copied` keep theirs."""
     merge, warnings = Merge(target), []
-    for leftover in leftovers:
+    for leftover in _leftovers():
         merge.move(leftover)
     if current.state == "folder":
         # Jobs see a whole ~/.keras throughout: the old one, and then the new one.
         merge.copy(current.path, may_link=True)
-    elif current.target in sources and current.target:
-        merge.copy(current.target, may_link=False)
-        warnings += _open_file_warnings(current.target)
+    for source in copied:
+        merge.copy(source, may_link=False)
+        warnings += _open_file_warnings(source)
     target.mkdir(parents=True, exist_ok=True)
     if not is_in_place:
         for leftover in _switch_to_link(current.path, target):
             merge.move(leftover)
-    return KerasChange(actions, merge.displaced, merge.kept, [*warnings, *_warnings_of(merge)])
+    return KerasChange([], merge.displaced, merge.kept, [*warnings, *_warnings_of(merge)])
 
 
 def _leftovers() -> list[Path]:
@@ -200,9 +206,8 @@ def unlink(*, copy_back: bool, dry_run: bool) -> KerasChange:
     current = _require_usable(keras_dir())
     arriving = current.path.with_name(".keras.envkit-arriving")
     if current.state in ("absent", "folder") and arriving.is_dir():
-        if not dry_run:
-            _move_in(arriving, current.path)
-        return KerasChange(["Finish an interrupted `keras unlink`"])
+        warnings = [] if dry_run else _move_in(arriving, current.path)
+        return KerasChange(["Finish an interrupted `keras unlink`"], warnings=warnings)
     if not current.target:
         return KerasChange()
     require_writable(current.path.parent, WRITABLE_HOME)
@@ -226,7 +231,7 @@ def unlink(*, copy_back: bool, dry_run: bool) -> KerasChange:
             raise
     current.path.unlink()
     if is_copied:
-        _move_in(arriving, current.path)
+        warnings += _move_in(arriving, current.path)
     return KerasChange(actions, warnings=warnings)
 
 
@@ -234,12 +239,17 @@ def _is_worth_copying(directory: Path) -> bool:
     return any(directory.iterdir()) or is_more_private_than_usual(directory)
 
 
-def _move_in(arriving: Path, path: Path) -> None:
-    """Give a finished copy its name, or merge it into the directory that Keras has just made."""
-    if os.path.isdir(path):
-        Merge(path).move(arriving)
-    else:
+def _move_in(arriving: Path, path: Path) -> list[str]:
+    """Give a finished copy its name, or merge it into a directory that Keras has made since.
+
+    Return a warning for each file of that directory that was put aside.
+    """
+    if not os.path.isdir(path):
         arriving.rename(path)
+        return []
+    merge = Merge(path)
+    merge.move(arriving)
+    return [f"The prefix had a file of the same name. Yours is {each}" for each in merge.displaced]
 
 
 def _plan_move(source: Path, destination: Path) -> str:

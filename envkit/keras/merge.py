@@ -35,13 +35,22 @@ class _Version(NamedTuple):
         return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
 
 
-class _Copied(NamedTuple):
-    """Records a copy that this run made."""
+class _Placed(NamedTuple):
+    """Records that the destination has got a file."""
 
     original: _Version
-    copy: _Version
+    copy: _Version | None
+    """None if the destination had the same file already."""
     was_quiet: bool
-    """Whether the original's date was old enough for any later write to change it."""
+    """Whether any later write to the original would change its date."""
+
+
+class _Source(NamedTuple):
+    """Names a directory to merge, and says how."""
+
+    root: Path
+    may_link: bool
+    is_moved: bool
 
 
 def size_of(directory: Path) -> tuple[int, int]:
@@ -94,13 +103,13 @@ class Merge:
         """The destination's own directories that were made as private as the source's."""
         self.kept: list[Path] = []
         """What `move` left in its source, as a program may still be using it."""
-        self._copied: dict[Path, _Copied] = {}
+        self._placed: dict[Path, _Placed] = {}
         self._copy_of: dict[_Version, Path] = {}
         self._in_use: set[int] = set()
 
     def copy(self, source: Path, *, may_link: bool) -> None:
         """Copy a directory's content, and leave it whole. `may_link` allows hard links."""
-        self._merge(source, may_link=may_link, is_move=False)
+        self._merge(_Source(source, may_link, is_moved=False))
 
     def move(self, source: Path) -> None:
         """Move a directory's content and delete it, but for what is `kept`.
@@ -111,41 +120,47 @@ class Merge:
         for path in paths_in_use(source):
             with contextlib.suppress(OSError):
                 self._in_use.add(path.lstat().st_ino)
-        self._merge(source, may_link=True, is_move=True)
+        self._merge(_Source(source, may_link=True, is_moved=True))
 
-    def _merge(self, source: Path, *, may_link: bool, is_move: bool) -> None:
-        def visit(directory: Path, target: Path, withheld: int) -> None:
-            status = directory.stat()
-            withheld = self._prepare_directory(status, target, withheld)
-            with _writable(target), _writable(directory) if is_move else contextlib.nullcontext():
-                for stale in target.glob(f"{DRAFT}*"):
-                    stale.unlink(missing_ok=True)
-                for original in sorted(directory.iterdir()):
-                    try:
-                        visit_entry(original, target / original.name, withheld)
-                    except FileNotFoundError:
-                        # A running program may delete or rename its files at any time.
-                        if os.path.lexists(original):
-                            raise
-            if is_move:
-                self._remove_directory(directory, status)
-
-        def visit_entry(original: Path, copy: Path, withheld: int) -> None:
-            status = original.lstat()
-            if not stat.S_ISDIR(status.st_mode):
-                self._place_file(original, status, copy, source, withheld, may_link=may_link)
-                if is_move:
-                    self._remove_file(original, status, copy)
-            elif copy.is_symlink() and _is_same(original, copy, source):
-                if is_move:
-                    self._remove_directory(original, status)
-            else:
-                if os.path.lexists(copy) and not _is_same(original, copy, source):
-                    self._displace(copy)
-                visit(original, copy, withheld)
-
+    def _merge(self, source: _Source) -> None:
         self.destination.parent.mkdir(parents=True, exist_ok=True)
-        visit(source, self.destination, withheld_by_parents(source, self.destination))
+        withheld = withheld_by_parents(source.root, self.destination)
+        self._merge_directory(source, source.root, self.destination, withheld)
+
+    def _merge_directory(
+        self, source: _Source, directory: Path, target: Path, withheld: int
+    ) -> None:
+        status = directory.stat()
+        withheld = self._prepare_directory(status, target, withheld)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(_writable(target))
+            if source.is_moved:
+                stack.enter_context(_writable(directory))
+            for stale in target.glob(f"{DRAFT}*"):
+                stale.unlink(missing_ok=True)
+            for original in sorted(directory.iterdir()):
+                try:
+                    self._merge_entry(source, original, target / original.name, withheld)
+                except FileNotFoundError:
+                    # A running program may delete or rename its files at any time.
+                    if os.path.lexists(original):
+                        raise
+        if source.is_moved:
+            self._remove_directory(directory, status)
+
+    def _merge_entry(self, source: _Source, original: Path, copy: Path, withheld: int) -> None:
+        status = original.lstat()
+        if not stat.S_ISDIR(status.st_mode):
+            self._place_file(source, original, status, copy, withheld)
+            if source.is_moved:
+                self._remove_file(original, status, copy)
+        elif copy.is_symlink() and _is_same(original, copy, source.root):
+            if source.is_moved:
+                self._remove_directory(original, status)
+        else:
+            if os.path.lexists(copy) and not _is_same(original, copy, source.root):
+                self._displace(copy)
+            self._merge_directory(source, original, copy, withheld)
 
     def _prepare_directory(self, original: os.stat_result, target: Path, withheld: int) -> int:
         """Make a directory as private as an original. Return the bits that its entries must lack.
@@ -168,39 +183,33 @@ class Merge:
         return 0
 
     def _place_file(
-        self,
-        original: Path,
-        status: os.stat_result,
-        copy: Path,
-        source: Path,
-        withheld: int,
-        *,
-        may_link: bool,
+        self, source: _Source, original: Path, status: os.stat_result, copy: Path, withheld: int
     ) -> None:
         """See that the destination has got a file, a link or a pipe as it is now."""
-        version, earlier = _Version.of(status), self._copied.get(copy)
+        version, earlier = _Version.of(status), self._placed.get(copy)
         # What a job has done to the copy since is newer than the original.
         if earlier and earlier.original == version and earlier.was_quiet:
             return
-        if os.path.lexists(copy) and _is_same(original, copy, source):
+        was_quiet = _is_quiet(status)
+        if os.path.lexists(copy) and _is_same(original, copy, source.root):
+            self._placed.setdefault(copy, _Placed(version, None, was_quiet))
             if not original.is_symlink():
                 self._copy_of.setdefault(version, copy)
                 _close_file(status, copy, withheld)
             return
-        was_quiet = _is_quiet(status)
         draft = copy.with_name(f"{DRAFT}-{os.urandom(4).hex()}")
         try:
             if original.is_symlink():
-                draft.symlink_to(_link_target(original, source))
+                draft.symlink_to(_link_target(original, source.root))
             else:
-                self._draft_file(original, status, draft, withheld, may_link=may_link)
+                self._draft_file(original, status, draft, withheld, may_link=source.may_link)
             if os.path.lexists(copy) and not self._is_earlier_copy(copy, status):
                 self._displace(copy)
             made = _Version.of(draft.lstat())
             draft.replace(copy)
         finally:
             draft.unlink(missing_ok=True)
-        self._copied[copy] = _Copied(version, made, was_quiet)
+        self._placed[copy] = _Placed(version, made, was_quiet)
         self._copy_of[version] = copy
 
     def _draft_file(
@@ -223,7 +232,7 @@ class Merge:
 
     def _is_earlier_copy(self, copy: Path, original: os.stat_result) -> bool:
         """Tell whether a file is this run's untouched copy of an original that has changed."""
-        earlier = self._copied.get(copy)
+        earlier = self._placed.get(copy)
         if earlier is None or earlier.original.inode != original.st_ino:
             return False
         return earlier.copy == _Version.of(copy.lstat())
@@ -235,9 +244,7 @@ class Merge:
         """Take a placed file out of the source, unless a write to it could then be lost."""
         now = original.lstat()
         is_linked = os.path.lexists(copy) and os.path.samestat(now, copy.lstat())
-        is_idle = now.st_ino not in self._in_use and (
-            _is_quiet(now) or not stat.S_ISREG(now.st_mode)
-        )
+        is_idle = now.st_ino not in self._in_use and _is_quiet(now)
         if is_linked or (is_idle and _Version.of(now) == _Version.of(placed)):
             original.unlink()
         elif not self._try_rename(original, now, copy):
@@ -293,7 +300,7 @@ def _close_file(original: os.stat_result, copy: Path, withheld: int) -> None:
 
 
 def _is_quiet(status: os.stat_result) -> bool:
-    return abs(time.time() - status.st_mtime) > QUIET_SECONDS
+    return not stat.S_ISREG(status.st_mode) or abs(time.time() - status.st_mtime) > QUIET_SECONDS
 
 
 def _spare_name(path: Path) -> Path:

@@ -51,7 +51,7 @@ def redirect_local_sources(lock: Lock, project: Project, file: Path) -> tuple[Lo
         name = _package_of(dependency, sources)
         if name in sources and (dependency.url or not os.path.exists(sources[name])):
             extras = dependency.extras or _requested_extras(lock, name)
-            dependency = replace(dependency, extras=extras)
+            dependency = replace(dependency, name=name, extras=extras)
             lock = without_packages(lock, [name])
             del sources[name]
         dependencies.append(dependency)

@@ -1,4 +1,4 @@
-"""Copy and move directory trees with all that is in them: modes, links, pipes, empty directories."""
+"""Copy and move trees with all that is in them: modes, links, pipes and empty directories."""
 
 import os
 import shutil
