@@ -310,8 +310,18 @@ def test_files_stay_private_in_another_users_directory_and_another_group(account
     theirs.mkdir()
     os.chown(theirs, 65534, 65534)
     theirs.chmod(0o2777)
-    link(account)
+    Merge(theirs).move(account.home / ".keras")
     assert (mode_of(theirs), mode_of(theirs / "datasets")) == (0o2777, 0o2700)
+
+
+def test_an_unprivileged_user_moves_a_read_only_directory_there_and_back(colleague):
+    user = colleague("keras-user")
+    keras = user.home / ".keras"
+    user.run("sh", "-c", "mkdir -p .keras/a/b && echo data > .keras/a/b/c && chmod -R a-w .keras")
+    for arguments in (("link",), ("unlink",)):
+        user.envkit("keras", *arguments)
+        assert (content(keras), mode_of(keras / "a/b")) == ({"a/b/c": "data\n"}, 0o555)
+        assert os.listdir(user.home) == [".keras"]
 
 
 def test_what_a_private_home_hid_stays_hidden(public):
