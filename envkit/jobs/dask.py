@@ -1,5 +1,6 @@
 """Write an environment's settings for dask-jobqueue."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from socket import if_nameindex
@@ -14,9 +15,10 @@ from envkit.envs.kinds import kind_of
 from envkit.envs.prefix import DASK_SETTINGS
 from envkit.envs.rebuild_command import rebuild_command
 from envkit.envs.record import EnvRecord
-from envkit.envs.settings_files import with_hash
+from envkit.envs.settings_files import HEADING, SETTINGS
 from envkit.envs.wheel_records import installed_records
 from envkit.errors import EnvkitError, UsageError
+from envkit.jobs.quoting import quote
 from envkit.jobs.resources import resources_for
 from envkit.jobs.script import prologue, shebang
 from envkit.sites.profile import Site
@@ -25,11 +27,10 @@ from envkit.sites.schedulers.base import DaskCluster
 from envkit.sites.schedulers.job import JobOptions, Resources
 from envkit.sites.survey import complete_by_survey
 from envkit.sites.units import GIBIBYTE, MEBIBYTE, clock_text
-from envkit.system.files import write_new
+from envkit.system.outputs import require_replaceable, with_hash, write_output
 
 WORKER_NAME = "dask-worker"
 DEFAULT_MEMORY = 8 * GIBIBYTE
-HEADING = "# Written by envkit. `envkit dask` writes it anew.\n"
 
 
 @dataclass(frozen=True)
@@ -65,15 +66,14 @@ def configure(
     if cluster is None:
         raise UsageError("There is no scheduler here for Dask to use.", "Name one with --site.")
     path = settings_path(record)
-    if path.exists() and not path.read_bytes().startswith(HEADING.encode()):
-        raise EnvkitError(f"{path} is not envkit's, so it was left alone.", "Rename it.")
+    require_replaceable(path, SETTINGS)
     site = complete_by_survey(site)
     job = resources_for(replace(options, mail="none"), site, record.entry, matrix, WORKER_NAME)
     text = _render(record, site, cluster, job, guard_of(record, may_write=not dry_run))
     if not dry_run:
         if job.log_directory:
             job.log_directory.mkdir(parents=True, exist_ok=True)
-        write_new(path, text)
+        write_output(path, os.fsencode(text), SETTINGS)
     warnings = job.warnings
     if record.kind == "target" and b"DASK_" not in (record.path / "activate").read_bytes():
         warnings += (f"Dask finds this only after: {rebuild_command(record)}",)
