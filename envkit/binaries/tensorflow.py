@@ -16,8 +16,12 @@ from envkit.binaries.facts import WheelFacts, summarize_libraries
 from envkit.binaries.library import read_library
 from envkit.compat.versions import numbers
 from envkit.errors import UsageError
+from envkit.system.inputs import MAX_BYTES, open_archive
 
 MAX_UNPACKED_BYTES = 10_000_000_000
+MAX_UNPACKED_FILES = 100
+# Real libraries shrink to about a third.
+MAX_COMPRESSION_RATIO = 50
 _CORE = re.compile(
     r"(^|/)tensorflow(_core)?/(python/(_|lib_)pywrap_tensorflow_(internal|common)\.so"
     r"|libtensorflow_(framework|cc)\.so(\.[0-9])?)$"
@@ -45,19 +49,45 @@ def read_wheel(wheel: Path) -> WheelFacts:
     """
     try:
         with (
-            zipfile.ZipFile(wheel) as archive,
+            open_archive(wheel) as file,
+            zipfile.ZipFile(file) as archive,
             tempfile.TemporaryDirectory(prefix=".envkit-", dir=wheel.parent) as temporary,
         ):
             members = [each for each in archive.infolist() if _is_wanted(each.filename)]
-            size = sum(each.file_size for each in members)
-            if size > min(MAX_UNPACKED_BYTES, shutil.disk_usage(temporary).free):
-                raise ValueError("its libraries are over 10 GB, or over the free space beside it")
+            _require_small(members, wheel)
             return _read_files([Path(archive.extract(each, temporary)) for each in members])
-    except (OSError, ValueError, zipfile.BadZipFile, zlib.error, ELFError) as error:
+    # zipfile raises RuntimeError for encryption, and for features that it lacks.
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        ValueError,
+        zipfile.BadZipFile,
+        zlib.error,
+        ELFError,
+    ) as error:
         raise UsageError(
             f"Cannot read {wheel} as a TensorFlow wheel: {error}.",
             "Get one into a writable directory with: pip download --no-deps tensorflow==VERSION",
         ) from error
+
+
+def _require_small(members: list[zipfile.ZipInfo], wheel: Path) -> None:
+    """Raise if unpacking these members would take more time, memory or space than a wheel does."""
+    if len(members) > MAX_UNPACKED_FILES:
+        raise ValueError(f"it is past the limit of {MAX_UNPACKED_FILES} core files")
+    for member in members:
+        # zipfile bounds the memory for no other method.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError("it is not compressed as wheels are")
+        if member.file_size > MAX_BYTES and not _CORE.search(member.filename):
+            name = member.filename.rpartition("/")[2]
+            raise ValueError(f"its {name} is past the limit of {MAX_BYTES // 1_000_000} MB")
+    size = sum(member.file_size for member in members)
+    if size > max(MAX_BYTES, MAX_COMPRESSION_RATIO * wheel.stat().st_size):
+        raise ValueError(f"it unpacks past the limit of {MAX_COMPRESSION_RATIO} times its size")
+    if size > min(MAX_UNPACKED_BYTES, shutil.disk_usage(wheel.parent).free):
+        raise ValueError("its libraries are over 10 GB, or over the free space beside it")
 
 
 def core_files(site_packages: Path) -> list[Path]:

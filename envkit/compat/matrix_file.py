@@ -23,6 +23,8 @@ from envkit.errors import UsageError, did_you_mean
 from envkit.system.documents import read_document
 
 FORMAT_VERSION = 1
+MAX_RELEASES = 1000
+MAX_PINS = 100
 
 T = TypeVar("T")
 
@@ -52,7 +54,7 @@ class Release(Table, frozen=True, kw_only=True):
     python: PythonVersion
     glibc: Dotted
     as_of: datetime.date | None = None
-    pins: tuple[str, ...] = ()
+    pins: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_PINS)] = ()
     notes: tuple[str, ...] = ()
     cpu: CpuWheel | None = None
     gpu: GpuWheel | None = None
@@ -65,7 +67,7 @@ class MatrixFile(Table, frozen=True, kw_only=True):
     framework: dict[str, Framework] = {}
     stack: dict[str, Stack] = {}
     pin: dict[str, Pin] = {}
-    release: tuple[Release, ...] = ()
+    release: Annotated[tuple[Release, ...], msgspec.Meta(max_length=MAX_RELEASES)] = ()
 
     def merged_with(self, earlier: "MatrixFile") -> "MatrixFile":
         """Add an earlier file's frameworks, stacks and pins, so that releases can name them."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import re
 import shutil
 import tarfile
@@ -14,11 +15,17 @@ import msgspec
 
 from envkit.errors import EnvkitError, UsageError
 from envkit.locks.lock import Lock, PypiFile, PypiPackage, parse_lock
-from envkit.system.documents import MAX_BYTES, as_toml, converted, tables_in
+from envkit.system.documents import as_toml, converted, tables_in
+from envkit.system.inputs import MAX_BYTES, open_archive
 
 FORMAT_VERSION = 1
 MANIFEST, LOCK = "envkit-bundle.toml", "lock.toml"
 MAX_FILES = 20_000
+MAX_HEADER_BYTES = 8192
+_EXTENDED_HEADERS = (
+    *(tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK),
+    *(tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.SOLARIS_XHDTYPE),
+)
 _COPY_AGAIN = "Copy it again, or export it anew."
 
 
@@ -28,6 +35,24 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     version: int
     built: dict[str, PypiFile]
     """By name, a wheel for each package that has none: building one may need a network."""
+
+    def __post_init__(self) -> None:
+        for file in self.built.values():
+            if "-" not in file.name:
+                raise ValueError(f"{file.name} is not the name of a wheel")
+
+
+class _BoundedMember(tarfile.TarInfo):
+    """Refuses a large extended header, which tarfile would read into memory whole."""
+
+    # tarfile's source names this method as the one for subclasses to override.
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        if self.type in _EXTENDED_HEADERS and not 0 <= self.size <= MAX_HEADER_BYTES:
+            raise tarfile.ReadError(f"a header is past the limit of {MAX_HEADER_BYTES:,} bytes")
+        try:
+            return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
+        except (ValueError, IndexError, RecursionError) as error:
+            raise tarfile.ReadError("a header is malformed") from error
 
 
 def _hashes_by_member(lock: Lock, built: Mapping[str, PypiFile]) -> dict[str, str]:
@@ -59,7 +84,7 @@ def write_bundle(out: BinaryIO, lock: Lock, built: dict[str, PypiFile], director
 
 def is_bundle(path: Path) -> bool:
     """Tell from a file's first bytes whether it is a bundle."""
-    if not path.is_file():
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with path.open("rb") as file:
         return file.read(len(MANIFEST) + 1) == f"{MANIFEST}\0".encode()
@@ -75,9 +100,9 @@ def unpack(path: Path, directory: Path) -> Lock:
     """Unpack a bundle and check its hashes. Return its lock, with built wheels for sources."""
     with _open_bundle(path) as (archive, manifest, lock):
         expected = _hashes_by_member(lock, manifest.built)
-        for _ in range(MAX_FILES):
-            if (member := archive.next()) is None:
-                break
+        for count, member in enumerate(iter(archive.next, None), 1):
+            if count > MAX_FILES:
+                raise UsageError(f"{path} is past the limit of {MAX_FILES:,} files.", _COPY_AGAIN)
             if member.issym() or member.islnk() or re.search(r"^/|(^|/)\.\.(/|$)", member.name):
                 message = f"{member.name[:100]!r} in {path} is a link, or leads out of the bundle."
                 raise EnvkitError(message, "envkit writes no such bundle. Ask for another.")
@@ -111,12 +136,17 @@ def _with_built_wheel(package: PypiPackage, manifest: Manifest) -> PypiPackage:
 def _open_bundle(path: Path) -> Iterator[tuple[tarfile.TarFile, Manifest, Lock]]:
     def read_next(archive: tarfile.TarFile, name: str) -> str:
         member = archive.next()
-        if not member or member.name != name or not member.isfile() or member.size > MAX_BYTES:
+        if not member or member.name != name or not member.isfile():
             raise tarfile.ReadError(f"it lacks its {name}")
+        if not 0 <= member.size <= MAX_BYTES:
+            raise tarfile.ReadError(f"{name} is past the limit of {MAX_BYTES // 1_000_000} MB")
         return (archive.extractfile(member) or io.BytesIO()).read().decode(errors="replace")
 
     try:
-        with tarfile.open(path, "r:") as archive:
+        with (
+            open_archive(path) as file,
+            tarfile.open(fileobj=file, mode="r:", tarinfo=_BoundedMember) as archive,
+        ):
             tables = tables_in(read_next(archive, MANIFEST), path / MANIFEST, newest=FORMAT_VERSION)
             manifest = converted(tables, Manifest, path)
             yield archive, manifest, parse_lock(read_next(archive, LOCK), path)

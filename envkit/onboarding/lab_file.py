@@ -18,6 +18,7 @@ from envkit.system.documents import read_tables
 FORMAT_VERSION = 1
 DEFAULT_NAME = "envkit.toml"
 MAX_ENVIRONMENTS = 50
+MAX_PACKAGES = 5000
 OneWord = Annotated[str, msgspec.Meta(pattern=r"^[\w@.:+/,=${}-]+\Z")]
 Directory = Line | tuple[Line, ...]
 """A directory, or several of which the first whose variables are set is used."""
@@ -29,7 +30,7 @@ class Environment(Table, frozen=True, kw_only=True, omit_defaults=True):
     entry: Line | None = None
     kind: Line | None = None
     python: Line | None = None
-    packages: tuple[Line, ...] = ()
+    packages: Annotated[tuple[Line, ...], msgspec.Meta(max_length=MAX_PACKAGES)] = ()
     file: Line | None = None
     cuda: Line | None = None
     modules: tuple[ModuleName, ...] = ()

@@ -52,7 +52,7 @@ def _locate(text: str, directory: Path) -> Path:
     if name := _shipped_name(text):
         return SHIPPED / f"{name}.toml"
     path = directory / os.path.expanduser(text)
-    if not os.path.isfile(path):
+    if not os.path.exists(path) or os.path.isdir(path):
         names = shipped_names()
         raise UsageError(
             f"There is no site {text!r}, and no such file.",

@@ -2,15 +2,17 @@
 
 import json
 import re
-import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from envkit.errors import UsageError, did_you_mean
+from envkit.system.inputs import MAX_BYTES as MAX_BYTES
+from envkit.system.inputs import read_text as read_text
+from envkit.system.syntax import prepared, syntax_error
+from envkit.system.toml_text import parse_toml
 
-MAX_BYTES = 4_000_000
 CORRECT_IT = "Correct the file, or restore it from a copy."
 
 T = TypeVar("T")
@@ -21,23 +23,6 @@ def read_document(path: Path, shape: type[T], *, newest: int) -> T:
     return converted(read_tables(path, newest=newest), shape, path)
 
 
-def read_text(path: Path, errors: str = "strict") -> str:
-    """Read a text file of limited size, in UTF-8 or UTF-16."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise ValueError(f"it is over the limit of {MAX_BYTES // 1_000_000} MB")
-        # Given bytes, json's helper recognises a BOM and UTF-16 as Windows editors write them.
-        return content.decode(json.detect_encoding(content), errors)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise UsageError(f"Cannot read {path}: {error}.", "Save it as UTF-8.") from error
-    except ValueError as error:
-        raise UsageError(f"Cannot read {path}: {error}.", "Check the path.") from error
-
-
 def read_tables(path: Path, *, newest: int) -> dict[str, Any]:
     """Read a TOML or JSON file, checking only its format version."""
     return tables_in(read_text(path), path, newest=newest)
@@ -45,20 +30,31 @@ def read_tables(path: Path, *, newest: int) -> dict[str, Any]:
 
 def tables_in(text: str, path: Path, *, newest: int) -> dict[str, Any]:
     """Parse the text of a TOML or JSON file, and check its format version."""
-    hint = CORRECT_IT
+    data = _parse_json(text, path) if path.suffix == ".json" else parse_toml(text, path)
+    version = data.get("version") if isinstance(data, dict) else None
+    # People also write it as "1" or 1.0.
+    number = re.fullmatch(r"([1-9][0-9]*)(\.0)?", str(version))
+    if not number:
+        raise UsageError(
+            f"Cannot read {path}: it needs a format version at the top: version = {newest}.",
+            CORRECT_IT,
+        )
+    if int(number[1]) > newest:
+        raise UsageError(
+            f"Cannot read {path}: its format is version {version}, and this envkit reads {newest}.",
+            "Upgrade envkit.",
+        )
+    return {**data, "version": int(number[1])}
+
+
+def _parse_json(text: str, path: Path) -> Any:
+    text = prepared(text, path)
     try:
-        data = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
-        version = data.get("version") if isinstance(data, dict) else None
-        if not isinstance(version, int) or version < 1:
-            raise ValueError(f"it needs a format version at the top: version = {newest}")
-        if version > newest:
-            hint = "Upgrade envkit."
-            raise ValueError(f"its format is version {version}, and this envkit reads {newest}")
-        return dict(data)
+        return json.loads(text)
     except RecursionError as error:
-        raise UsageError(f"Cannot read {path}: it is nested too deeply.", hint) from error
-    except ValueError as error:
-        raise UsageError(f"Cannot read {path}: {error}.", hint) from error
+        raise UsageError(f"Cannot read {path}: it is nested too deeply.", CORRECT_IT) from error
+    except json.JSONDecodeError as error:
+        raise syntax_error(path, text, error.lineno, error.colno, error.msg, CORRECT_IT) from error
 
 
 def converted(tables: dict[str, Any], shape: type[T], path: Path) -> T:

@@ -2,7 +2,6 @@
 
 import enum
 import re
-import tomllib
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +16,11 @@ from envkit.projects.origin import FileLine, Origin, located
 from envkit.projects.project import SHORTEN_HINT, Dependency, Project, printable
 from envkit.projects.readers import yaml_nodes
 from envkit.registries.credentials import without_credentials
-from envkit.system.documents import read_text
+from envkit.system.inputs import read_text
+from envkit.system.pasted import lookalike_hint, with_plain_spaces
+from envkit.system.syntax import prepared
+from envkit.system.toml_text import parse_toml
+from envkit.system.yaml_text import parse_yaml
 
 MAX_DEPENDENCIES = 5000
 MAX_SETTINGS = 5000
@@ -43,7 +46,7 @@ class ProjectFile:
 
     @cached_property
     def text(self) -> str:
-        return re.sub(r"\r\n?", "\n", read_text(self.path, "replace"))
+        return with_plain_spaces(prepared(read_text(self.path, "replace"), self.path))
 
     @cached_property
     def syntax(self) -> Syntax:
@@ -59,15 +62,11 @@ class ProjectFile:
 
     @cached_property
     def toml(self) -> dict[str, Any]:
-        try:
-            return tomllib.loads(self.text)
-        except (ValueError, RecursionError) as error:
-            cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
-            raise UsageError(f"Cannot read {self.path}: {cause}.", "Correct that line.") from error
+        return parse_toml(self.text, self.path)
 
     @cached_property
     def yaml(self) -> dict[str, Node]:
-        return yaml_nodes.mapping_of(yaml_nodes.compose(self.text, self.path), self.path)
+        return yaml_nodes.mapping_of(parse_yaml(self.text, self.path), self.path)
 
 
 class Reader(Protocol):
@@ -89,22 +88,34 @@ class ProjectBuilder:
     entry: str | None = None
     notes: list[str] = field(default_factory=list)
     dropped_settings: list[tuple[Origin, Change]] = field(default_factory=list)
+    dropped_channels: set[str] = field(default_factory=set)
+    _dependency_count: int = 0
+    _setting_count: int = 0
 
     def add(self, dependency: Dependency) -> None:
-        """Add a dependency, or raise if there are too many."""
-        if len(self.dependencies) >= MAX_DEPENDENCIES:
+        """Add a dependency, which may be Python itself, or raise if there are too many."""
+        self._dependency_count += 1
+        if self._dependency_count > MAX_DEPENDENCIES:
             raise UsageError(
                 f"{dependency.origin} is past the limit of {MAX_DEPENDENCIES:,} packages.",
                 SHORTEN_HINT,
             )
-        self.dependencies.append(dependency)
+        if dependency.name == "python":
+            self.python = dependency
+        else:
+            self.dependencies.append(dependency)
 
-    def drop_setting(self, name: str, written: str, origin: FileLine, reason: str) -> None:
-        """Report that an option, a key or a channel of the file is ignored."""
-        if len(self.dropped_settings) >= MAX_SETTINGS:
+    def count_setting(self, origin: FileLine) -> None:
+        """Count an option, a key or a channel, and raise if there are too many."""
+        self._setting_count += 1
+        if self._setting_count > MAX_SETTINGS:
             raise UsageError(
                 f"{origin} is past the limit of {MAX_SETTINGS:,} options.", "Remove them."
             )
+
+    def drop_setting(self, name: str, written: str, origin: FileLine, reason: str) -> None:
+        """Report that an option, a key or a channel of the file is ignored."""
+        self.count_setting(origin)
         change = Change(name, "drop", reason, located(origin, printable(written)))
         self.dropped_settings.append((origin, change))
 
@@ -120,4 +131,4 @@ def malformed(
 ) -> UsageError:
     """Make the error for a piece of input. `problem` continues a sentence that starts with it."""
     quoted = repr(without_credentials(text.strip()[:1000])[:100])
-    return UsageError(located(origin, f"{quoted} {problem}."), hint)
+    return UsageError(located(origin, f"{quoted} {problem}."), lookalike_hint(text[:1000]) or hint)

@@ -5,8 +5,8 @@ from yaml import Node
 from envkit.errors import UsageError
 from envkit.projects.origin import FileLine
 from envkit.projects.project import Dependency, Project
-from envkit.projects.readers.base import ProjectBuilder, ProjectFile, Syntax
-from envkit.projects.readers.conda_specs import add_package, exported_entry
+from envkit.projects.readers.base import ProjectBuilder, ProjectFile, Syntax, malformed
+from envkit.projects.readers.conda_specs import MAX_CHARACTERS, add_package, exported_entry
 from envkit.projects.readers.requirements import RequirementsParser
 from envkit.projects.readers.yaml_nodes import items_of, line_of, mapping_of, text_of
 
@@ -43,6 +43,8 @@ def _read_package(package: dict[str, Node], origin: FileLine, pip: RequirementsP
     )
     if not name or not version:
         raise UsageError(f"{origin}: the package lacks its name or version.", "Lock it again.")
+    if len(spec := f"{name}={version}") > MAX_CHARACTERS or not spec.isascii():
+        raise malformed(origin, spec, "is not a package", "Lock it again.")
     if category not in ("", "main"):
         pip.builder.notes.append(f"The packages of the category {category} are not installed.")
     elif manager == "pip":
@@ -52,7 +54,7 @@ def _read_package(package: dict[str, Node], origin: FileLine, pip: RequirementsP
             name,
             f"=={version}",
             origin=origin,
-            written=f"{name}={version}",
+            written=spec,
             from_conda=True,
             is_python="python" in mapping_of(package.get("dependencies"), origin.path),
         )

@@ -12,7 +12,6 @@ from envkit.projects.project import Dependency
 from envkit.projects.readers.base import ProjectBuilder, malformed
 from envkit.projects.readers.requirements import ENTRY_COMMENT
 from envkit.registries.credentials import without_credentials
-from envkit.system.text import lines_of
 
 MAX_CHARACTERS = 1000
 _PYTHON_BUILD = re.compile(r"pypi|(^|_|np[0-9]+)py(h[0-9a-f]|_|[23]\.?[0-9])")
@@ -30,7 +29,8 @@ def read_spec(text: str, origin: FileLine, builder: ProjectBuilder) -> None:
     if url := _PACKAGE_URL.fullmatch(text[-300:]):
         spec = f"{PurePosixPath(url[1]).name}=={url[2]}={url[3]}"
     try:
-        if len(text) > MAX_CHARACTERS:
+        # rattler takes curly quotes and the like for a part of the name or the build.
+        if len(text) > MAX_CHARACTERS or not spec.isascii():
             raise InvalidMatchSpecError
         parsed = MatchSpec(spec)
     except InvalidMatchSpecError as error:
@@ -60,9 +60,7 @@ def add_package(dependency: Dependency, builder: ProjectBuilder) -> None:
         dependency = replace(dependency, name=canonicalize_name(dependency.name))
     specifier = _pip_specifier(dependency.specifier)
     dependency = replace(dependency, specifier=specifier or "")
-    if dependency.name == "python":
-        builder.python = dependency
-    elif specifier is None:
+    if specifier is None and dependency.name != "python":
         reason = "Its versions are written in a way that pip has no form for."
         builder.add(dependency.reporting("loosen", reason))
     else:
@@ -73,15 +71,16 @@ def drop_channel(name: str, origin: FileLine, builder: ProjectBuilder) -> None:
     """Report, once, that a channel other than conda-forge is ignored."""
     if name.lower().rstrip("/").rpartition("/")[2] in ("conda-forge", "nodefaults"):
         return
-    label = f"channel {without_credentials(name)}"
-    if all(change.package != label for _, change in builder.dropped_settings):
+    label = f"channel {without_credentials(name[:MAX_CHARACTERS])}"
+    if label not in builder.dropped_channels:
+        builder.dropped_channels.add(label)
         reason = "Python and CUDA come from conda-forge, and Python packages from PyPI."
         builder.drop_setting(label, label, origin, reason)
 
 
 def exported_entry(text: str) -> str | None:
     """Return the entry that the heading of a file from `envkit export` names."""
-    comments = (ENTRY_COMMENT.match(line.strip()) for line in lines_of(text)[:5])
+    comments = (ENTRY_COMMENT.match(line.strip()) for line in text.split("\n", 5)[:5])
     return next((comment[1] for comment in comments if comment), None)
 
 

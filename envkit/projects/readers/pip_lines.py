@@ -14,6 +14,7 @@ from envkit.projects.project import Dependency
 from envkit.projects.readers.base import malformed
 
 MAX_CHARACTERS = 2000
+MAX_FILE_NAME_CHARACTERS = 255
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?"
 _ARCHIVE = r"\.(whl|tar\.gz|tar\.bz2|tgz|zip)$"
 _NAME_AT_URL = re.compile(rf"{_NAME}\s*(\[[^\]]*\])?\s*@\s*([a-z+]+:|git\+|[./~])")
@@ -177,6 +178,8 @@ def _is_installable(path: Path) -> bool:
 
 def _name_and_pin(file_name: str) -> tuple[str, str]:
     """Return the name and the pin in an archive's file name, or two empty strings."""
+    if len(file_name) > MAX_FILE_NAME_CHARACTERS:
+        return "", ""
     match = re.match(rf"({_NAME}?)-([0-9]+(?:\.[0-9]+)+[a-z0-9.+]*?)(-.*)?{_ARCHIVE}", file_name)
     if match is None:
         return "", ""

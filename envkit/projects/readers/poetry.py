@@ -14,6 +14,7 @@ from envkit.compat.versions import series
 from envkit.projects.origin import FileLine
 from envkit.projects.readers.base import malformed
 
+MAX_CHARACTERS = 200
 _CLAUSE = re.compile(r"([<>=!~^]*)\s*([^\s,<>=!~^]+)")
 
 
@@ -62,6 +63,7 @@ def to_requirement(name: str, dependency: PoetryDependency, origin: FileLine) ->
 
 def to_specifier(constraint: str, origin: FileLine) -> str:
     """Translate a range of versions. pip has no `||`, so the last, newest alternative is taken."""
+    _require_short(constraint, origin)
     clauses = []
     try:
         for operator, version in _CLAUSE.findall(constraint.rpartition("|")[2]):
@@ -72,6 +74,12 @@ def to_specifier(constraint: str, origin: FileLine) -> str:
         return str(SpecifierSet(",".join(clauses)))
     except ValueError as error:
         raise malformed(origin, constraint, "is not a range of versions") from error
+
+
+def _require_short(constraint: str, origin: FileLine) -> None:
+    # poetry-core compares each alternative with every other.
+    if len(constraint) > MAX_CHARACTERS:
+        raise malformed(origin, constraint, f"is past the limit of {MAX_CHARACTERS} characters")
 
 
 def _upper_bound(clause: str) -> str:
@@ -116,6 +124,7 @@ def _as_marker(variable: str, constraint: str, origin: FileLine) -> str:
     from poetry.core.constraints import generic, version
     from poetry.core.packages.utils.utils import create_nested_marker
 
+    _require_short(constraint, origin)
     parse = version.parse_constraint if variable == "python_version" else generic.parse_constraint
     try:
         parsed = parse(constraint)

@@ -13,7 +13,9 @@ from envkit.projects.origin import FileLine
 from envkit.projects.project import Dependency, Project
 from envkit.projects.readers.base import ProjectBuilder, ProjectFile, Syntax, malformed
 from envkit.projects.readers.pip_lines import parse_dependency
-from envkit.system.documents import read_text
+from envkit.system.inputs import MAX_BYTES, read_text
+from envkit.system.pasted import with_plain_spaces
+from envkit.system.syntax import MAX_LINES, prepared
 from envkit.system.text import lines_of
 
 MAX_DEPTH = 20
@@ -70,9 +72,19 @@ class RequirementsParser:
     _open_files: list[str] = field(default_factory=list)
     _included: set[tuple[str, bool]] = field(default_factory=set)
     """Each file's real path, and whether it was read as constraints."""
+    _character_count: int = 0
+    _line_count: int = 0
 
     def read_text(self, path: Path, text: str, *, is_constraint: bool = False) -> None:
         """Read the whole text of a file."""
+        self._character_count += len(text)
+        self._line_count += text.count("\n")
+        if self._character_count > MAX_BYTES or self._line_count > MAX_LINES:
+            raise UsageError(
+                f"With {path}, the included files are past the limit of "
+                f"{MAX_BYTES // 1_000_000} MB or {MAX_LINES:,} lines together.",
+                "Include fewer of them.",
+            )
         self._open_files.append(os.path.realpath(path))
         for origin, line in self._logical_lines(path, text):
             self.read_line(line, origin, is_constraint=is_constraint)
@@ -110,6 +122,7 @@ class RequirementsParser:
 
     def include(self, name: str, origin: FileLine, *, is_constraint: bool = False) -> None:
         """Read the file that a line names, unless it has been read."""
+        self.builder.count_setting(origin)
         path = origin.path.parent / _unquoted(name).replace("\\", "/")
         if "://" in name or not os.path.isfile(path):
             raise malformed(origin, name, "is not a file here", "Put a copy beside this file.")
@@ -124,7 +137,8 @@ class RequirementsParser:
             )
         if (real_path, is_constraint) not in self._included:
             self._included.add((real_path, is_constraint))
-            self.read_text(path, read_text(path, "replace"), is_constraint=is_constraint)
+            text = with_plain_spaces(prepared(read_text(path, "replace"), path))
+            self.read_text(path, text, is_constraint=is_constraint)
 
     def _add(self, dependency: Dependency, options: list[str]) -> None:
         if dependency.name == "python":
@@ -132,7 +146,7 @@ class RequirementsParser:
                 dependency = replace(
                     dependency, specifier=f"=={series(dependency.pinned_version)}.*"
                 )
-            self.builder.python = replace(dependency, is_constraint=False)
+            self.builder.add(replace(dependency, is_constraint=False))
         else:
             hashes = re.findall(r"--hash[=\s]+sha256:(\w+)", " ".join(options).lower())
             self.builder.add(replace(dependency, hashes=tuple(hashes)))
@@ -141,8 +155,7 @@ class RequirementsParser:
         """Yield the lines with continuations joined and comments taken out."""
         parts: list[str] = []
         for number, line in enumerate([*lines_of(text), ""], 1):
-            # Pasted from a web page, or left by joining files.
-            line = line.replace("\xa0", " ").replace("\ufeff", "").strip()
+            line = line.strip()
             if line.startswith("#"):
                 self._read_comment(line, FileLine(path, number))
             line = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip()
