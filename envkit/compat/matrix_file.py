@@ -25,6 +25,8 @@ from envkit.system.documents import read_document
 FORMAT_VERSION = 1
 MAX_RELEASES = 1000
 MAX_PINS = 100
+MAX_NOTES = 100
+MAX_PIN_CHARACTERS = 500
 
 T = TypeVar("T")
 
@@ -81,7 +83,16 @@ class MatrixFile(Table, frozen=True, kw_only=True):
 
 def read_matrix_file(path: Path) -> MatrixFile:
     """Read and validate a matrix file."""
-    return read_document(path, MatrixFile, newest=FORMAT_VERSION)
+    matrix = read_document(path, MatrixFile, newest=FORMAT_VERSION)
+    # Each release that names a pin or a stack gets a copy of these.
+    has_long_pin = any(len(pin.requirement) > MAX_PIN_CHARACTERS for pin in matrix.pin.values())
+    if has_long_pin or any(len(stack.notes) > MAX_NOTES for stack in matrix.stack.values()):
+        raise UsageError(
+            f"{path} is past the limit of {MAX_PIN_CHARACTERS} characters in a pin, "
+            f"or of {MAX_NOTES} notes in a stack.",
+            "Shorten it.",
+        )
+    return matrix
 
 
 def entries_in(matrix: MatrixFile, path: Path, locks: Path) -> Iterator[Entry]:

@@ -57,10 +57,11 @@ def explain(scanner: Scanner, matrix: Matrix) -> Explanation:
         for harmless in rules().harmless
         if set(harmless.when) <= sign_hits.keys() and (hits := _hits_of(scanner, harmless.match))
     }
-    harmless_lines = {hit.line for hits in harmless_hits.values() for hit in hits}
+    harmless_patterns = [pattern for harmless in harmless_hits for pattern in harmless.match]
     rule_hits: dict[Rule, list[Hit]] = {}
     for rule in rules().rule:
-        if hits := [hit for hit in _hits_of(scanner, rule.match) if hit.line not in harmless_lines]:
+        hits = _hits_of(scanner, rule.match)
+        if hits := [hit for hit in hits if not _matches_any(hit, harmless_patterns)]:
             rule_hits[rule] = hits
 
     values = {name: value for hit in sign_hits.values() for name, value in hit.values.items()}
@@ -91,6 +92,10 @@ def explain(scanner: Scanner, matrix: Matrix) -> Explanation:
 def _hits_of(scanner: Scanner, patterns: Iterable[str]) -> list[Hit]:
     hits = [hit for pattern in patterns for hit in scanner.hits[pattern]]
     return sorted(hits, key=lambda hit: hit.number)
+
+
+def _matches_any(hit: Hit, patterns: Iterable[str]) -> bool:
+    return any(re.search(pattern, hit.line, re.I) for pattern in patterns)
 
 
 def _deciding_rules(matched: Sequence[Rule], signs: set[str]) -> list[Rule]:

@@ -3,7 +3,6 @@
 import configparser
 import os
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +10,14 @@ from typing import Any
 
 import msgspec
 import platformdirs
-import yaml
 
 from envkit.errors import UsageError
 from envkit.registries.condarc import CHANNEL as CHANNEL
 from envkit.registries.condarc import channel_of, condarc_files, network_variables, not_yet_set
 from envkit.registries.credentials import without_credentials
+from envkit.system.inputs import read_text
+from envkit.system.toml_text import parse_toml
+from envkit.system.yaml_text import load_yaml
 
 # The rest of uv's variables would change what gets installed, or where.
 _UV_NETWORK = re.compile(
@@ -68,9 +69,9 @@ def conda_settings() -> CondaSettings:
     return CondaSettings(channel_of(merged), network_variables(merged))
 
 
-def _parse_condarc(text: str) -> dict[str, Any]:
+def _parse_condarc(text: str, path: Path) -> dict[str, Any]:
     """Validate and return the keys that envkit uses."""
-    given = msgspec.convert(yaml.safe_load(text) or {}, dict[str, Any])
+    given = msgspec.convert(load_yaml(text, path) or {}, dict[str, Any])
     used = {key: given[key] for key in Condarc.__struct_fields__ if given.get(key) is not None}
     msgspec.convert(used, Condarc)
     return used
@@ -78,7 +79,7 @@ def _parse_condarc(text: str) -> dict[str, Any]:
 
 def index_urls() -> list[str]:
     """List the text of every setting that may hold credentials for a package index."""
-    return [*uv_variables().values(), *_read_each(_uv_files(), str)]
+    return [*uv_variables().values(), *_read_each(_uv_files(), lambda text, _: text)]
 
 
 def _pip_settings() -> dict[str, str]:
@@ -91,7 +92,7 @@ def _pip_settings() -> dict[str, str]:
     else:
         files += [Path.home() / ".pip/pip.conf", platformdirs.user_config_path("pip") / "pip.conf"]
     parser = configparser.RawConfigParser(strict=False)
-    for _ in _read_each(files, parser.read_string):
+    for _ in _read_each(files, lambda text, _: parser.read_string(text)):
         pass
     sections = {name.lower(): dict(parser[name]) for name in parser.sections()}
     variables = {
@@ -110,7 +111,7 @@ def _uv_has_index() -> bool:
         "index-url" in config
         or "index-url" in config.get("pip", {})
         or any(index.get("default") for index in config.get("index", []))
-        for config in _read_each(_uv_files(), tomllib.loads)
+        for config in _read_each(_uv_files(), parse_toml)
     )
 
 
@@ -124,17 +125,14 @@ def _uv_files() -> list[Path]:
     return [Path(chosen)] if chosen else [directory / "uv.toml" for directory in usual]
 
 
-def _read_each(paths: Iterable[Path], parse: Callable[[str], Any]) -> Iterator[Any]:
+def _read_each(paths: Iterable[Path], parse: Callable[[str, Path], Any]) -> Iterator[Any]:
     for path in filter(os.path.isfile, paths):
         try:
-            yield parse(path.read_text(encoding="utf-8-sig"))
-        except (
-            OSError,
-            ValueError,
-            msgspec.ValidationError,
-            configparser.Error,
-            yaml.YAMLError,
-        ) as error:
+            yield parse(read_text(path), path)
+        except UsageError as error:
+            # Without the line itself, which may hold a password.
+            raise UsageError(error.message, error.hint) from error
+        except (ValueError, msgspec.ValidationError, configparser.Error) as error:
             raise UsageError(
                 f"Cannot read the package settings in {path}.",
                 "Correct the file, or move it aside.",

@@ -33,6 +33,11 @@ def line_at(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1
 
 
+def line_of(text: str, number: int) -> str:
+    """Return the line with a number, which is empty past the end."""
+    return "".join(text.split("\n", number)[number - 1 : number])
+
+
 def long_number_error(path: Path, line: int) -> UsageError:
     return UsageError(
         f"Cannot read {path}, line {line}: a number is past the limit of {MAX_DIGITS} digits.",
@@ -52,7 +57,7 @@ def syntax_error(
     path: Path, text: str, line: int, column: int, problem: str, hint: str = "Correct that line."
 ) -> UsageError:
     """Make the error for where a parser stopped, counted from 1. A lookalike there is named."""
-    content = "".join(text.split("\n", line)[line - 1 : line])
+    content = line_of(text, line)
     code = re.split(r"(?:^|\s)#", content, maxsplit=1)[0]
     # A string that a curly quote fails to close is noticed only at the end of its line.
     suspects = (content[column - 1 : column], code[:1000])

@@ -13,6 +13,7 @@ from envkit.system.syntax import (
     MAX_DEPTH,
     MAX_VALUES,
     line_at,
+    line_of,
     nesting_error,
     prepared,
     syntax_error,
@@ -51,9 +52,10 @@ def load_yaml(text: str, path: Path) -> Any:
 def _located(error: yaml.MarkedYAMLError, text: str, path: Path) -> UsageError:
     mark = error.problem_mark
     # The scanner gives up on a key or a quoted text lines after its start, where the mistake is.
-    if isinstance(error, yaml.scanner.ScannerError) and error.context_mark and mark:
-        if not text.split("\n")[min(mark.line, text.count("\n"))].lstrip(" ").startswith("\t"):
-            mark = error.context_mark
+    # A tab is the mistake itself.
+    is_tab = mark is not None and re.match(r" *\t", line_of(text, mark.line + 1))
+    if isinstance(error, yaml.scanner.ScannerError) and error.context_mark and not is_tab:
+        mark = error.context_mark
     line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
     return syntax_error(path, text, line, column, error.problem or "it is not YAML", _HINT)
 
