@@ -10,7 +10,8 @@ import msgspec
 from envkit.errors import UsageError, did_you_mean
 from envkit.system.inputs import MAX_BYTES as MAX_BYTES
 from envkit.system.inputs import read_text as read_text
-from envkit.system.syntax import prepared, syntax_error
+from envkit.system.pasted import lookalike_hint
+from envkit.system.syntax import prepared, require_content, syntax_error
 from envkit.system.toml_text import parse_toml
 
 CORRECT_IT = "Correct the file, or restore it from a copy."
@@ -30,6 +31,7 @@ def read_tables(path: Path, *, newest: int) -> dict[str, Any]:
 
 def tables_in(text: str, path: Path, *, newest: int) -> dict[str, Any]:
     """Parse the text of a TOML or JSON file, and check its format version."""
+    require_content(text, path)
     data = _parse_json(text, path) if path.suffix == ".json" else parse_toml(text, path)
     version = data.get("version") if isinstance(data, dict) else None
     # People also write it as "1" or 1.0.
@@ -65,7 +67,23 @@ def converted(tables: dict[str, Any], shape: type[T], path: Path) -> T:
         # msgspec's error has no attribute for the field.
         unknown = re.search(r"unknown field `(.*?)`", str(error))
         suggestion = did_you_mean(unknown[1].lower(), _keys_of(shape)) if unknown else ""
-        raise UsageError(f"Cannot read {path}: {error}.", suggestion + CORRECT_IT) from error
+        hint = hint_for_lookalike(error, tables) or suggestion + CORRECT_IT
+        raise UsageError(f"Cannot read {path}: {error}.", hint) from error
+
+
+def hint_for_lookalike(error: msgspec.ValidationError, tables: Any) -> str | None:
+    """Name the character in a rejected string that only looks right, if it has one."""
+    # msgspec's error has no attribute for the place either, and it leaves out a dict's keys.
+    values = [tables]
+    for key, index in re.findall(r"\.([\w-]+)|\[(\d+|\.\.\.)\]", str(error).partition("`$")[2]):
+        if index.isdigit():
+            lists = [each for each in values if isinstance(each, list)]
+            values = [each[int(index)] for each in lists if int(index) < len(each)]
+        else:
+            dicts = [each for each in values if isinstance(each, dict)]
+            values = [value for each in dicts for name, value in each.items() if key in ("", name)]
+    hints = (lookalike_hint(value[:1000]) for value in values if isinstance(value, str))
+    return next(filter(None, hints), None)
 
 
 def _keys_of(shape: type) -> set[str]:

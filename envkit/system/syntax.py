@@ -28,6 +28,14 @@ def prepared(text: str, path: Path) -> str:
     return without_fence(text)
 
 
+def require_content(text: str, path: Path) -> None:
+    """Raise if a file is empty, as a failed export or a full disk leaves it."""
+    if not text.strip():
+        raise UsageError(
+            f"Cannot read {path}: it is empty.", "Write it again, or restore it from a copy."
+        )
+
+
 def line_at(text: str, position: int) -> int:
     """Return the number of the line that holds a position."""
     return text.count("\n", 0, position) + 1

@@ -18,7 +18,7 @@ from envkit.projects.readers import yaml_nodes
 from envkit.registries.credentials import without_credentials
 from envkit.system.inputs import read_text
 from envkit.system.pasted import lookalike_hint, with_plain_spaces
-from envkit.system.syntax import prepared
+from envkit.system.syntax import prepared, require_content
 from envkit.system.toml_text import parse_toml
 from envkit.system.yaml_text import parse_yaml
 
@@ -62,10 +62,12 @@ class ProjectFile:
 
     @cached_property
     def toml(self) -> dict[str, Any]:
+        require_content(self.text, self.path)
         return parse_toml(self.text, self.path)
 
     @cached_property
     def yaml(self) -> dict[str, Node]:
+        require_content(self.text, self.path)
         return yaml_nodes.mapping_of(parse_yaml(self.text, self.path), self.path)
 
 
