@@ -13,11 +13,12 @@ from envkit.envs.prefix import checked_name
 from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.sites.profile import Line, ModuleName, Word
 from envkit.sites.variables import expanded
-from envkit.system.documents import read_tables
+from envkit.system.documents import hint_for_lookalike, read_tables
 
 FORMAT_VERSION = 1
 DEFAULT_NAME = "envkit.toml"
 MAX_ENVIRONMENTS = 50
+MAX_PACKAGES = 5000
 OneWord = Annotated[str, msgspec.Meta(pattern=r"^[\w@.:+/,=${}-]+\Z")]
 Directory = Line | tuple[Line, ...]
 """A directory, or several of which the first whose variables are set is used."""
@@ -29,7 +30,7 @@ class Environment(Table, frozen=True, kw_only=True, omit_defaults=True):
     entry: Line | None = None
     kind: Line | None = None
     python: Line | None = None
-    packages: tuple[Line, ...] = ()
+    packages: Annotated[tuple[Line, ...], msgspec.Meta(max_length=MAX_PACKAGES)] = ()
     file: Line | None = None
     cuda: Line | None = None
     modules: tuple[ModuleName, ...] = ()
@@ -165,6 +166,7 @@ def _convert_table(table: Any, shape: type[T], path: Path, place: str) -> T:
         if "matching regex" in what:
             what = "It is empty, or has a character that it may not"
         hint = 'Text and versions go in quotes, and lists in brackets: packages = ["pandas"]'
+        hint = hint_for_lookalike(error, table) or hint
         raise UsageError(f"{path}: {key}: {re.sub(r'[`]| [|] null', '', what)}.", hint) from error
 
 
