@@ -14,7 +14,7 @@ class Progress(Protocol):
         """Report something that the user may need to act on."""
 
     def transfer(self, name: str, done: int, total: int) -> None:
-        """Report bytes fetched for a group of packages. Called from several threads."""
+        """Report bytes fetched for a group of packages, of those not cached. Threads call this."""
 
 
 def size_text(size: float) -> str:

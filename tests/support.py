@@ -201,3 +201,23 @@ class Account:
 
     def environment(self, name):
         return self.scratch / "envkit/envs" / name
+
+    def site_packages(self, name):
+        environment = self.environment(name)
+        return next(environment.glob("lib/*/site-packages"), environment)
+
+    def prints(self, name, code):
+        """Run code with an environment's Python, and return its output."""
+        return self.envkit("run", name, "--", "python", "-B", "-c", code).stdout.strip()
+
+    def pip(self, name, *words):
+        """Change an environment past envkit. The tiny framework's own pip is empty."""
+        python = ["--python", self.environment(name) / "bin/python", "--no-cache"]
+        self.run(*UV, "pip", *words, *python, UV_DEFAULT_INDEX=self.variables["PIP_INDEX_URL"])
+
+    def builds(self):
+        return sorted(path for path in self.scratch.glob("envkit/builds/*") if path.is_dir())
+
+    def set_aside(self, name):
+        """Return the text of each file of a name that envkit has set aside."""
+        return [path.read_text() for path in self.scratch.glob(f"envkit/replaced/**/{name}")]

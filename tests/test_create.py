@@ -25,15 +25,17 @@ def test_it_makes_a_working_environment_at_the_contracts_path(member, entry, kin
     ]
     code = "import tiny, helper, os; print(tiny.__file__, helper.VERSION, os.PTH)"
     file, pinned, pth_ran = member.envkit("run", entry, "--", "python", "-c", code).stdout.split()
-    assert file.startswith(f"{path}/tiny/" if kind == "target" else f"{path}/lib/")
+    assert file.startswith(f"{path.resolve()}/{'tiny' if kind == 'target' else 'lib'}/")
     assert (pinned, pth_ran) == ("1", "1")
     assert os.path.exists(member.json("info", entry)["interpreter"])
 
 
-def test_only_the_record_the_lock_and_the_link_land_in_home(made):
+def test_only_small_records_and_the_link_land_in_home(made):
     files = [name for name in files_under(made.home) if not (made.home / name).is_dir()]
     folder = f".local/state/envkit/envs/{NAME}"
-    assert files == [f"{folder}/lock.toml", f"{folder}/record.json"]
+    snapshot = f"{made.environment(NAME).resolve().name}.json.gz"
+    names = ("history.json", "lock.toml", "record.json", "storage.json", snapshot)
+    assert files == [f"{folder}/{name}" for name in names]
     assert (made.home / ".keras").readlink() == made.scratch / ".keras"
     assert sorted(os.listdir(made.scratch / "envkit")) == ["builds", "cache", "envs"]
 
@@ -46,11 +48,9 @@ def test_files_carry_the_installs_date_and_have_bytecode(made):
 
 def test_a_second_install_does_not_outdate_the_firsts_bytecode(made):
     [source] = made.environment(NAME).glob("lib/*/site-packages/helper.py")
-    os.utime(source, (1, 1))
     made.envkit(*CREATE, "--name", "second")
-    assert source.stat().st_nlink > 2
     log = made.envkit("run", NAME, "--", "python", "-B", "-v", "-c", "import helper").stderr
-    assert f"matches {source}" in log
+    assert f"matches {source.resolve()}" in log
 
 
 def test_repeating_it_fetches_and_changes_nothing(made, registry):
@@ -79,8 +79,10 @@ def test_a_different_request_for_a_taken_name_needs_force(made, different):
 def test_force_replaces_the_build(made):
     old = made.environment(NAME).resolve()
     made.envkit("create", NAME, "--kind", "target", "--force")
-    assert not old.exists()
     assert made.json("info")["kind"] == "target"
+    assert old.exists()
+    made.envkit("clean")
+    assert not old.exists()
 
 
 def test_force_onto_another_prefix_moves_it(made):

@@ -170,7 +170,7 @@ def test_a_mirrors_fault_does_not_cost_the_cache(made, registry):
     assert [path for path in registry.requests if path.endswith(".whl")] == []
 
 
-def test_only_builds_that_envkit_gave_up_are_swept(made):
+def test_a_directory_that_only_looks_like_a_build_loses_nothing(made):
     build = made.environment(NAME).resolve()
     backup = build.with_name(f"{NAME}.20260101")
     backup.mkdir()
@@ -179,8 +179,8 @@ def test_only_builds_that_envkit_gave_up_are_swept(made):
     made.envkit("clean")
     made.envkit(*CREATE)
     made.envkit("remove", NAME, "--yes")
-    assert sorted(build.parent.iterdir()) == sorted([build, backup])
-    assert files_under(backup) == ["results.txt"]
+    assert [path.read_text() for path in made.scratch.glob("envkit/[br]*/*/results.txt")] == ["mine"]
+    assert not build.exists()
 
 
 def test_remove_does_not_claim_to_delete_what_it_left(made):

@@ -68,6 +68,15 @@ def test_a_bundle_installs_without_a_network(exporter, other):
     assert other.envkit("run", NAME, "--", "pure-tool").stdout == "tool\n"
 
 
+def test_a_package_is_left_out_of_a_bundle_that_then_still_repairs(exporter, other):
+    bundle = exporter.home / exporter.json("export", "--format", "bundle")["path"]
+    other.envkit("create", "--file", bundle, "--without", "middle")
+    assert not (other.environment(NAME) / "middle.py").exists()
+    (other.environment(NAME) / "helper.py").unlink()
+    other.envkit("repair", "--bundle", bundle)
+    assert "middle" not in other.json("info")["locked"]["pypi"]
+
+
 def test_a_damaged_bundle_is_refused(exporter, other):
     bundle = exporter.folder / "whole.tar"
     exporter.envkit("export", "-o", bundle)

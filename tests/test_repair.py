@@ -1,6 +1,7 @@
 """`envkit repair`."""
 
 import json
+import os
 import random
 import shutil
 
@@ -8,10 +9,22 @@ import pytest
 from support import faults, files_under, sums_under
 
 NAME = "tiny-1.0-gpu"
+NAMING_OTHER_FILES = ("history.json", "index", "manifest.json")
 
 
 def installed(account, file):
-    return next(account.environment(NAME).glob("lib/*/site-packages")) / file
+    return account.site_packages(NAME) / file
+
+
+def contents(account):
+    """Of each file and link, without what differs between any two builds of one lock."""
+    build = account.environment(NAME).resolve()
+    found = {}
+    for path in build.rglob("*"):
+        if path.name not in NAMING_OTHER_FILES and path.suffix != ".pyc" and not path.is_dir():
+            content = os.readlink(bytes(path)) if path.is_symlink() else path.read_bytes()
+            found[path.relative_to(build)] = content.replace(build.name.encode(), b"")
+    return found
 
 
 def delete_some(folder, share, seed):
@@ -32,22 +45,21 @@ def test_holes_in_it_and_in_its_cache_are_mended_to_the_same_sums(member, kind, 
     member.envkit("create", NAME, "--kind", kind)
     build = member.environment(NAME).resolve()
     (build / "notes.txt").write_text("mine")
-    before = sums_under(build)
+    before = contents(member)
     delete_some(build, share, seed=1)
     delete_some(member.scratch / "envkit/cache", share, seed=2)
     (build / "notes.txt").write_text("mine")
     assert member.json("repair", NAME, "--dry-run")["missing"]
     assert member.json("repair", NAME)["repaired"] is True
-    assert sums_under(member.environment(NAME).resolve()) == before
+    assert contents(member) == before
     assert files_under(member.scratch / "envkit/envs") == [NAME]
-    assert list((member.scratch / "envkit/builds").iterdir()) == [build]
+    assert list((member.scratch / "envkit/builds").iterdir()) == [member.environment(NAME).resolve()]
 
 
 @pytest.mark.parametrize("file", ["tiny/data.txt", "../../../.envkit/conda/lib/libdevice.10.bc"])
-def test_an_edit_that_spoiled_the_cache_is_undone_and_a_copy_kept(made, file):
+def test_an_edit_even_one_that_spoiled_the_cache_is_undone_and_a_copy_kept(made, file):
     path = installed(made, file)
     content = path.read_bytes()
-    assert path.stat().st_nlink > 1
     path.write_bytes(content[::-1])
     assert made.findings(status=1)["files"]["fix"] == f"envkit repair {NAME}"
     repaired = made.json("repair")
@@ -57,7 +69,7 @@ def test_an_edit_that_spoiled_the_cache_is_undone_and_a_copy_kept(made, file):
 
 def test_a_cached_conda_package_that_has_lost_its_sums_is_not_trusted(made):
     path = installed(made, "../../../.envkit/conda/lib/libdevice.10.bc")
-    content, before = path.read_bytes(), sums_under(made.environment(NAME).resolve())
+    content, before = path.read_bytes(), contents(made)
     path.write_bytes(content[::-1])
     for listing in made.scratch.glob("envkit/cache/conda/packages/*/info/paths.json"):
         # Real packages also have this older list, which has no sums.
@@ -66,18 +78,18 @@ def test_a_cached_conda_package_that_has_lost_its_sums_is_not_trusted(made):
         listing.unlink()
     made.envkit("repair")
     assert path.read_bytes() == content
-    assert sums_under(made.environment(NAME).resolve()) == before
+    assert contents(made) == before
 
 
 @pytest.mark.parametrize("lost", [".envkit/record.json", ".envkit/lock.toml", "activate"])
 @pytest.mark.parametrize("is_cut", [False, True])
 def test_its_own_files_come_back_too(made, lost, is_cut):
-    content = (made.environment(NAME) / lost).read_bytes()
+    content, before = (made.environment(NAME) / lost).read_bytes(), contents(made)
     (made.environment(NAME) / lost).unlink()
     if is_cut:
         (made.environment(NAME) / lost).write_bytes(content[:50])
     made.envkit("repair", NAME)
-    assert (made.environment(NAME) / lost).read_bytes() == content
+    assert contents(made) == before
 
 
 @pytest.mark.parametrize("prefix", ["scratch", "group"])
@@ -114,8 +126,7 @@ def test_a_repair_that_fails_leaves_it_as_it_was(made, registry):
 
 def test_a_repair_that_was_killed_is_finished_by_the_next(made, registry):
     installed(made, "mine.py").write_text("")
-    build = made.environment(NAME).resolve()
-    before = sums_under(build)
+    before = contents(made)
     installed(made, "tiny/data.txt").unlink()
     made.envkit("clean")
     registry.stall = "tiny-1.0.0"
@@ -126,7 +137,7 @@ def test_a_repair_that_was_killed_is_finished_by_the_next(made, registry):
     assert made.json("list")[0]["state"] == "damaged"
     made.envkit("clean")
     made.envkit("repair")
-    assert sums_under(made.environment(NAME).resolve()) == before
+    assert contents(made) == before
 
 
 def test_a_bundle_repairs_without_the_registry(made, registry):

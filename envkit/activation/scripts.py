@@ -1,5 +1,7 @@
 """Write the static scripts of an environment."""
 
+import contextlib
+import os
 import shlex
 import sys
 from dataclasses import replace
@@ -10,9 +12,11 @@ from envkit.activation.modulefile import MODULEFILE, modulefile_text
 from envkit.activation.shells import CSH, FISH, POSIX
 from envkit.activation.variables import LEASE_HELPER, MODULE_HELPER, activation_of
 from envkit.envs.kinds import site_packages_of
+from envkit.envs.manifest import read_manifest, record_rewritten
 from envkit.envs.record import EnvRecord
+from envkit.envs.wheel_records import digest_of_file
 from envkit.sites.schedulers import BATCH_SCHEDULERS, UNSUPPORTED_JOB_ID_VARIABLES
-from envkit.system.files import link_relatively, write_new
+from envkit.system.files import is_mine, link_relatively, write_new
 from envkit.system.own_python import library_directories, purge_guard
 
 # `conda activate`, an editor or a script may start Python through the environment's link.
@@ -33,28 +37,67 @@ if os.path.islink(link):
 
 def write_scripts(record: EnvRecord, build: Path) -> None:
     """Write a build's activation scripts, conda hooks, modulefile, `envkit` and GPU guard."""
-    activation = activation_of(record, build)
+    _write(_activation_files(record, build), build)
     for shell in (POSIX, CSH, FISH):
-        write_new(build / shell.script, shell.activate(activation, build))
         # A venv's own script would start a job without CUDA, and so on the CPU.
         link_relatively(build / "bin" / shell.script, build / shell.script)
-    write_new(build / LEASE_HELPER, _lease_helper(record, build), executable=True)
-    if record.kind != "target":
-        write_new(site_packages_of(record, build) / _PIN_FILE, _PIN)
-    write_new(build / "deactivate.csh", CSH.template("undo"))
     libraries = POSIX.quote(":".join(library_directories()))
     command = POSIX.template(
         "envkit", python=POSIX.quote(sys.executable), libraries=libraries, guard=purge_guard()
     )
     write_new(build / "bin/envkit", command, executable=True)
+    if record.shared:
+        write_new(build / record.compat_marker, "")
+    write_guard(record.entry, build / GUARD)
+
+
+def pin_earlier_build(record: EnvRecord) -> None:
+    """Renew the scripts of an earlier envkit's build, so that jobs that start from now keep it.
+
+    They stay as they are if one was edited, or if they cannot be written. A shared build's pin
+    jobs already.
+    """
+    build = record.layout.build_of(record.name)
+    if build is None or is_pinned(build) or record.shared or not is_mine(build):
+        return
+    manifest = read_manifest(build)
+    if manifest is None:
+        return
+    files = _activation_files(record, build)
+    with contextlib.suppress(OSError):
+        for file, text in files.items():
+            if file.exists() and file.read_bytes() != os.fsencode(text):
+                recorded = manifest.files.get(str(file.relative_to(build)))
+                if digest_of_file(str(file)) != recorded:
+                    return
+        _write(files, build)
+        record_rewritten(build, files)
+
+
+def is_pinned(build: Path) -> bool:
+    """Tell whether a build's scripts keep a job on it. An earlier envkit's follow the link."""
+    try:
+        return b"ENVKIT_BUILD" in (build / POSIX.script).read_bytes()
+    except OSError:
+        return True
+
+
+def _activation_files(record: EnvRecord, build: Path) -> dict[Path, str]:
+    """Return the text of each file that takes part in activation, helpers before their callers."""
+    activation = activation_of(record, build)
+    files = {
+        build / LEASE_HELPER: _lease_helper(record, build),
+        build / "deactivate.csh": CSH.template("undo"),
+    }
+    if record.kind != "target":
+        files[site_packages_of(record, build) / _PIN_FILE] = _PIN
     if record.modules:
-        helper = POSIX.template(
+        files[build / MODULE_HELPER] = POSIX.template(
             "modules",
             wanted=POSIX.quote(" ".join(record.modules.loaded)),
             program=POSIX.quote(record.modules.command),
             directories=shlex.join(record.modules.directories),
         )
-        write_new(build / MODULE_HELPER, helper, executable=True)
     if record.kind == "conda":
         # conda sets these two itself, and puts them back itself.
         hook = replace(
@@ -64,20 +107,17 @@ def write_scripts(record: EnvRecord, build: Path) -> None:
         )
         for shell in (POSIX, CSH, FISH):
             name = f"envkit.{shell.suffix}"
-            write_new(build / "etc/conda/activate.d" / name, shell.enter(hook))
-            write_new(build / "etc/conda/deactivate.d" / name, shell.template("undo"))
-    write_new(build / MODULEFILE, modulefile_text(record))
-    if record.shared:
-        write_new(build / record.compat_marker, "")
-    write_guard(record.entry, build / GUARD)
+            files[build / "etc/conda/activate.d" / name] = shell.enter(hook)
+            files[build / "etc/conda/deactivate.d" / name] = shell.template("undo")
+    files[build / MODULEFILE] = modulefile_text(record)
+    for shell in (CSH, FISH, POSIX):
+        files[build / shell.script] = shell.activate(activation, build)
+    return files
 
 
-def is_pinned(build: Path) -> bool:
-    """Tell whether a build's scripts keep a job on it. An earlier envkit's follow the link."""
-    try:
-        return b"ENVKIT_BUILD" in (build / POSIX.script).read_bytes()
-    except OSError:
-        return True
+def _write(files: dict[Path, str], build: Path) -> None:
+    for file, text in files.items():
+        write_new(file, text, executable=file in (build / LEASE_HELPER, build / MODULE_HELPER))
 
 
 def _lease_helper(record: EnvRecord, build: Path) -> str:

@@ -1,7 +1,7 @@
 """Install the two halves of a lock, checking each file's SHA-256."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from envkit.locks.lock import CondaPackage, Lock
 from envkit.progress import Progress
 from envkit.registries.conda import run_conda
 from envkit.registries.credentials import strip_url_credentials
-from envkit.registries.uv import list_file, run_uv
+from envkit.registries.uv import cached_wheels, list_file, run_uv
 from envkit.registries.workspace import Workspace, failure, known_advice
 from envkit.system.files import remove_tree, write_new
 from envkit.system.probe import Event
@@ -38,13 +38,19 @@ class Installer:
         installed: Sequence[CondaPackage] = (),
     ) -> None:
         """Install conda packages into a prefix that has the `installed` ones already."""
-        sizes = {package.name: package.size for package in packages}
+        for directory in (cached_directory(each, self.workspace) for each in packages):
+            # Without its list of hashes, rattler would take whatever is there for the package.
+            if not (directory / "info/paths.json").exists():
+                remove_tree(directory)
+        new = [each for each in packages if not cached_directory(each, self.workspace).exists()]
+        sizes = {package.name: package.size for package in new}
         total = sum(sizes.values())
         done: dict[str, int] = {}
 
         def on_event(event: Event) -> None:
-            done[event["name"]] = event.get("done", sizes.get(event["name"], 0))
-            self.progress.transfer(label, min(sum(done.values()), total - 1), total)
+            if event["name"] in sizes:
+                done[event["name"]] = event.get("done", sizes[event["name"]])
+                self.progress.transfer(label, min(sum(done.values()), total - 1), total)
 
         request = {
             "action": "install",
@@ -53,10 +59,6 @@ class Installer:
             "prefix": str(prefix),
             "thorough": self.verify_cache,
         }
-        for directory in (cached_directory(each, self.workspace) for each in packages):
-            # Without its list of hashes, rattler would take whatever is there for the package.
-            if not (directory / "info/paths.json").exists():
-                remove_tree(directory)
         self.progress.transfer(label, 0, total)
         outcome = run_conda(self.workspace, request, on_event)
         if outcome.status:
@@ -75,11 +77,15 @@ class Installer:
         if not names:
             return
         label = f"{len(names)} Python packages"
+        cached = cached_wheels(self.workspace, names)
+        sizes = {p.name: p.size for p in lock.pypi if (p.name, p.version) not in cached}
+        if 0 < len(sizes) < len(names):
+            label += f", {len(sizes)} of them new"
         fresh: set[str] = set()
         suspects: list[str] = []
         while True:
             again = [f"--reinstall-package={name}" for name in suspects]
-            outcome = self._run_uv(label, lock, [*options, *again])
+            outcome = self._run_uv(label, sizes, lock, [*options, *again])
             if outcome.status:
                 suspects = _suspect_packages(outcome, lock)
             else:
@@ -99,7 +105,7 @@ class Installer:
         if outcome.status:
             raise failure("Cannot install the Python packages.", outcome, RERUN)
         _strip_tokens(site_packages)
-        total = max(1, sum(package.size for package in lock.pypi))
+        total = sum(sizes.values())
         self.progress.transfer(label, total, total)
 
     def unlocked(self, requirement: str, options: Sequence[str]) -> bool:
@@ -110,15 +116,17 @@ class Installer:
         install = ["pip", "install", "--link-mode=copy", "--no-deps", "--refresh", *options]
         return not run_uv(self.workspace, [*install, "-r", listing]).status
 
-    def _run_uv(self, label: str, lock: Lock, options: Sequence[str]) -> Outcome:
-        sizes = {package.name: package.size for package in lock.pypi}
-        total = max(1, sum(sizes.values()))
+    def _run_uv(
+        self, label: str, sizes: Mapping[str, int], lock: Lock, options: Sequence[str]
+    ) -> Outcome:
+        total = sum(sizes.values())
         done = 0
 
         def take_line(line: str) -> bool:
             nonlocal done
             # uv tells of a download only when it starts and when it ends.
-            if match := re.fullmatch(r"\s*Download(ing|ed) (\S+).*\n", line):
+            match = re.fullmatch(r"\s*Download(ing|ed) (\S+).*\n", line)
+            if match and total:
                 if match[1] == "ed":
                     done += sizes.get(match[2], 0)
                 self.progress.transfer(label, min(done, total - 1), total)

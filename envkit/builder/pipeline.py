@@ -69,7 +69,8 @@ def build(spec: BuildSpec, workspace: Workspace, progress: Progress) -> BuildRes
     record = structs.replace(spec.record, requested=lock.requested)
     if record.shared:
         record = structs.replace(record, compat_key=compat_key(record))
-    omitted = assemble(record, bundled_lock or lock, directory, installer, spec.module_cuda)
+    installable = _as_bundled(lock, bundled_lock) if bundled_lock else lock
+    omitted = assemble(record, installable, directory, installer, spec.module_cuda)
     if spec.predecessor and spec.predecessor.record:
         # The sources will move with the user's data, so they are named through the link.
         relocation = Relocation(spec.predecessor.record, record.path)
@@ -136,6 +137,12 @@ def _start_build(spec: BuildSpec, workspace: Workspace) -> tuple[Path, Workspace
     (directory / PRIVATE).mkdir()
     urls = tuple(dependency.url for dependency in spec.project.dependencies)
     return directory, replace(workspace, libraries=spec.library_path, credential_urls=urls)
+
+
+def _as_bundled(lock: Lock, bundled: Lock) -> Lock:
+    """Return a bundle's own form of a lock, which --without may have taken packages out of."""
+    wanted = {package.name for package in lock.pypi}
+    return structs.replace(bundled, pypi=tuple(p for p in bundled.pypi if p.name in wanted))
 
 
 def _install_python_and_resolve(

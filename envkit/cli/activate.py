@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from envkit.activation.scripts import pin_earlier_build
 from envkit.activation.runner import require_activatable
 from envkit.activation.shells import SHELLS
 from envkit.cli import options, output
@@ -35,6 +36,7 @@ def activate(
         shell = parse_shell(shell) if shell else current_shell()
         record = options.choose_environment(name)
         require_activatable(record, SHELLS[shell].script)
+        pin_earlier_build(record)
     except EnvkitError:
         # `eval` of nothing succeeds, and a job would go on without its environment.
         if not sys.stdout.isatty():

@@ -32,7 +32,7 @@ class Lines:
 
     def transfer(self, name: str, done: int, total: int) -> None:
         if name not in self._last_line:
-            self.say(f"Installing {name} ({size_text(total)})")
+            self.say(f"Installing {name} ({size_text(total) if total else 'no download'})")
         elif done >= total:
             self.say(f"Installed {name}")
         elif time.monotonic() - self._last_line[name] > LOG_EVERY_SECONDS:

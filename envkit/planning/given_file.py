@@ -19,19 +19,12 @@ from envkit.projects.project import Dependency, Project
 _EXTRAS = re.compile(r"\[([\w., -]+)\]")
 
 
-def leave_out(
-    given: Project | Lock | None, without: Sequence[str], file: Path | None
-) -> Project | Lock | None:
+def leave_out(given: Project | Lock | None, without: Sequence[str]) -> Project | Lock | None:
     """Take the packages that --without names out of a lock, or out of a project's list."""
     if not without:
         return given
     if given is None:
         raise UsageError("--without leaves out a package of a file.", "Give one with --file.")
-    if file and is_bundle(file):
-        raise UsageError(
-            "A bundle is installed whole.",
-            "Leave the package out when it is made: envkit export --format bundle --without PKG",
-        )
     if isinstance(given, Lock):
         return without_packages(given, without)
     named = [(_package_of(each, {}), each) for each in given.dependencies]

@@ -141,7 +141,7 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
     if os.path.exists(prefix.path / "envkit/__init__.py"):
         raise UsageError(f"{prefix.path} holds envkit's own source.", "Choose another --prefix.")
     given = read_file(request.file) if request.file else request.lock
-    given = leave_out(given, request.without, request.file)
+    given = leave_out(given, request.without)
     lock = given if isinstance(given, Lock) else None
     project = given if isinstance(given, Project) else Project()
     project = normalize(with_command_line(project, request.packages), matrix)

@@ -45,3 +45,17 @@ def list_file(workspace: Workspace, name: str, lines: Iterable[str]) -> str:
     (workspace.temporary / "pyproject.toml").write_text("[tool.uv]\n", encoding="utf-8")
     (workspace.temporary / name).write_text(content, encoding="utf-8")
     return name
+
+
+def cached_wheels(workspace: Workspace, names: Iterable[str]) -> set[tuple[str, str]]:
+    """List the name and version of each wheel of some packages that uv's cache seems to have.
+
+    That layout is uv's own affair, so this is good only for telling how much there is to fetch.
+    """
+    indexes = [*workspace.cache.glob("uv/wheels-*/pypi"), *workspace.cache.glob("uv/wheels-*/index/*")]
+    return {
+        (name, entry.name.partition("-")[0])
+        for name in names
+        for index in indexes
+        for entry in (index / name).glob("*.http")
+    }

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from envkit.activation.scripts import pin_earlier_build
 from envkit.activation.runner import require_activatable
 from envkit.compat.matrix import Matrix
 from envkit.envs.record import EnvRecord
@@ -15,6 +16,8 @@ def set_up_workers(
 ) -> DaskSettings:
     """Write an environment's Dask settings anew, and warn if nothing in it would read them."""
     require_activatable(record)
+    if not dry_run:
+        pin_earlier_build(record)
     settings = configure(record, site, matrix, options, dry_run=dry_run)
     if jobqueue_version(record) or record.has_module_framework:
         return settings

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from envkit.activation.scripts import pin_earlier_build
 from envkit.activation.gpu_guard import GUARD, guard_of
 from envkit.activation.runner import require_activatable
 from envkit.compat.entry import Entry
@@ -115,5 +116,7 @@ def _find_environment(request: JobRequest, matrix: Matrix) -> _Environment:
         path = Prefix(choose_prefix(None, request.site).path).environment(name)
         return _Environment(entry, path, path / GUARD, exists=False)
     require_activatable(record)
+    if not request.dry_run:
+        pin_earlier_build(record)
     guard = guard_of(record, may_write=not request.dry_run)
     return _Environment(record.entry, record.path, guard, exists=True)

@@ -1,5 +1,6 @@
 """Let `module load` enter an environment."""
 
+from envkit.activation.scripts import pin_earlier_build
 from envkit.activation.modulefile import is_loadable, publish
 from envkit.activation.runner import require_activatable
 from envkit.envs.catalog import reference_to
@@ -16,4 +17,5 @@ def publish_modulefile(record: EnvRecord, *, dry_run: bool) -> None:
             f"Write it elsewhere: envkit export {reference_to(record)} --format modulefile -o FILE",
         )
     if not dry_run:
+        pin_earlier_build(record)
         publish(record)

@@ -71,7 +71,7 @@ def repair(
 ) -> Rebuilt:
     """Build an environment again from its lock. `site` is for Dask's settings."""
     record, build = plan.record, plan.build
-    if bundle and lock_in(bundle).pypi != build.lock.pypi:
+    if bundle and not set(build.lock.pypi) <= set(lock_in(bundle).pypi):
         raise UsageError(
             f"{bundle} does not have the packages of {record.name}.", "Export it anew."
         )

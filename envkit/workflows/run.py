@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from envkit.activation.scripts import pin_earlier_build
 from envkit.activation.runner import activated_command, require_activatable
 from envkit.envs.catalog import reference_to
 from envkit.envs.record import EnvRecord
@@ -17,6 +18,7 @@ from envkit.system.probe import run_probe
 def exec_in_environment(record: EnvRecord, command: Sequence[str], progress: Progress) -> NoReturn:
     """Run a command as a job script would, in place of envkit."""
     script = require_activatable(record)
+    pin_earlier_build(record)
     if missing := record.missing:
         progress.warn(
             f"{record.name} is damaged: {missing[0]} is gone. "

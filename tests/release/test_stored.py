@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 from labs import onboard
+from running_job import RunningJob
 from support import dates_under, faults, need
 
 from release import stored
@@ -131,6 +132,41 @@ def test_repair_finds_just_the_damage_and_mends_it(owner):
     assert activated(owner, NAME) == "1.0"
     assert (owner.environment(NAME) / "notes.txt").read_text() == "mine"
     assert owner.json("repair", "--dry-run")["altered"] == []
+
+
+@pytest.mark.parametrize("first", [("run", NAME, "--", "true"), ("activate", NAME)], ids=str)
+def test_jobs_keep_their_build_once_envkit_has_entered_it(owner, first):
+    owner.envkit(*first)
+    told = owner.json("repair", "--dry-run")
+    assert (told["missing"], told["altered"]) == ([], [])
+    with RunningJob(owner, NAME) as job:
+        owner.envkit("add", NAME, "middle>=2")
+        owner.envkit("clean")
+        assert job.ask("__import__('middle').VERSION") == 1.0
+        assert job.child_prints(USE) == "1.0\n"
+
+
+def test_a_job_that_the_releases_script_started_is_warned_of(owner):
+    with RunningJob(owner, NAME):
+        assert "whose jobs follow the change" in owner.envkit("add", NAME, "addon").stderr
+
+
+def test_an_edited_script_is_not_renewed(owner):
+    script = owner.environment(NAME) / "activate"
+    script.write_text(edited := f"{script.read_text()}export MINE=1\n")
+    owner.envkit("run", NAME, "--", "printenv", "MINE")
+    assert script.read_text() == edited
+
+
+def test_the_users_files_are_kept_and_a_change_is_rolled_back(owner):
+    (owner.environment(NAME) / "notes.txt").write_text("mine")
+    (owner.site_packages(NAME) / "mine.py").write_text("")
+    owner.envkit("create", NAME, "--kind", "venv", "--force")
+    owner.envkit("clean")
+    owner.envkit("rollback")
+    assert activated(owner, NAME, f"import mine, pure; {USE}") == "1.0"
+    assert (owner.environment(NAME) / "notes.txt").read_text() == "mine"
+    assert not (owner.scratch / "envkit/replaced").exists()
 
 
 def test_the_record_at_home_rebuilds_a_purged_environment(owner):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import files_under, need, need_root
+from support import FROM_CHECKOUT, files_under, need, need_root
 
 NAME = "tiny-1.0-gpu"
 BAD_PREFIXES = ("it's", 'a"b', "$HOME", "a:b", "a\nb")
@@ -155,3 +155,19 @@ def test_clean_and_remove_follow_no_link_out(made, place):
     made.envkit("clean")
     made.envkit("remove", NAME, "--yes")
     assert files_under(mine) == before
+
+
+@pytest.mark.parametrize("what", ["bytes", "inodes"])
+@pytest.mark.parametrize("words", [("clean",), ("remove", NAME, "--yes")], ids=str)
+def test_clean_and_remove_work_on_a_disk_with_nothing_free(disks, what, words):
+    account, resize = disks
+    account.envkit("create", NAME, "--kind", "venv")
+    old = account.json("info")["build"]
+    account.envkit("add", NAME, "addon")
+    account.envkit("run", NAME, "--", "sh", "-c", 'echo mine >"$ENVKIT_ACTIVE/notes.txt"')
+    resize("prefix", what)
+    account.envkit(*words)
+    inside = account.command[: -len(FROM_CHECKOUT)]
+    account.run(*inside, "test", "-e", old, status=1)
+    notes = ("find", account.scratch, "-name", "notes.txt", "-exec", "cat", "{}", ";")
+    assert account.run(*inside, *notes).stdout == "mine\n"

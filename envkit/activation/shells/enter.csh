@@ -6,7 +6,7 @@ setenv _ENVKIT_CHANGED KERAS_HOME,
 set _envkit_keras = @keras@
 if (-l ~/.keras) then
     set _envkit_linked = "`readlink -m -- ~/.keras`"
-    mkdir -p -- $_envkit_linked:q >& /dev/null || true
+    mkdir -p -m 700 -- $_envkit_linked:q >& /dev/null || true
     if (-w $_envkit_linked:q) set _envkit_keras = $_envkit_linked:q
 endif
 mkdir -p -- $_envkit_keras:q @directories@ >& /dev/null || true

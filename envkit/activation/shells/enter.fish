@@ -28,7 +28,7 @@ end
 set -l keras @keras@
 if test -L "$HOME/.keras"
     set -l linked (readlink -m -- "$HOME/.keras")
-    if mkdir -p -- "$linked" 2>/dev/null; and test -w "$linked"
+    if mkdir -p -m 700 -- "$linked" 2>/dev/null; and test -w "$linked"
         set keras $linked
     end
 end

@@ -14,7 +14,8 @@ _envkit_prepend() {
 _envkit_keras=@keras@
 if [ -L "${HOME-}/.keras" ]; then
     _envkit_linked=$(readlink -m -- "$HOME/.keras") || true
-    if mkdir -p -- "$_envkit_linked" 2>/dev/null && [ -w "$_envkit_linked" ]; then
+    # shellcheck disable=SC2174 # Only the last one may have been private before a purge.
+    if mkdir -p -m 700 -- "$_envkit_linked" 2>/dev/null && [ -w "$_envkit_linked" ]; then
         _envkit_keras=$_envkit_linked
     fi
 fi
