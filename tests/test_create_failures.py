@@ -179,7 +179,9 @@ def test_a_directory_that_only_looks_like_a_build_loses_nothing(made):
     made.envkit("clean")
     made.envkit(*CREATE)
     made.envkit("remove", NAME, "--yes")
-    assert [path.read_text() for path in made.scratch.glob("envkit/[br]*/*/results.txt")] == ["mine"]
+    assert [path.read_text() for path in made.scratch.glob("envkit/[br]*/*/results.txt")] == [
+        "mine"
+    ]
     assert not build.exists()
 
 

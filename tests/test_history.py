@@ -31,7 +31,10 @@ def test_a_rollback_to_a_kept_build_needs_no_network_and_can_be_repeated(changed
     assert changed.json("rollback", "--dry-run")["rolled_back"] is False
     assert changed.prints(NAME, VERSION) == "2.0"
     assert changed.json("rollback")["revision"] == 2
-    assert (changed.prints(NAME, VERSION), changed.json("info")["packages"]) == ("1.0", ["middle<2"])
+    assert (changed.prints(NAME, VERSION), changed.json("info")["packages"]) == (
+        "1.0",
+        ["middle<2"],
+    )
     assert changed.json("rollback")["revision"] == 1
     assert "no earlier state" in changed.json("rollback", status=1)["error"]
     changed.envkit("rollback", "--to", "3")

@@ -53,7 +53,9 @@ def test_holes_in_it_and_in_its_cache_are_mended_to_the_same_sums(member, kind, 
     assert member.json("repair", NAME)["repaired"] is True
     assert contents(member) == before
     assert files_under(member.scratch / "envkit/envs") == [NAME]
-    assert list((member.scratch / "envkit/builds").iterdir()) == [member.environment(NAME).resolve()]
+    assert list((member.scratch / "envkit/builds").iterdir()) == [
+        member.environment(NAME).resolve()
+    ]
 
 
 @pytest.mark.parametrize("file", ["tiny/data.txt", "../../../.envkit/conda/lib/libdevice.10.bc"])

@@ -233,7 +233,9 @@ def test_undoing_an_onboarding_keeps_what_a_purge_spared(member):
     write(env / "notes.txt")
     member.run("find", f"{env}/", "-type", "f", "!", "-name", "notes.txt", "-delete")
     told = json.dumps(member.json("onboard", "--undo", "--yes"))
-    assert [path.read_text() for path in member.scratch.glob("envkit/[br]*/*/notes.txt")] == ["mine"]
+    assert [path.read_text() for path in member.scratch.glob("envkit/[br]*/*/notes.txt")] == [
+        "mine"
+    ]
     assert "vision" in told
 
 

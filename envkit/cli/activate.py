@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from envkit.activation.scripts import pin_earlier_build
 from envkit.activation.runner import require_activatable
+from envkit.activation.scripts import pin_earlier_build
 from envkit.activation.shells import SHELLS
 from envkit.cli import options, output
 from envkit.cli.shell import current_shell, parse_shell, source_command

@@ -17,8 +17,7 @@ from envkit.envs.rebuild_command import rebuild_command
 from envkit.envs.record import EnvRecord
 from envkit.envs.settings_files import HEADING, SETTINGS
 from envkit.envs.wheel_records import installed_records
-from envkit.errors import EnvkitError, UsageError
-from envkit.jobs.quoting import quote
+from envkit.errors import UsageError
 from envkit.jobs.resources import resources_for
 from envkit.jobs.script import prologue, shebang
 from envkit.sites.profile import Site

@@ -52,7 +52,10 @@ def cached_wheels(workspace: Workspace, names: Iterable[str]) -> set[tuple[str, 
 
     That layout is uv's own affair, so this is good only for telling how much there is to fetch.
     """
-    indexes = [*workspace.cache.glob("uv/wheels-*/pypi"), *workspace.cache.glob("uv/wheels-*/index/*")]
+    indexes = [
+        *workspace.cache.glob("uv/wheels-*/pypi"),
+        *workspace.cache.glob("uv/wheels-*/index/*"),
+    ]
     return {
         (name, entry.name.partition("-")[0])
         for name in names

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from envkit.activation.scripts import pin_earlier_build
 from envkit.activation.runner import require_activatable
+from envkit.activation.scripts import pin_earlier_build
 from envkit.compat.matrix import Matrix
 from envkit.envs.record import EnvRecord
 from envkit.jobs.dask import DaskSettings, configure, jobqueue_version

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from envkit.activation.scripts import pin_earlier_build
 from envkit.activation.gpu_guard import GUARD, guard_of
 from envkit.activation.runner import require_activatable
+from envkit.activation.scripts import pin_earlier_build
 from envkit.compat.entry import Entry
 from envkit.compat.matrix import Matrix
 from envkit.envs import catalog

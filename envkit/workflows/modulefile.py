@@ -1,8 +1,8 @@
 """Let `module load` enter an environment."""
 
-from envkit.activation.scripts import pin_earlier_build
 from envkit.activation.modulefile import is_loadable, publish
 from envkit.activation.runner import require_activatable
+from envkit.activation.scripts import pin_earlier_build
 from envkit.envs.catalog import reference_to
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from envkit.activation.scripts import pin_earlier_build
 from envkit.activation.runner import activated_command, require_activatable
+from envkit.activation.scripts import pin_earlier_build
 from envkit.envs.catalog import reference_to
 from envkit.envs.record import EnvRecord
 from envkit.progress import Progress

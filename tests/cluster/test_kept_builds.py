@@ -53,7 +53,9 @@ def test_a_running_job_keeps_its_build_until_it_has_ended(cluster, user, login):
 
 
 def test_a_queued_job_gets_the_build_that_is_current_when_it_starts(cluster, user, login):
-    hold, release = ("--hold", ["scontrol", "release"]) if isinstance(cluster, Slurm) else ("-h", ["qrls"])
+    hold, release = (
+        ("--hold", ["scontrol", "release"]) if isinstance(cluster, Slurm) else ("-h", ["qrls"])
+    )
     job, gate = submit(login, f"--directive={hold}")
     gate.touch()
     user.envkit("add", "kept", "middle>=2")

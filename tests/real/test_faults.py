@@ -83,9 +83,18 @@ def patient(copied):
     copied.restore()
 
 
+@pytest.fixture(scope="module")
+def whole_driver(public, simulated_driver):
+    """The path of a driver with its unversioned link, which only envkit's builds do without."""
+    links = public / "driver-links"
+    links.mkdir()
+    (links / "libcuda.so").symlink_to(simulated_driver / "libcuda.so.1")
+    return f"{simulated_driver}:{links}"
+
+
 @pytest.fixture
-def on_gpu(patient, simulated_driver):
-    path = f"{patient.account.variables['LD_LIBRARY_PATH']}:{simulated_driver}"
+def on_gpu(patient, whole_driver):
+    path = f"{patient.account.variables['LD_LIBRARY_PATH']}:{whole_driver}"
     return {"LD_LIBRARY_PATH": path, "CUDA_VISIBLE_DEVICES": None}
 
 
@@ -99,8 +108,8 @@ def test_a_healthy_one_trains_is_not_changed_and_gets_its_replacement(patient):
     assert dates_under(patient.root) == before
 
 
-def test_libraries_that_are_there_but_off_the_path(patient, simulated_driver):
-    path = {"LD_LIBRARY_PATH": f"{patient.root}/lib:{simulated_driver}", "CUDA_VISIBLE_DEVICES": 0}
+def test_libraries_that_are_there_but_off_the_path(patient, whole_driver):
+    path = {"LD_LIBRARY_PATH": f"{patient.root}/lib:{whole_driver}", "CUDA_VISIBLE_DEVICES": 0}
     fault = patient.fault(**path)
     assert fault["summary"] == "libcudnn.so.8 is in the environment, but not on the loader's path"
     assert patient.log("tf.config.list_physical_devices()", **path) == "cuda-library-missing"

@@ -135,7 +135,6 @@ def test_nothing_is_lost_and_a_rerun_succeeds(subject, command):
         scene.check_recovery(command, words)
 
 
-@pytest.mark.xfail(strict=True, reason="The link's draft in envs/ makes the build count as in use.")
 def test_a_kill_just_before_the_switch_leaves_no_build_behind(subject):
     scene = Scene(subject)
     words = scene.force()
