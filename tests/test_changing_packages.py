@@ -67,7 +67,8 @@ def test_what_pip_installed_upgraded_and_removed_is_shown_and_survives(made, cha
     made.pip(NAME, "install", "middle==2.0", "ipykernel")
     made.pip(NAME, "uninstall", "addon")
     info = made.json("info")
-    assert (info["unlocked"], info["uninstalled"]) == (["ipykernel==1.0", "middle==2.0"], ["addon"])
+    assert info["unlocked"] == {"ipykernel": "1.0", "middle": "2.0"}
+    assert info["uninstalled"] == ["addon"]
     assert (info["state"], made.json("repair")["repaired"]) == ("ready", False)
     if change == "add":
         made.envkit("add", NAME, "wheel")

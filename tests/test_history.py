@@ -60,7 +60,22 @@ def test_a_rollback_undoes_force_with_pips_packages(changed):
     changed.envkit("create", "tiny-1.0-cpu", "--name", NAME, "--kind", "target", "--force")
     changed.envkit("rollback")
     info = changed.json("info")
-    assert (info["entry"], info["kind"], info["unlocked"]) == (NAME, "venv", ["addon==1.0"])
+    assert (info["entry"], info["kind"], info["unlocked"]) == (NAME, "venv", {"addon": "1.0"})
+
+
+def test_a_rollback_keeps_the_users_newer_code(made):
+    def write(version):
+        package = made.site_packages(NAME) / "mine"
+        package.mkdir(exist_ok=True)
+        (package / "draft").write_text(f"VERSION = {version}")
+        (package / "draft").replace(package / "__init__.py")
+
+    write(1)
+    made.envkit("run", NAME, "--", "python", "-c", "import mine")
+    made.envkit("add", NAME, "middle")
+    write(22)
+    assert "Set aside" not in made.envkit("rollback").stderr
+    assert made.prints(NAME, "import mine; print(mine.VERSION)") == "22"
 
 
 def test_a_rollback_passes_over_a_repair(changed):

@@ -65,7 +65,6 @@ def test_add_does_not_drop_such_a_package_silently(made):
 def test_a_package_that_lost_its_record_is_not_installed_twice(made):
     made.envkit("add", NAME, "middle<2")
     (made.site_packages(NAME) / "middle-1.0.dist-info/RECORD").unlink()
-    follow(made, made.envkit("add", NAME, "middle>=2", status=1).stderr)
     made.envkit("add", NAME, "middle>=2")
     assert [each.name for each in made.site_packages(NAME).glob("middle-*")] == [
         "middle-2.0.dist-info"

@@ -9,7 +9,7 @@ import threading
 import pytest
 import tiny
 from labs import MINIMAL, onboard, write_lab
-from support import need
+from support import files_under, need
 
 NAME = "tiny-1.0-gpu"
 FORCE = ("create", NAME, "--kind", "venv", "--force")
@@ -71,7 +71,7 @@ def test_every_sort_of_file_is_carried_over_as_it_is(made, change):
     assert (env / "hard").samefile(env / "notes.txt")
     assert made.prints(NAME, "import my_module; print(my_module.MINE)") == "1"
     made.run("git", "-C", env / "src/project", "status")
-    assert not (made.scratch / "envkit/replaced").exists()
+    assert files_under(made.scratch / "envkit/replaced") == []
 
 
 @pytest.mark.parametrize("change", [add, repair, force])
@@ -244,7 +244,8 @@ def test_adopting_again_keeps_the_files_in_a_layer(made):
     made.envkit("adopt", made.environment(NAME), "--name", "layer")
     write(made.environment("layer") / "notes.txt")
     made.run("find", f"{made.environment('layer')}/", "-type", "f", "!", "-name", "n*", "-delete")
-    made.envkit("adopt", made.environment(NAME), "--name", "layer")
+    assert "envkit repair" in made.envkit("adopt", made.environment(NAME), "--name", "layer").stdout
+    made.envkit("repair", "layer")
     made.envkit("clean")
     assert (made.environment("layer") / "notes.txt").read_text() == "mine"
     assert made.prints("layer", "import tiny; print(tiny.__version__)") == "1.0.0"

@@ -7,11 +7,13 @@ it joins the environment's current build, or is set aside.
 import contextlib
 import os
 import stat
+from collections.abc import Set
 from pathlib import Path
 
 from envkit.builder.handover import data_among, move_data, new_aside_directory
-from envkit.envs.build import read_build
+from envkit.envs.build import Build, read_build
 from envkit.envs.inventory import take_inventory
+from envkit.envs.manifest import is_cached_bytecode
 from envkit.envs.prefix import PRIVATE, Mark, Prefix
 from envkit.envs.record import RECORD, EnvRecord
 from envkit.progress import Progress, some_of
@@ -56,6 +58,20 @@ def delete_build(
     remove_tree(layout.leases(path))
     layout.unmark(path)
     return aside
+
+
+def delete_outdated_copies(build: Build, newer: Set[str]) -> None:
+    """Delete what a replaced build has passed on, at or under the paths that have `newer` forms."""
+
+    def is_outdated(path: str) -> bool:
+        return path in newer or any(str(parent) in newer for parent in Path(path).parents)
+
+    inventory = take_inventory(build.path, build, thorough=False)
+    bytecode = filter(is_cached_bytecode, inventory.own)
+    for file in filter(is_outdated, [*inventory.duplicates, *bytecode]):
+        _unlink(build.path / file)
+    for directory in filter(is_outdated, reversed(inventory.directories)):
+        _remove_if_empty(build.path / directory)
 
 
 def sweep_abandoned(layout: Prefix, progress: Progress) -> None:

@@ -78,7 +78,8 @@ class Installer:
             return
         label = f"{len(names)} Python packages"
         cached = cached_wheels(self.workspace, names)
-        sizes = {p.name: p.size for p in lock.pypi if (p.name, p.version) not in cached}
+        # An index need not give sizes, and a total of 0 says that nothing is fetched.
+        sizes = {p.name: p.size or 1 for p in lock.pypi if (p.name, p.version) not in cached}
         if 0 < len(sizes) < len(names):
             label += f", {len(sizes)} of them new"
         fresh: set[str] = set()

@@ -17,13 +17,18 @@ def state_of(record: EnvRecord) -> State:
     return "purged" if record.is_purged else "damaged"
 
 
+def has_index(record: EnvRecord) -> bool:
+    """Tell whether an environment was built with an index. An earlier envkit wrote none."""
+    return INDEX in record.sentinel_files
+
+
 def missing_files(record: EnvRecord) -> list[str]:
     """List files that an environment has lost: at least one, if an import may need any of them."""
     if missing := record.missing:
         return missing
-    if INDEX in record.sentinel_files and not missing_from_index(record.path):
+    if has_index(record) and not missing_from_index(record.path):
         return []
-    # The index knows nothing of pip, and an earlier envkit wrote none. These are slow to import.
+    # The index knows nothing of pip. These are slow to import.
     from envkit.envs.build import current_build
     from envkit.envs.damage import missing_importable_files
 

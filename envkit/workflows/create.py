@@ -1,5 +1,6 @@
 """Plan an environment, build it, and let it exist only once it has passed its check."""
 
+import shlex
 from dataclasses import dataclass, replace
 
 from envkit.builder.handover import Predecessor
@@ -8,10 +9,11 @@ from envkit.builder.prefix_lock import locked_prefix, require_writable_prefix
 from envkit.builder.spec import spec_from_plan
 from envkit.builder.switch import Reason, save_copy_or_warn
 from envkit.compat.matrix import Matrix
-from envkit.envs import history
+from envkit.envs import catalog, history
 from envkit.envs.build import current_build_path, describe_contents, read_build
 from envkit.envs.permissions import prepare_prefix
 from envkit.envs.record import EnvRecord
+from envkit.errors import UsageError
 from envkit.keras.directory import link_if_absent
 from envkit.locks.names import name_of
 from envkit.planning.disk_estimate import note_cached, require_space
@@ -37,6 +39,7 @@ class CreateResult:
 def plan_create(request: Request, matrix: Matrix) -> tuple[Plan, Decision]:
     """Work out what `create` would do, without writing or downloading anything."""
     require_linux_x86_64()
+    _refuse_environment_as_entry(request, matrix)
     plan = make_plan(request, matrix)
     return plan, decide(plan)
 
@@ -54,6 +57,20 @@ def create(plan: Plan, progress: Progress, *, link_keras: bool) -> CreateResult:
     if result.built and decision.action != Action.RESTORE:
         configure_dask(result.record, plan.request.site, progress)
     return result
+
+
+def _refuse_environment_as_entry(request: Request, matrix: Matrix) -> None:
+    if not request.entry or request.file:
+        return
+    try:
+        matrix.candidates(request.entry)
+    except UsageError as error:
+        if request.entry in {record.name for record in catalog.everything()}:
+            name = shlex.quote(request.name or "NEW_NAME")
+            raise UsageError(
+                f"{request.entry} is one of your environments, and not an entry.",
+                f"To copy it: envkit copy {request.entry} {name}",
+            ) from error
 
 
 def _keep(decision: Decision, progress: Progress) -> CreateResult | None:

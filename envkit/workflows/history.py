@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
+from envkit.builder.disposal import delete_outdated_copies
 from envkit.builder.handover import Predecessor, carry_code, data_among
 from envkit.builder.prefix_lock import locked_prefix
 from envkit.builder.switch import Reason, switch_to
@@ -117,7 +118,5 @@ def _prepare_for_reuse(plan: RollbackPlan) -> bool:
     # Under a job, not even the user's own modules may change.
     if UsageSurvey(plan.record.layout, may_write=False).use_of(target.path):
         return False
-    for file in take_inventory(target.path, target, thorough=False).duplicates:
-        if file in newer_code:
-            (target.path / file).unlink()
+    delete_outdated_copies(target, newer_code)
     return True

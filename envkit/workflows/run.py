@@ -10,6 +10,7 @@ from envkit.activation.runner import activated_command, require_activatable
 from envkit.activation.scripts import pin_earlier_build
 from envkit.envs.catalog import reference_to
 from envkit.envs.record import EnvRecord
+from envkit.envs.state import has_index, missing_files
 from envkit.progress import Progress
 from envkit.sites.grant import grant_variables, read_grant
 from envkit.system.probe import run_probe
@@ -19,7 +20,9 @@ def exec_in_environment(record: EnvRecord, command: Sequence[str], progress: Pro
     """Run a command as a job script would, in place of envkit."""
     script = require_activatable(record)
     pin_earlier_build(record)
-    if missing := record.missing:
+    # Without an index, the whole check would slow every start of a job.
+    missing = missing_files(record) if has_index(record) else record.missing
+    if missing:
         progress.warn(
             f"{record.name} is damaged: {missing[0]} is gone. "
             f"To restore it: envkit repair {reference_to(record)}"
