@@ -9,7 +9,7 @@ from envkit.envs.prefix import Prefix
 from envkit.progress import Progress
 from envkit.registries.workspace import Workspace
 from envkit.sites.storage import require_writable
-from envkit.system.files import remove_tree
+from envkit.system.files import drafts_in, is_mine, remove_tree
 from envkit.system.mutex import exclusive
 
 
@@ -60,4 +60,6 @@ def _lock(prefix: Prefix, progress: Progress) -> contextlib.AbstractContextManag
 def _sweep(prefix: Prefix, progress: Progress) -> None:
     with contextlib.suppress(OSError):
         remove_tree(prefix.temporary)
+        for link in filter(is_mine, drafts_in(prefix.envs)):
+            link.unlink()
     sweep_abandoned(prefix, progress)

@@ -155,6 +155,9 @@ class _Sorter:
         listed += [DASK_SETTINGS, f"{CARRIED}/"]
         listed += [f"{each}/" for each in self.claims.lost_lists.values()]
         listed += [f"{each}/" for each in (manifest.empty_directories if manifest else ())]
+        if build:
+            # `venv` makes this one, and an earlier envkit's manifest lists no empty directory.
+            listed.append(f"include/python{build.record.python}/")
         self.known_directories = _STANDARD_DIRECTORIES | _ancestors(listed)
         self.inventory = Inventory()
 

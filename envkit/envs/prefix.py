@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envkit.errors import UsageError
-from envkit.system.files import is_mine
+from envkit.system.files import drafts_in, is_mine
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9._+-]{0,63}"
 BUILD_NAME = rf"({NAME})\.[0-9a-f]{{8}}"
@@ -138,7 +138,8 @@ class Prefix:
         return os.path.realpath(build) in self._link_targets()
 
     def _link_targets(self) -> set[str]:
-        return set(map(os.path.realpath, self.envs.glob("*")))
+        links = set(self.envs.glob("*")) - set(drafts_in(self.envs))
+        return set(map(os.path.realpath, links))
 
     def leases(self, build: Path) -> Path:
         """Return the directory in which activation notes who uses a build."""

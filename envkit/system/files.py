@@ -108,5 +108,10 @@ def is_mine(path: Path) -> bool:
     return path.lstat().st_uid == os.geteuid()
 
 
+def drafts_in(directory: Path) -> list[Path]:
+    """List the temporary files of this module's in a directory, which a kill leaves behind."""
+    return list(directory.glob(f".*.{'[0-9a-f]' * 8}.draft"))
+
+
 def _temporary_beside(path: Path) -> Path:
     return path.with_name(f".{path.name}.{os.urandom(4).hex()}.draft")

@@ -20,10 +20,10 @@ print(middle.VERSION)
 def login(cluster, user):
     """The user with an environment `kept`, on a login node that sees no job's processes."""
     user.envkit("create", "tiny-1.0-gpu", "--kind", "venv", "--name", "kept", "--with", "middle<2")
-    account = cluster.login(user)
-    words = account.words(account.command)
-    account.command = [need("unshare"), "--pid", "--fork", "--mount-proc", *words]
-    account.network = account.user = None
+    account = cluster.login(user.after_mounting(""))
+    network = [need("nsenter"), f"--target={cluster.init}", "--net"]
+    own_processes = [need("unshare"), "--pid", "--fork", "--mount-proc"]
+    account.command, account.network = [*network, *own_processes, *account.command], None
     yield account
     cluster.cancel_all()
     wait_until(lambda: not cluster.is_busy())
@@ -45,7 +45,7 @@ def test_a_running_job_keeps_its_build_until_it_has_ended(cluster, user, login):
     user.envkit("add", "kept", "middle>=2")
     [told] = login.json("clean")
     reason = f"job {job['id']} was submitted before it was replaced, and has not ended"
-    assert told["kept"] == [{"build": str(old), "reason": reason}]
+    assert told["kept"] == [{"build": str(old), "reason": reason, "certain": False}]
     gate.touch()
     assert finished(cluster, job)[0].splitlines()[-1] == "1.0"
     login.envkit("clean")

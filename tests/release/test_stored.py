@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from labs import onboard
 from running_job import RunningJob
-from support import dates_under, faults, need
+from support import dates_under, faults, files_under, need
 
 from release import stored
 from release.contract import read_contract
@@ -166,7 +166,7 @@ def test_the_users_files_are_kept_and_a_change_is_rolled_back(owner):
     owner.envkit("rollback")
     assert activated(owner, NAME, f"import mine, pure; {USE}") == "1.0"
     assert (owner.environment(NAME) / "notes.txt").read_text() == "mine"
-    assert not (owner.scratch / "envkit/replaced").exists()
+    assert files_under(owner.scratch / "envkit/replaced") == []
 
 
 def test_the_record_at_home_rebuilds_a_purged_environment(owner):

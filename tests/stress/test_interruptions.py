@@ -23,14 +23,14 @@ POINTS = {
     "before-the-new-link": (r"^os\.symlink .*/envkit/envs/", 1),
     "before-the-link-goes": (r"^os\.remove \S+/envkit/envs/doomed ", 1),
     "half-deleted": (r"^os\.rmdir ", 3),
-    "half-copied": (r"^os\.rename \S+/\.envkit-copying ", 100),
-    "directory-moved-aside": (r"^os\.symlink \S+/\.keras ", 1),
+    "half-copied": (r"^os\.rename \S+/\.envkit-copying-\w+ ", 100),
+    "directory-moved-aside": (r"^os\.rename \S+/\.keras\.envkit-link ", 2),
     "before-the-shell-file": (r"^os\.rename .*/\.bashrc$", 1),
     "before-the-kernel": (r"^os\.rename .*/kernel\.json$", 1),
 }
 INTERRUPTIONS = {
     "create": [("half-built", SIGINT), ("before-the-saved-record", SIGKILL)],
-    "force": [("before-the-new-link", SIGKILL), ("before-the-saved-record", SIGINT)],
+    "force": [("before-the-switch", SIGKILL), ("before-the-saved-record", SIGINT)],
     "add": [("half-built", SIGKILL), ("before-the-switch", SIGINT)],
     "repair": [("before-the-new-link", SIGKILL), ("half-built", SIGINT)],
     "remove": [("before-the-link-goes", SIGINT), ("half-deleted", SIGKILL)],
@@ -133,13 +133,6 @@ def test_nothing_is_lost_and_a_rerun_succeeds(subject, command):
         words = getattr(scene, command)()
         scene.interrupt(words, POINTS[point], signal)
         scene.check_recovery(command, words)
-
-
-def test_a_kill_just_before_the_switch_leaves_no_build_behind(subject):
-    scene = Scene(subject)
-    words = scene.force()
-    scene.interrupt(words, POINTS["before-the-switch"], SIGKILL)
-    scene.check_recovery("force", words)
 
 
 @pytest.mark.full

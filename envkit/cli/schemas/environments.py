@@ -80,14 +80,14 @@ class Repaired(Struct, frozen=True, kw_only=True):
 class KeptBuild(Struct, frozen=True, kw_only=True):
     build: Path
     reason: str
-    in_use: bool
+    certain: bool
     """False if it is kept out of doubt."""
 
     @classmethod
     def from_uses(cls, uses: Mapping[Path, "Use"]) -> list[Self]:
         """Describe the builds that were not deleted."""
         return [
-            cls(build=build, reason=use.reason, in_use=use.is_certain)
+            cls(build=build, reason=use.reason, certain=use.is_certain)
             for build, use in uses.items()
         ]
 
