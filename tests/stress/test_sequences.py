@@ -90,6 +90,7 @@ class Sequences(RuleBasedStateMachine):
         self.in_place = {}
         """The files that must still be where they were put, by their place."""
         self.jobs = {}
+        self.last_state = None
 
     def teardown(self):
         self.end_jobs()
@@ -103,6 +104,7 @@ class Sequences(RuleBasedStateMachine):
                 self.write_file(place)
             self.start_job()
 
+    @precondition(lambda self: self.is_known())
     @rule(words=st.sampled_from(CHANGES), trouble=TROUBLES)
     def add(self, words, trouble):
         self.envkit(words, trouble)
@@ -114,16 +116,17 @@ class Sequences(RuleBasedStateMachine):
         words = ["create", ENTRY, "--name", "e", "--kind", kind]
         self.envkit([*words, "--force"] if force else words, trouble)
 
+    @precondition(lambda self: self.is_known())
     @rule(trouble=TROUBLES)
     def rollback(self, trouble):
         self.forget_places("SP/")
         self.envkit(["rollback", "e"], trouble)
 
+    @precondition(lambda self: self.is_known())
     @rule(trouble=TROUBLES)
     def repair(self, trouble):
-        is_known = self.state() is not None
         status = self.envkit(["repair", "e"], trouble)
-        if is_known and not trouble:
+        if not trouble:
             assert (status, self.state()) == (0, "ready")
 
     @precondition(lambda self: not os.path.lexists(self.path))
@@ -131,6 +134,7 @@ class Sequences(RuleBasedStateMachine):
     def adopt(self, trouble):
         self.envkit(["adopt", self.world.shared, "--name", "e"], trouble)
 
+    @precondition(lambda self: self.is_known())
     @rule(trouble=TROUBLES)
     def remove(self, trouble):
         self.forget_places("")
@@ -241,7 +245,12 @@ class Sequences(RuleBasedStateMachine):
 
     def state(self):
         listed = {each["name"]: each["state"] for each in self.account.json("list")}
-        return listed.get("e")
+        self.last_state = listed.get("e")
+        return self.last_state
+
+    def is_known(self):
+        """An invariant has asked after the last step."""
+        return self.last_state is not None
 
     def locate(self, place):
         site_packages = next(self.path.glob("lib/*/site-packages"), self.path)
@@ -271,7 +280,9 @@ class World:
             if start == "layer":
                 account.envkit("adopt", self.shared, "--name", "e")
             else:
-                account.envkit("create", ENTRY, "--name", "e", "--kind", start, "--with=middle<2")
+                account.envkit("create", ENTRY, "--name", "e", "--kind", start)
+            # So that there is something to roll back.
+            account.envkit("add", "e", "middle<2")
             (account.folder / start).mkdir()
             account.run("cp", "-a", account.home, account.scratch, account.folder / start)
             self.empty()
