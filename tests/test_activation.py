@@ -57,16 +57,18 @@ def test_it_sets_the_same_everywhere_and_deactivate_undoes_it(made, shell, varia
     before, inside, twice, after = snapshots(
         made, shell, SNAPSHOT, enter, SNAPSHOT, enter, SNAPSHOT, "deactivate", SNAPSHOT, **variables
     )
-    cuda = f"{path}/.envkit/cuda"
+    build = path.resolve()
+    cuda = f"{build}/.envkit/cuda"
     expected = {
-        "PATH": f"{path}/bin:{before['PATH']}",
+        "ENVKIT_ACTIVE": str(path),
+        "PATH": f"{build}/bin:{before['PATH']}",
         "LD_LIBRARY_PATH": f"{cuda}/lib64" + ":/usr/lib/nvidia:/odd place" * bool(variables),
         "XLA_FLAGS": "--mine=1 --too " * bool(variables) + f"--xla_gpu_cuda_data_dir={cuda}",
         "KERAS_HOME": f"{made.scratch}/.keras",
         "PIP_CACHE_DIR": f"{made.scratch}/envkit/cache/pip",
         "CUDA_CACHE_PATH": f"{made.scratch}/envkit/cache/cuda",
         "PYTHONNOUSERSITE": "1",
-        "VIRTUAL_ENV": str(path),
+        "VIRTUAL_ENV": str(build),
         "PYTHONPATH": None,
         "PYTHONHOME": None,
     }
@@ -83,7 +85,7 @@ def test_a_job_that_inherits_an_activation_keeps_its_own_changes(made, shell):
     login["LD_LIBRARY_PATH"] += ":/module/lib"
     other = made.environment("tiny-1.0-cpu")
     [job] = snapshots(made, shell, source(shell, other), SNAPSHOT, **login)
-    assert job["PATH"] == f"{other}/bin:/module/bin:{made.variables['PATH']}"
+    assert job["PATH"] == f"{other.resolve()}/bin:/module/bin:{made.variables['PATH']}"
     assert job["LD_LIBRARY_PATH"] == "/module/lib"
     assert not {"XLA_FLAGS", "VIRTUAL_ENV"} & set(job)
 
@@ -174,7 +176,8 @@ def test_no_other_packages_leak_in(member, kind):
     os.makedirs(user_site.stdout.strip())
     code = "import sys; print(*[p for p in sys.path if 'packages' in p or 'stray' in p])"
     done = member.envkit("run", NAME, "--", "python", "-c", code, PYTHONPATH="/stray")
-    assert all(path.startswith(str(member.environment(NAME))) for path in done.stdout.split())
+    build = str(member.environment(NAME).resolve())
+    assert all(path.startswith(build) for path in done.stdout.split())
 
 
 def test_envkit_still_works_inside_a_target_environment(member):

@@ -188,7 +188,7 @@ def test_a_quota_that_an_environment_would_pass(told, words):
 
 def test_another_users_tmp_keras_and_its_fix(patient):
     # Wherever the tests keep their files, the node's own /tmp/.keras is not touched.
-    public, spare = patient.folder.parent, patient.folder / "tmp"
+    public, spare = patient.folder.parents[1], patient.folder / "tmp"
     spare.mkdir(exist_ok=True)
     script = f"mount -t tmpfs none {spare}; mkdir {spare}/.keras; mkdir -p {spare}/{public.name}\n"
     script += f"mount --bind {public} {spare}/{public.name}; mount --rbind {spare} /tmp\n"

@@ -148,4 +148,4 @@ def test_a_cache_is_moved_unless_the_user_has_moved_it(account, shell):
 )
 def test_their_logs_are_explained(line, cause):
     [found, *_] = explained(line).causes
-    assert (found.id, "create tf-gpu" in found.fix) == (cause, cause == "cpu-only-build")
+    assert (found.id, "create tf-gpu" in found.fix.text) == (cause, cause == "cpu-only-build")

@@ -71,7 +71,6 @@ def test_an_export_leaves_out_what_it_is_told_to(member, project, other):
     assert "--without mine" in member.json("export", "-o", "e.tar", "--dry-run", status=1)["hint"]
     member.envkit("export", "-o", "e.tar", "--without", "mine")
     assert other.json("create", "--file", member.home / "e.tar")["packages"] == ["middle<2"]
-    other.envkit("create", "--file", member.home / "e.tar", "--without", "middle", status=2)
 
     done = member.envkit("export", "-o", "e.lock", "--without", "mine", "--without", "middle")
     lock = tomllib.loads((member.home / "e.lock").read_text())

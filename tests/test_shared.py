@@ -83,7 +83,7 @@ def test_each_shell_enters_a_layer_with_the_members_own_folders(adopted, shell):
     enter = source(shell, layer)
     steps = (SNAPSHOT, enter, enter, SNAPSHOT, "deactivate", SNAPSHOT)
     before, runner, after = snapshots(member, shell, *steps, **STRAY)
-    assert runner["PATH"] == f"{layer}/bin:{build}/bin:{before['PATH']}"
+    assert runner["PATH"] == f"{layer.resolve()}/bin:{build}/bin:{before['PATH']}"
     assert runner["LD_LIBRARY_PATH"].startswith(f"{build}/.envkit/cuda/lib64:")
     for name in ("KERAS_HOME", "PIP_CACHE_DIR", "CUDA_CACHE_PATH", "PIP_TARGET"):
         assert runner[name].startswith(str(member.scratch))
@@ -136,7 +136,7 @@ def test_the_lab_file_builds_it_and_onboarding_adopts_it(colleague):
 
 def test_one_that_was_not_built_for_it_is_not_adopted(made):
     told = made.json("adopt", made.environment(ENTRY), "--name", "x", status=1)
-    assert "--shared" in told["hint"]
+    assert "envkit share" in told["hint"]
 
 
 @pytest.mark.parametrize("which", ["own", "shared", "layer"])

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envkit.envs.build import Build
+from envkit.envs.cuda_home import outdated_files
 from envkit.envs.inventory import forwarding_target, is_forwarding_link, take_inventory
 from envkit.envs.pip_changes import dependencies_of, find_pip_changes, violates_constraints
 from envkit.envs.pip_installed import PipInstalled
@@ -88,8 +89,9 @@ def carry_code(old: Predecessor, new: Build) -> Handover:
     code = _apply_pip_changes(old, new, inventory.from_pip, handover)
     can_carry = old.keeps_code and _can_tell_packages_files(old.build, new)
     handover.data = data_among(inventory.added, old.path, old.build)
+    harmful = outdated_files(old.path)
     for path in sorted(set(inventory.added) - set(handover.data)):
-        if can_carry and not _is_package_metadata(path):
+        if can_carry and not _is_package_metadata(path) and path not in harmful:
             code.append(path)
         else:
             handover.aside.append(path)

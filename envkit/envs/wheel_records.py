@@ -18,7 +18,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from envkit.envs.prefix import PRIVATE
-from envkit.locks.lock import Lock
+from envkit.locks.lock import UNKNOWN_VERSION, Lock
 from envkit.system.files import remove_tree, write_new
 
 
@@ -35,7 +35,9 @@ def locked_dist_infos(site_packages: Path, lock: Lock) -> dict[str, Path]:
         if package is None:
             continue
         version = canonicalize_version(directory.stem.rpartition("-")[2])
-        is_same_version = version == canonicalize_version(package.version)
+        # A directory is locked without a version, and a bundle has it as a plain wheel.
+        is_any_version = bool(package.source) and package.version == UNKNOWN_VERSION
+        is_same_version = is_any_version or version == canonicalize_version(package.version)
         has_source = os.path.exists(directory / "direct_url.json")
         # A project's version may have changed since it was locked.
         is_as_locked = bool(package.source) if has_source else is_same_version

@@ -15,6 +15,7 @@ from envkit.system.documents import as_json, as_toml, converted, read_text, tabl
 from envkit.system.files import write_atomically
 
 FORMAT_VERSION = 3
+UNKNOWN_VERSION = "0"
 
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 # These go into URLs, paths and requirement files.

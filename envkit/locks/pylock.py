@@ -10,7 +10,7 @@ from packaging.pylock import Package, PackageSdist, PackageWheel, Pylock, Pylock
 from envkit.compat.entry import Entry
 from envkit.compat.versions import is_older
 from envkit.errors import EnvkitError
-from envkit.locks.lock import PypiFile, PypiPackage
+from envkit.locks.lock import UNKNOWN_VERSION, PypiFile, PypiPackage
 from envkit.registries.credentials import strip_url_credentials, without_credentials
 from envkit.registries.uv import list_file, run_uv
 from envkit.registries.workspace import Workspace, failure, known_advice
@@ -73,7 +73,7 @@ def files_of(package: Package) -> Sequence[PackageWheel | PackageSdist]:
 
 def to_locked_package(package: Package, directory: Path) -> PypiPackage:
     """Convert a pylock package, whose paths are relative to `directory`, to envkit's format."""
-    name, version = package.name, str(package.version or "0")
+    name, version = package.name, str(package.version or UNKNOWN_VERSION)
     if source := _direct_requirement(package, directory):
         return PypiPackage(name=name, version=version, files=(), source=source)
     if not all("sha256" in file.hashes for file in files_of(package)):

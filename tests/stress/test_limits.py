@@ -265,8 +265,11 @@ def test_a_pipe_that_a_lab_names_is_waited_for(account):
 
 def test_pipes_for_an_environment(made):
     os.mkfifo(made.home / "pipe")
-    job = made.start("job", "tiny-1.0-gpu", "--site", "slurm", "--array", "pipe", "--", "python", "train.py")
+    job = made.start(
+        "job", "tiny-1.0-gpu", "--site", "slurm", "--array", "pipe", "--", "python", "train.py"
+    )
     feed_after_the_note(job, made.home / "pipe", "--seed 1\n")
+    (made.environment("tiny-1.0-gpu") / "activate.csh").unlink()
     assert "a pipe" in made.envkit("repair", "--bundle", "pipe", status=2).stderr
 
 
