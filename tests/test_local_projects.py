@@ -46,6 +46,12 @@ def test_a_lock_finds_the_project_beside_it_in_any_clone(member, project, other)
     assert "is not here" in other.json("create", "--file", absolute, status=1)["error"]
 
 
+def test_a_lock_that_was_moved_alone_finds_the_project_where_it_was(project, other):
+    shutil.copy(project / "e.lock", other.home)
+    planned = other.json("create", "--file", "e.lock", "--dry-run")
+    assert planned["packages"] == ["middle<2", f"-e {project.as_uri()}[dev]"]
+
+
 def test_a_missing_project_is_noticed_first_and_each_remedy_works(project, other, registry):
     shutil.copy(project / "e.lock", other.home)
     shutil.rmtree(project)

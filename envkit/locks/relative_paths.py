@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
 ABSOLUTE_VERSION, RELATIVE_VERSION = 2, 3
+_EXPORTED_IN = "exported_in"
 # A URL starts a requirement or follows a space, and may end in extras or a fragment.
 _ABSOLUTE_URL = re.compile(r"(?<!\S)file://(/[^\s#\[]*)")
 _RELATIVE_URL = re.compile(r"(?<!\S)file:(\.[^\s#\[]*)")
@@ -31,20 +32,32 @@ def with_relative_paths(tables: dict[str, Any], lock_file: Path) -> dict[str, An
         return f"file:{quote(os.fsencode(relative))}"
 
     changed = _with_requirements(tables, lambda text: _ABSOLUTE_URL.sub(to_relative, text))
-    return tables if changed == tables else changed | {"version": RELATIVE_VERSION}
+    if changed == tables:
+        return tables
+    return changed | {"version": RELATIVE_VERSION, _EXPORTED_IN: quote(os.fsencode(directory))}
 
 
 def with_absolute_paths(tables: dict[str, Any], lock_file: Path) -> dict[str, Any]:
     """Resolve the relative paths in the tables that were read from a lock file."""
     if tables["version"] < RELATIVE_VERSION:
         return tables
-    directory = _directory_of(lock_file)
+    directories = [_directory_of(lock_file)]
+    if _EXPORTED_IN in tables:
+        # For a lock that was moved without its project.
+        directories.append(directories[0] / unquoted_path(str(tables[_EXPORTED_IN])))
 
     def to_absolute(url: re.Match[str]) -> str:
-        return Path(os.path.normpath(directory / unquoted_path(url[1]))).as_uri()
+        paths = [Path(os.path.normpath(each / unquoted_path(url[1]))) for each in directories]
+        return next(filter(is_installable, paths), paths[0]).as_uri()
 
     changed = _with_requirements(tables, lambda text: _RELATIVE_URL.sub(to_absolute, text))
+    changed.pop(_EXPORTED_IN, None)
     return changed | {"version": ABSOLUTE_VERSION}
+
+
+def is_installable(path: Path) -> bool:
+    """Tell whether a path is an archive, or a directory that pip takes for a project."""
+    return any(map(os.path.isfile, (path, path / "pyproject.toml", path / "setup.py")))
 
 
 def unquoted_path(quoted: str) -> Path:

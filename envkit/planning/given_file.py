@@ -13,6 +13,7 @@ from envkit.locks.leave_out import names_to_leave_out, without_packages
 from envkit.locks.local_sources import asks_for, local_path_of, local_sources
 from envkit.locks.lock import Lock
 from envkit.locks.names import name_of
+from envkit.locks.relative_paths import is_installable
 from envkit.projects.local_name import declared_name
 from envkit.projects.project import Dependency, Project
 
@@ -98,8 +99,6 @@ def _problem_with(path: Path, *, is_repository: bool) -> str | None:
         return "is not here"
     if not os.access(path, os.R_OK):
         return "you may not read"
-    if path.is_dir() and not is_repository:
-        has_project = any(os.path.isfile(path / name) for name in ("pyproject.toml", "setup.py"))
-        if not has_project:
-            return "has no pyproject.toml or setup.py"
+    if path.is_dir() and not is_repository and not is_installable(path):
+        return "has no pyproject.toml or setup.py"
     return None

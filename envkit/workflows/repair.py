@@ -24,6 +24,7 @@ from envkit.errors import UsageError
 from envkit.locks.bundle import lock_in
 from envkit.locks.lock import Lock, PypiPackage
 from envkit.locks.names import name_of
+from envkit.locks.relative_paths import is_installable
 from envkit.progress import Progress
 from envkit.sites.node import require_linux_x86_64
 from envkit.sites.profile import Site
@@ -123,5 +124,5 @@ def _is_lost(package: PypiPackage, relocation: Relocation) -> bool:
         return False
     path = Path(url2pathname(url.path))
     if path.is_dir() and not url.fragment:
-        return not any((path / name).exists() for name in ("pyproject.toml", "setup.py"))
+        return not is_installable(path)
     return not path.exists()
