@@ -39,10 +39,15 @@ def test_cudnn_needs_the_environments_libcuda_so(researcher, simulated_driver):
     assert faults(researcher.findings(NAME, "--quick", **node)) == {}
     forwarder = cuda_home(researcher.environment(NAME)) / UNVERSIONED_DRIVER
     hidden = forwarder.rename(forwarder.with_name("hidden"))
+    # As in an earlier envkit's build, it must not be recorded either.
+    manifest = researcher.environment(NAME) / ".envkit/manifest.json"
+    recorded = manifest.read_text()
+    manifest.write_text(recorded.replace(f'{UNVERSIONED_DRIVER}"', 'lib64/hidden"'))
     try:
         findings = researcher.findings(NAME, "--quick", status=1, **node)
     finally:
         hidden.rename(forwarder)
+        manifest.write_text(recorded)
     assert faults(findings) == {"files": "warn", "library.libcudnn_cnn_infer.so.8": "fail"}
     aborted = findings["library.libcudnn_cnn_infer.so.8"]
     assert aborted["evidence"].startswith("libcuda.so: cannot open")

@@ -9,6 +9,7 @@ pytestmark = pytest.mark.real
 # sqlite3 and the CUDA library are the build's too, as its Python is conda's.
 LAZY = """\
 import os, subprocess, sys, time
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The node's simulated GPU computes nothing.
 import tensorflow as tf
 print("started", flush=True)
 while not os.path.exists(sys.argv[1]):
