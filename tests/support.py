@@ -81,6 +81,20 @@ def sums_under(folder):
     }
 
 
+def sums_of_build(environment):
+    """Of each file and link, without what differs between any two builds of one lock."""
+    build, sums = environment.resolve(), {}
+    for path in build.rglob("*"):
+        has_hashes = path.name in ("history.json", "index", "manifest.json", "RECORD")
+        if has_hashes or path.suffix == ".pyc" or path.parent.name == "conda-meta":
+            continue
+        if path.is_symlink() or path.is_file():
+            content = os.readlink(bytes(path)) if path.is_symlink() else path.read_bytes()
+            content = content.replace(build.name.encode(), b"")
+            sums[path.relative_to(build)] = hashlib.sha256(content).hexdigest()
+    return sums
+
+
 def dates_under(folder):
     """Of each file and link. A file that is written anew with the same content shows here."""
     paths = (path for path in folder.rglob("*") if path.is_symlink() or path.is_file())

@@ -1,15 +1,13 @@
 """`envkit repair`."""
 
 import json
-import os
 import random
 import shutil
 
 import pytest
-from support import faults, files_under, sums_under
+from support import faults, files_under, sums_of_build, sums_under
 
 NAME = "tiny-1.0-gpu"
-NAMING_OTHER_FILES = ("history.json", "index", "manifest.json")
 
 
 def installed(account, file):
@@ -17,14 +15,7 @@ def installed(account, file):
 
 
 def contents(account):
-    """Of each file and link, without what differs between any two builds of one lock."""
-    build = account.environment(NAME).resolve()
-    found = {}
-    for path in build.rglob("*"):
-        if path.name not in NAMING_OTHER_FILES and path.suffix != ".pyc" and not path.is_dir():
-            content = os.readlink(bytes(path)) if path.is_symlink() else path.read_bytes()
-            found[path.relative_to(build)] = content.replace(build.name.encode(), b"")
-    return found
+    return sums_of_build(account.environment(NAME))
 
 
 def delete_some(folder, share, seed):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 from module_systems import find_module_system, write_module
-from support import UV, dates_under, faults, need, sums_under
+from support import UV, dates_under, faults, need, sums_of_build
 from tiny import compile_library
 
 pytestmark = pytest.mark.real
@@ -239,12 +239,7 @@ def test_a_cpu_build_on_python_3_6_is_broken_with_pip_and_by_a_purge_and_repaire
     account.envkit("create", "tf-1.8-cpu", "--kind", "conda")
     build = account.environment("tf-1.8-cpu").resolve()
     python, chance = ("--python", build / "bin/python"), random.Random(10)
-
-    def sums():
-        # Python 3.6 writes the source's date into its bytecode.
-        return {file: digest for file, digest in sums_under(build).items() if ".pyc" not in file}
-
-    before = sums()
+    before = sums_of_build(build)
     findings = account.findings(*python, "--require-gpu", status=1)
     assert findings["training.gpu"]["summary"].startswith("TensorFlow 1.8.0 is a CPU build")
     pip = (build / "bin/python", "-m", "pip", "install", "--no-deps", "--no-cache-dir")
@@ -259,5 +254,6 @@ def test_a_cpu_build_on_python_3_6_is_broken_with_pip_and_by_a_purge_and_repaire
                 path.unlink()
     assert account.json("list")[0]["state"] == "damaged"
     account.envkit("repair")
-    assert sums() == before
+    after = sums_of_build(account.environment("tf-1.8-cpu"))
+    assert [file for file in before | after if before.get(file) != after.get(file)] == []
     shutil.rmtree(account.scratch)
