@@ -142,3 +142,13 @@ def test_an_activated_shell_is_told_that_it_has_the_old_build(made, old):
     done = made.run("bash", "-ec", script, made.environment(NAME), VERSION)
     assert "This shell still uses the old build" in done.stderr
     assert done.stdout.split()[-2:] == ["1.0", "2.0"]
+
+
+def test_a_kernel_that_names_a_build_keeps_it_and_is_warned_of(made, old):
+    kernel = made.home / ".local/share/jupyter/kernels/mine/kernel.json"
+    kernel.parent.mkdir(parents=True)
+    kernel.write_text(made.prints(NAME, "import json, sys; print(json.dumps([sys.executable]))"))
+    assert f"bin/python into {kernel}" in made.envkit("add", NAME, "addon").stderr
+    assert kept(made) == [f"the Jupyter kernel {kernel} starts it"]
+    made.envkit("remove", NAME, "--yes")
+    assert made.builds() == []

@@ -26,6 +26,7 @@ from envkit.envs.build import Build, history_of
 from envkit.envs.catalog import reference_to
 from envkit.envs.history import Action, History, Revision, version_changes, write_history
 from envkit.envs.inventory import forget_carried, is_forwarding_link, note_carried
+from envkit.envs.kernels import kernels_naming
 from envkit.envs.permissions import GroupAccess
 from envkit.envs.prefix import PRIVATE, Mark
 from envkit.envs.record import EnvRecord, write_record
@@ -81,9 +82,8 @@ def switch_to(
             _finish_handover(old, new, handover)
     save_copy_or_warn(record, progress, home, history)
     _report_packages(record, handover, progress)
-    if is_succession and old and os.environ.get("ENVKIT_BUILD") == str(old.path):
-        command = f"source {shlex.quote(str(record.path / 'activate'))}"
-        progress.warn(f"This shell still uses the old build. To use the new one: {command}")
+    if old and is_succession:
+        _warn_of_what_keeps_the_old_build(old.path, record, progress)
     return aside
 
 
@@ -118,6 +118,17 @@ def _report_packages(record: EnvRecord, handover: Handover, progress: Progress) 
     if handover.restored:
         names = ", ".join(handover.restored)
         progress.warn(f"What pip had removed is back, as other packages need it: {names}")
+
+
+def _warn_of_what_keeps_the_old_build(old: Path, record: EnvRecord, progress: Progress) -> None:
+    if os.environ.get("ENVKIT_BUILD") == str(old):
+        command = f"source {shlex.quote(str(record.path / 'activate'))}"
+        progress.warn(f"This shell still uses the old build. To use the new one: {command}")
+    for file in kernels_naming(old):
+        progress.warn(
+            f"A Jupyter kernel still starts the old build. For it to follow {record.name}, put "
+            f"{record.path}/bin/python into {file}"
+        )
 
 
 def _write_history(new: Build, old: Predecessor | None, reason: Reason) -> History:

@@ -15,6 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 from envkit.envs.build import read_build
+from envkit.envs.kernels import kernels_naming
 from envkit.envs.prefix import Mark, Prefix
 from envkit.errors import EnvkitError
 from envkit.sites.recognition import find_site
@@ -131,6 +132,9 @@ class UsageSurvey:
             else:
                 date = datetime.date.fromtimestamp(lease.path.stat().st_mtime)
                 yield f"it was activated on {lease.place} on {date}; `envkit clean` there can tell"
+
+        if self._layout.build_of(build.stem):
+            yield from (f"the Jupyter kernel {file} starts it" for file in kernels_naming(build))
 
         known = read_build(build)
         is_shared = bool(known and known.record.shared)

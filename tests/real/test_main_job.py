@@ -98,7 +98,7 @@ def test_the_other_kinds_train(researcher, simulated_driver, entry, kind):
         pip = researcher.envkit("run", "other", "--", "pip", "install", "iniconfig==1.1.1")
         code = "import iniconfig; print(iniconfig.__file__)"
         where = researcher.envkit("run", "other", "--", "python", "-c", code).stdout
-        assert where.startswith(str(researcher.environment("other"))), pip.stdout
+        assert where.startswith(str(researcher.environment("other").resolve())), pip.stdout
     finally:
         researcher.envkit("remove", "other", "--yes")
 
