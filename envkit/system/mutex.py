@@ -20,8 +20,23 @@ def exclusive(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
         lease.acquire(timeout=0.5)
     except Timeout:
         on_wait()
-        lease.acquire(poll_interval=0.5)
+        while not lease.is_locked:
+            heartbeat = _heartbeat(path)
+            try:
+                lease.acquire(timeout=LEASE_SECONDS * 1.25, poll_interval=0.5)
+            except Timeout:
+                # To replace a dead holder's file, filelock makes another. A full disk refuses that.
+                if heartbeat and _heartbeat(path) == heartbeat:
+                    path.unlink(missing_ok=True)
     try:
         yield
     finally:
         lease.release()
+
+
+def _heartbeat(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_mtime_ns

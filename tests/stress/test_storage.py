@@ -171,3 +171,15 @@ def test_clean_and_remove_work_on_a_disk_with_nothing_free(disks, what, words):
     account.run(*inside, "test", "-e", old, status=1)
     notes = ("find", account.scratch, "-name", "notes.txt", "-exec", "cat", "{}", ";")
     assert account.run(*inside, *notes).stdout == "mine\n"
+
+
+def test_a_dead_holders_lock_is_taken_over_on_a_disk_with_no_inode_free(disks):
+    account, resize = disks
+    python = [*account.command[: -len(FROM_CHECKOUT)], FROM_CHECKOUT[0], "-c"]
+    holding = (
+        "import os, pathlib, sys; from envkit.system import mutex; mutex.LEASE_SECONDS = 1\n"
+        "with mutex.exclusive(pathlib.Path(sys.argv[1]), print): os._exit(0)"
+    )
+    account.run(*python, holding, account.scratch / "lock")
+    resize("prefix", "inodes")
+    account.run("timeout", "60", *python, holding, account.scratch / "lock")
