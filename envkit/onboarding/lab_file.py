@@ -13,7 +13,7 @@ from envkit.envs.prefix import checked_name
 from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.sites.profile import Line, ModuleName, Word
 from envkit.sites.variables import expanded
-from envkit.system.documents import hint_for_lookalike, read_tables
+from envkit.system.documents import hint_for_lookalike, read_tables, without_regex
 
 FORMAT_VERSION = 1
 DEFAULT_NAME = "envkit.toml"
@@ -161,10 +161,8 @@ def _convert_table(table: Any, shape: type[T], path: Path, place: str) -> T:
     try:
         return msgspec.convert(table, shape)
     except msgspec.ValidationError as error:
-        what, _, at = str(error).partition(" - at `$.")
+        what, _, at = without_regex(error).partition(" - at `$.")
         key = ".".join(filter(None, [place, at.rstrip("`")]))
-        if "matching regex" in what:
-            what = "It is empty, or has a character that it may not"
         hint = 'Text and versions go in quotes, and lists in brackets: packages = ["pandas"]'
         hint = hint_for_lookalike(error, table) or hint
         raise UsageError(f"{path}: {key}: {re.sub(r'[`]| [|] null', '', what)}.", hint) from error

@@ -68,7 +68,13 @@ def converted(tables: dict[str, Any], shape: type[T], path: Path) -> T:
         unknown = re.search(r"unknown field `(.*?)`", str(error))
         suggestion = did_you_mean(unknown[1].lower(), _keys_of(shape)) if unknown else ""
         hint = hint_for_lookalike(error, tables) or suggestion + CORRECT_IT
-        raise UsageError(f"Cannot read {path}: {error}.", hint) from error
+        raise UsageError(f"Cannot read {path}: {without_regex(error)}.", hint) from error
+
+
+def without_regex(error: msgspec.ValidationError) -> str:
+    """Word a validation error, with a plain phrase in place of a pattern that was not matched."""
+    phrase = "It is empty, or has a character that it may not"
+    return re.sub(r"Expected `str` matching regex '.*'", phrase, str(error))
 
 
 def hint_for_lookalike(error: msgspec.ValidationError, tables: Any) -> str | None:
