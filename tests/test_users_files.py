@@ -57,6 +57,7 @@ def test_every_sort_of_file_is_carried_over_as_it_is(made, change):
     write(env / "private/key", mode=0o600)
     (env / "private").chmod(0o700)
     (env / "empty").mkdir()
+    (env / "etc/also/empty").mkdir(parents=True)
     (env / "absolute").symlink_to(build / "notes.txt")
     os.link(env / "notes.txt", env / "hard")
     os.mkfifo(env / "pipe")
@@ -68,6 +69,7 @@ def test_every_sort_of_file_is_carried_over_as_it_is(made, change):
     assert [(env / file).read_text() for file in (*files, "absolute")] == ["mine"] * 5
     assert (mode_of(env / "private"), mode_of(env / "private/key")) == (0o700, 0o600)
     assert (env / "empty").is_dir() and (env / "pipe").is_fifo()
+    assert (env / "etc/also/empty").is_dir()
     assert (env / "hard").samefile(env / "notes.txt")
     assert made.prints(NAME, "import my_module; print(my_module.MINE)") == "1"
     made.run("git", "-C", env / "src/project", "status")
@@ -249,3 +251,16 @@ def test_adopting_again_keeps_the_files_in_a_layer(made):
     made.envkit("clean")
     assert (made.environment("layer") / "notes.txt").read_text() == "mine"
     assert made.prints("layer", "import tiny; print(tiny.__version__)") == "1.0.0"
+
+
+def test_an_edit_to_a_large_shared_file_is_noticed_and_set_aside(member):
+    source = tiny.write_wheel(member.folder, "large", "1.0", {"large.so": "x" * 2_000_000})
+    for name in ("first", "second"):
+        member.envkit("create", NAME, "--kind", "venv", "--name", name, "--with", source)
+    library = member.site_packages("first") / "large.so"
+    assert library.samefile(member.site_packages("second") / "large.so")
+    assert member.json("remove", "first", "--dry-run")["own_files"] == []
+    with library.open("r+") as file:
+        file.write("y")
+    assert member.json("remove", "first", "--yes")["own_files"][0].endswith("/large.so")
+    assert [text[:2] for text in member.set_aside("large.so")] == ["yx"]

@@ -10,9 +10,9 @@ import re
 import shutil
 from pathlib import Path
 
+from envkit.envs.build import MAX_EDITABLE_BYTES
 from envkit.system.files import walk
 
-_MAX_EDITABLE_BYTES = 1_000_000
 _STAYS_SHARED = re.compile(r"\.(so[\d.]*|a|bc|pyc|h|hpp|cuh|inc)$|/(include|share)/")
 
 
@@ -23,7 +23,7 @@ def unshare_editable_files(build: Path) -> None:
             continue
         if entry.is_file(follow_symlinks=False):
             status = entry.stat()
-            if status.st_nlink > 1 and status.st_size <= _MAX_EDITABLE_BYTES:
+            if status.st_nlink > 1 and status.st_size <= MAX_EDITABLE_BYTES:
                 draft = f"{entry.path}.envkit-copy"
                 shutil.copy2(entry.path, draft)
                 os.replace(draft, entry.path)

@@ -17,6 +17,9 @@ from envkit.envs.snapshots import Snapshot, find_snapshot
 from envkit.errors import UsageError
 from envkit.locks.lock import Lock, read_lock
 
+# Larger files are hard links into the cache.
+MAX_EDITABLE_BYTES = 1_000_000
+
 
 @dataclass(frozen=True)
 class Build:
@@ -42,6 +45,20 @@ class Build:
             return os.stat(self.path / PRIVATE / RECORD).st_mtime
         except OSError:
             return 0
+
+    def may_be_edited(self, status: os.stat_result) -> bool:
+        """Tell from its date whether one of its files may have changed since the build ended."""
+        # Each later build dates anew the libraries that it shares, and they are gigabytes.
+        is_shared = status.st_nlink > 1 and status.st_size > MAX_EDITABLE_BYTES
+        return status.st_mtime > (self._last_build_at if is_shared else self.finished_at)
+
+    @cached_property
+    def _last_build_at(self) -> float:
+        dates = [self.finished_at]
+        for record in self.path.parent.glob(f"*.????????/{PRIVATE}/{RECORD}"):
+            with contextlib.suppress(OSError):
+                dates.append(record.stat().st_mtime)
+        return max(dates)
 
     @property
     def snapshot(self) -> Snapshot:

@@ -1,6 +1,7 @@
 """Compare a build's files with what was recorded of them. What pip did on purpose is no damage."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,7 +43,7 @@ class Damage:
 
 def missing_importable_files(build: Build) -> list[str]:
     """List the files that envkit installed, that are gone, and that an import may need."""
-    missing = _damage_to_locked_files(build, find_pip_changes(build), hash_after=None).missing
+    missing = _damage_to_locked_files(build, find_pip_changes(build), is_hashed=None).missing
     installed = locked_dist_infos(build.site_packages, build.lock)
     # Some packages read their METADATA as they are imported, but none reads the rest.
     return [
@@ -63,7 +64,7 @@ def find_damage(build: Build, *, thorough: bool) -> Damage:
     Unless `thorough`, only files that were written to after the build ended are hashed.
     """
     changes = find_pip_changes(build)
-    damage = _damage_to_locked_files(build, changes, 0 if thorough else build.finished_at)
+    damage = _damage_to_locked_files(build, changes, _always if thorough else build.may_be_edited)
     for package in changes.installed:
         damage.missing += [os.path.relpath(file, build.path) for file in package.missing_files]
     for package in changes.lost:
@@ -76,8 +77,14 @@ def find_damage(build: Build, *, thorough: bool) -> Damage:
     return Damage(sorted(set(damage.missing)), sorted(set(damage.altered)))
 
 
-def _damage_to_locked_files(build: Build, changes: PipChanges, hash_after: float | None) -> Damage:
-    """Check each file that envkit installed, and hash those that are newer than `hash_after`."""
+def _always(status: os.stat_result) -> bool:
+    return True
+
+
+def _damage_to_locked_files(
+    build: Build, changes: PipChanges, is_hashed: Callable[[os.stat_result], bool] | None
+) -> Damage:
+    """Check each file that envkit installed. Without `is_hashed`, only see that it is there."""
     claims, damage, overridden = build.claims, Damage(), changes.overridden
     for package, listing in claims.lost_lists.items():
         if package not in overridden:
@@ -86,13 +93,11 @@ def _damage_to_locked_files(build: Build, changes: PipChanges, hash_after: float
         if overridden and (_package_described(file) or owners[0].package) in overridden:
             continue
         try:
-            modified = os.stat(f"{build.path}/{file}").st_mtime
+            status = os.stat(f"{build.path}/{file}")
         except (FileNotFoundError, NotADirectoryError):
             damage.missing.append(file)
             continue
-        if hash_after is None:
-            continue
-        if not claims.holds(build.path, file, is_hashed=not hash_after or modified > hash_after):
+        if is_hashed and not claims.holds(build.path, file, is_hashed=is_hashed(status)):
             damage.altered.append(file)
     for file, target in claims.links.items():
         if not os.path.islink(build.path / file) or os.readlink(build.path / file) != target:

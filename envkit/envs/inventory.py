@@ -136,7 +136,7 @@ class _Sorter:
     ) -> None:
         self.path, self.successor = path, successor
         self.claims = build.claims if build else Claims()
-        self.hash_after = 0 if thorough or build is None else build.finished_at
+        self.build, self.thorough = build, thorough
         self.carried = _read_carried(path)
         from_pip = pip_installed_in(build.site_packages, build.lock) if build else []
         self.pip_owners = {
@@ -155,9 +155,6 @@ class _Sorter:
         listed += [DASK_SETTINGS, f"{CARRIED}/"]
         listed += [f"{each}/" for each in self.claims.lost_lists.values()]
         listed += [f"{each}/" for each in (manifest.empty_directories if manifest else ())]
-        if build:
-            # `venv` makes this one, and an earlier envkit's manifest lists no empty directory.
-            listed.append(f"include/python{build.record.python}/")
         self.known_directories = _STANDARD_DIRECTORIES | _ancestors(listed)
         self.inventory = Inventory()
 
@@ -179,13 +176,23 @@ class _Sorter:
     def _may_hold_own_files(self, directory: str) -> bool:
         if directory in self.known_directories or os.path.basename(directory) == "__pycache__":
             return True
+        if self._is_earlier_envkits(directory):
+            return True
+        if self.successor and (self.successor / directory).is_dir():
+            # An empty directory that was carried over is on no list of files.
+            return self.has_lost_lists or _has_only_bytecode(self.path / directory)
         if not self.has_lost_lists:
             return False
-        if self.successor and (self.successor / directory).is_dir():
-            return True
         # A purge leaves packages' directories behind. Those with no file in them hold no work.
         may_be_packages = "/" in directory or self.is_on_python_path
         return may_be_packages and _has_only_bytecode(self.path / directory)
+
+    def _is_earlier_envkits(self, directory: str) -> bool:
+        """Tell whether an empty directory came with a build whose manifest lists no such."""
+        if self.build is None or INDEX in self.build.record.sentinel_files:
+            return False
+        path = self.path / directory
+        return path.stat().st_mtime <= self.build.finished_at and _has_only_bytecode(path)
 
     def _list_for(self, file: str, entry: os.DirEntry[str]) -> list[str]:
         inventory = self.inventory
@@ -209,8 +216,8 @@ class _Sorter:
             status = entry.stat()
             # What a later build shares with it is not lost, and is most of the bytes.
             is_shared = status.st_nlink > 1 and self._is_in_successor(file, status)
-            is_hashed = not is_shared and (not self.hash_after or status.st_mtime > self.hash_after)
-            return self.claims.holds(self.path, file, is_hashed=is_hashed)
+            is_suspect = self.thorough or not self.build or self.build.may_be_edited(status)
+            return self.claims.holds(self.path, file, is_hashed=is_suspect and not is_shared)
         if file == DASK_SETTINGS:
             return is_as_written(self.path / file)
         return file in _BOOKKEEPING or file.startswith(f"{CARRIED}/") or is_cached_bytecode(file)

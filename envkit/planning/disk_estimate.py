@@ -12,7 +12,9 @@ from envkit.sites.storage import home_warning, purge_warning, require_room
 UNPACKED_PER_DOWNLOADED = 3.5
 TYPICAL_DOWNLOAD = 2_500_000_000
 TYPICAL_INODES = 50_000
-# Files in the cache are hard-linked, which leaves bytecode and directories.
+# A build has its own copy of each small file, which a verification's count may lack.
+INODES_WITH_COPIES = 1.25
+# Libraries in the cache are hard-linked, which leaves small files and directories.
 CACHED_BYTES = 300_000_000
 MARGIN = 1.1
 OVERLAY_BYTES, OVERLAY_INODES = 500_000_000, 10_000
@@ -31,7 +33,7 @@ def estimate_disk(plan: Plan) -> tuple[int, int]:
         )
         return int(download * UNPACKED_PER_DOWNLOADED * MARGIN), TYPICAL_INODES
     if measured := verification_of(plan.entry):
-        size, inodes = measured.disk_bytes, measured.inodes
+        size, inodes = measured.disk_bytes, int(measured.inodes * INODES_WITH_COPIES)
     else:
         lock = stored_lock(plan.entry)
         download = lock.download_bytes if lock else TYPICAL_DOWNLOAD

@@ -4,7 +4,8 @@ import pytest
 from schedulers import finished
 from support import wait_until
 
-pytestmark = pytest.mark.real
+# In CI, tests/cluster does the same with the tiny framework.
+pytestmark = [pytest.mark.real, pytest.mark.full]
 
 # sqlite3 and the CUDA library are the build's too, as its Python is conda's.
 LAZY = """\

@@ -161,11 +161,13 @@ def test_an_edited_script_is_not_renewed(owner):
 def test_the_users_files_are_kept_and_a_change_is_rolled_back(owner):
     (owner.environment(NAME) / "notes.txt").write_text("mine")
     (owner.site_packages(NAME) / "mine.py").write_text("")
+    (owner.site_packages(NAME) / "empty").mkdir()
     owner.envkit("create", NAME, "--kind", "venv", "--force")
     owner.envkit("clean")
     owner.envkit("rollback")
     assert activated(owner, NAME, f"import mine, pure; {USE}") == "1.0"
     assert (owner.environment(NAME) / "notes.txt").read_text() == "mine"
+    assert (owner.site_packages(NAME) / "empty").is_dir()
     assert files_under(owner.scratch / "envkit/replaced") == []
 
 
