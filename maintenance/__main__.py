@@ -6,7 +6,7 @@ from pathlib import Path
 
 from envkit.compat.data import shipped
 from envkit.errors import EnvkitError
-from maintenance import package_facts, page, releases, uploads, verify
+from maintenance import image_tools, package_facts, page, releases, uploads, verify
 
 
 def main() -> int:
@@ -26,6 +26,7 @@ def main() -> int:
     commands.add_parser("packages", help="write the tables of requirements and conda's names")
     commands.add_parser("releases", help="add newly published releases to the table of releases")
     commands.add_parser("uploads", help="renew the dates of common packages' releases")
+    commands.add_parser("tools", help="lock the programs that make and mount images")
     arguments = parser.parse_args()
     if shipped("matrices").resolve().parent != page.PAGE.parent.parent:
         parser.error("envkit must be this checkout's: pip install -e .")
@@ -37,6 +38,8 @@ def main() -> int:
             releases.write_table()
         elif arguments.command == "uploads":
             uploads.write_table()
+        elif arguments.command == "tools":
+            image_tools.write_table()
         elif arguments.command == "verify":
             passed = verify.verify(arguments.entries, arguments.work)
         elif arguments.command == "rehearse":

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from envkit.activation.gpu_guard import GUARD
-from envkit.activation.runner import EnvRunner
+from envkit.activation.runner import EnvRunner, entrance_of
 from envkit.compat.entry import Entry
 from envkit.compat.gpus import Gpu, parse_gpu
 from envkit.compat.verdict import Level, Target, judge
 from envkit.doctor.smoke import STEPS, read_smoke
 from envkit.doctor.smoke_run import run_smoke, steps_of
+from envkit.envs.image import extract
 from envkit.envs.record import EnvRecord
 from envkit.inspection.cuda_libraries import load_libraries
 from envkit.inspection.python import describe_python
@@ -50,13 +51,24 @@ def rehearse(record: EnvRecord, gpus: list[Gpu], work: Path) -> list[str]:
     with tempfile.TemporaryDirectory(prefix="rehearsal-", dir=work) as temporary:
         directory = Path(temporary)
         isolated = {"HOME": temporary, "PYTHONDONTWRITEBYTECODE": "1"}
-        runner = EnvRunner(record.path, record.path / "activate", directory, isolated)
+        script, entrance = record.path / "activate", entrance_of(record, record.path)
+        runner = EnvRunner(record.path, script, directory, isolated, entrance=entrance)
         python = describe_python(runner.python, runner.all_variables)
         if python is None:
             raise RehearsalError("its Python does not start")
         steps = steps_of(record.entry, python.packages)
         libraries = load_libraries(record.entry, runner)
-        stand_in = build_stand_in(directory, record.path, libraries, record.entry.stack)
+        files = record.path
+        if record.packed:
+            # The stand-in is modelled on the real libraries, which this process cannot see.
+            files = directory / "extracted"
+            extract(record, ["*"], files, literal=False)
+            libraries = [
+                replace(each, path=each.path.replace(str(runner.contents), str(files)))
+                for each in libraries
+                if each.path
+            ]
+        stand_in = build_stand_in(directory, files, libraries, record.entry.stack)
         for gpu in gpus:
             node = isolated | DRIVER | {"SIMULATED_GPU_ARCHITECTURE": str(gpu.architecture)}
             with_driver = replace(runner, variables=node | stand_in.driver_variables)

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
+from images import allowing_fuse
 from support import need, need_root, wait_until
 
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
@@ -203,6 +204,7 @@ def run_slurm(folder, simulated_driver, *, with_accounting=False):
             f'echo "export PATH=$PATH:{simulated_driver}"\n'
             f'echo "export LD_LIBRARY_PATH={simulated_driver}:$LD_LIBRARY_PATH" | sed s/:$//',
         )
+        cluster.must("sh", "-ec", allowing_fuse(folder))
         nodes, settings = slurm_settings(folder, prolog)
         (folder / "slurm.conf").write_text(settings)
         for number in range(2):

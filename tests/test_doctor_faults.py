@@ -11,8 +11,6 @@ from support import faults, files_under
 
 from envkit.doctor.checks.driver import gpu_finding
 from envkit.sites.node import Device
-from envkit.sites.quota import quota_warning, read_quota
-from envkit.sites.storage import Room
 
 NAME = "tiny-1.0-gpu"
 GRANTED = {"SLURM_JOB_ID": "1", "SLURM_JOB_GPUS": "0"}
@@ -154,36 +152,6 @@ def test_a_home_that_is_nearly_full(patient, limit):
 def test_a_prefix_that_is_nearly_full(member):
     node = member.after_mounting(f"mount -t tmpfs -o size=900m none {member.scratch}")
     assert faults(node.findings())["space.prefix"] == "warn"
-
-
-@pytest.mark.parametrize(
-    ("told", "room"),
-    [
-        ("/scratch 900000 1000000 1100000 - 10 0 0 -", Room(102_400_000, None)),
-        ("/a/long/mount\n [4] 0 0 - 501* 500 600 6d23h", Room(2**62, 0)),
-        (
-            "Disk quotas for user u (uid 1000): \n Filesystem blocks quota limit grace files quota"
-            " limit grace\n10.0.0.1:/home 1024* 0 1000 1700000000 7 0 10 0",
-            Room(0, 3),
-        ),
-        ("/scratch 900 0 0 - 10 0 0 -", None),
-        ("lfs is not installed here, or not on your PATH.", None),
-    ],
-)
-def test_what_is_left_of_a_quota(told, room):
-    assert read_quota(told) == room
-
-
-@pytest.mark.parametrize(
-    ("told", "words"),
-    [
-        ("/scratch 900000 1000000 0 - 10 0 0 -", "102 MB left, and this needs about 4.0 GB"),
-        ("/scratch 4 0 0 - 9000 10000 0 -", "1,000 inodes left, and this needs about 30,000"),
-    ],
-)
-def test_a_quota_that_an_environment_would_pass(told, words):
-    assert words in quota_warning(read_quota(told), 4_000_000_000, 30_000)
-    assert quota_warning(read_quota(told), 1_000_000, 100) is None
 
 
 def test_another_users_tmp_keras_and_its_fix(patient):

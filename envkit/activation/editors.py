@@ -4,7 +4,6 @@ import shlex
 from pathlib import Path
 
 from envkit.activation.variables import XDG_CACHES, Activation
-from envkit.envs.kinds import site_packages_of
 from envkit.envs.record import EnvRecord
 
 WRAPPER = "bin/python-activated"
@@ -35,9 +34,14 @@ exec python "$@"
 """
 
 
-def editor_files(record: EnvRecord, build: Path, activation: Activation) -> dict[Path, str]:
-    """Return a wrapper that activates, and a start-up file that sets what a process still can."""
-    files = {build / WRAPPER: _WRAPPER.format(activate=shlex.quote(str(build / "activate")))}
+def wrapper_text(build: Path) -> str:
+    """Render the program that activates an environment, and then starts its Python."""
+    return _WRAPPER.format(activate=shlex.quote(str(build / "activate")))
+
+
+def variables_file(record: EnvRecord, activation: Activation) -> dict[str, str]:
+    """Return the start-up file that sets what a process still can, by its name, if there is one."""
+    files = {}
     # Python reads no such file from a `pip -t` directory. A shared build's Python serves layers.
     if record.kind != "target" and not record.shared:
         caches = {name: value for name, value in activation.variables.items() if name in _CACHES}
@@ -47,5 +51,5 @@ def editor_files(record: EnvRecord, build: Path, activation: Activation) -> dict
             private=activation.private_directories,
         )
         line = f"import os; exec({code!a}, {{'os': os}})\n"
-        files[site_packages_of(record, build) / _VARIABLES_FILE] = line
+        files[_VARIABLES_FILE] = line
     return files

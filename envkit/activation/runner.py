@@ -4,9 +4,12 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+from envkit.activation.entrance import Entering
 from envkit.envs.catalog import reference_to
+from envkit.envs.image import ENTER, IMAGE
 from envkit.envs.record import EnvRecord
 from envkit.envs.state import state_of
 from envkit.errors import EnvkitError
@@ -14,6 +17,7 @@ from envkit.system import process
 from envkit.system.caps import FEW_HEAPS
 from envkit.system.probe import Report, run_probe
 
+UNPACK_SECONDS = 1800
 LOST_BASE = "the shared environment under it is gone, or has another Python or framework now"
 
 
@@ -25,12 +29,21 @@ def activated_command(script: Path, command: Sequence[str | Path]) -> list[str]:
     return [shell, "-c", steps, "envkit", str(script), *map(str, command)]
 
 
+def entrance_of(record: EnvRecord, root: Path) -> Path | None:
+    """Return the script that enters the image with an environment's framework, if there is one."""
+    if record.base:
+        return record.base.path / ENTER if record.base.packed else None
+    return root / ENTER if record.packed else None
+
+
 def missing_for_activation(record: EnvRecord, script: str = "activate") -> list[Path]:
     """List the files that activation needs and that are gone.
 
     That includes Python, as without it `python` would silently be some other one.
     """
     needed = [record.path / script, record.path / "bin/python"]
+    if record.packed:
+        needed.append(record.path / IMAGE)
     if record.base:
         needed.append(record.base.path / record.compat_marker)
     return [path for path in needed if not os.path.exists(path)]
@@ -55,6 +68,29 @@ class EnvRunner:
     temporary: Path
     variables: Mapping[str, str] = field(default_factory=dict)
     interpreter: Path | None = None
+    entrance: Path | None = None
+    """The script that enters the image, if the framework is in one."""
+
+    @cached_property
+    def entering(self) -> Entering:
+        """Enter the image once, to learn how that goes on this node."""
+        assert self.entrance
+        command = [str(self.entrance), "--explain"]
+        return Entering.from_explanation(
+            process.run(command, env=self.all_variables, timeout=UNPACK_SECONDS)
+        )
+
+    @property
+    def contents(self) -> Path:
+        """Return the directory in which the environment's programs see the framework's files."""
+        return (self.entrance and self.entering.place) or self.root
+
+    def real_path(self, path: Path) -> str | None:
+        """Resolve a path as the environment's programs would. Return None if nothing is there."""
+        if self.entrance is None:
+            return os.path.realpath(path) if path.exists() else None
+        outcome = self.run(["readlink", "-e", path], UNPACK_SECONDS)
+        return None if outcome.status else outcome.tail(1)
 
     @property
     def program(self) -> Path:
@@ -79,6 +115,8 @@ class EnvRunner:
 
     def run(self, command: Sequence[str | Path], timeout: float) -> process.Outcome:
         """Run a command in the activated environment."""
+        if self.entrance:
+            command = [self.entrance, *command]
         return process.run(self._activated(command), env=self.all_variables, timeout=timeout)
 
     def _activated(self, command: Sequence[str | Path]) -> list[str]:
@@ -96,6 +134,8 @@ class EnvRunner:
             **FEW_HEAPS,
             **dict.fromkeys(threads + pools, "2"),
             "TMPDIR": str(self.temporary),
+            # An image is unpacked where a job would unpack it, and only once.
+            "_ENVKIT_TMPDIR": os.environ.get("TMPDIR", ""),
             # A check is over in minutes, and another node could not tell that.
             "_ENVKIT_NO_LEASE": "1",
             # A probe imports its neighbour.

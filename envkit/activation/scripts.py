@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from envkit.activation.editors import WRAPPER, editor_files
+from envkit.activation.editors import WRAPPER, variables_file, wrapper_text
 from envkit.activation.gpu_guard import GUARD, write_guard
 from envkit.activation.modulefile import MODULEFILE, modulefile_text
 from envkit.activation.shells import CSH, FISH, POSIX
@@ -52,6 +52,12 @@ def write_scripts(record: EnvRecord, build: Path) -> None:
     write_guard(record.entry, build / GUARD)
 
 
+def write_start_up_files(record: EnvRecord, build: Path, site_packages: Path) -> None:
+    """Write what a packed build's Python reads as it starts, into the tree of its image."""
+    for name, text in variables_file(record, activation_of(record, build)).items():
+        write_new(site_packages / name, text)
+
+
 def pin_earlier_build(record: EnvRecord) -> None:
     """Renew the scripts of an earlier envkit's build, so that jobs that start from now keep it.
 
@@ -90,9 +96,12 @@ def _activation_files(record: EnvRecord, build: Path) -> dict[Path, str]:
         build / LEASE_HELPER: _lease_helper(record, build),
         build / "deactivate.csh": CSH.template("undo"),
     }
-    if record.kind != "target":
-        files[site_packages_of(record, build) / _PIN_FILE] = _PIN
-    files |= editor_files(record, build, activation)
+    if not record.packed:
+        start_up = variables_file(record, activation)
+        if record.kind != "target":
+            start_up[_PIN_FILE] = _PIN
+        files |= {site_packages_of(record, build) / name: text for name, text in start_up.items()}
+    files[build / WRAPPER] = wrapper_text(build)
     if record.modules:
         files[build / MODULE_HELPER] = POSIX.template(
             "modules",
@@ -100,7 +109,7 @@ def _activation_files(record: EnvRecord, build: Path) -> dict[Path, str]:
             program=POSIX.quote(record.modules.command),
             directories=shlex.join(record.modules.directories),
         )
-    if record.kind == "conda":
+    if record.kind == "conda" and not record.packed:
         # conda sets these two itself, and puts them back itself.
         hook = replace(
             activation,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from envkit.compat.packages import ecosystem_of
 from envkit.envs.cuda_home import cuda_home
+from envkit.envs.image import contents_of
 from envkit.envs.kinds import KINDS
 from envkit.envs.prefix import CONSTRAINTS, DASK_DIRECTORY, PRIVATE
 from envkit.envs.record import CondaExtras, EnvRecord
@@ -78,20 +79,21 @@ def activation_of(record: EnvRecord, root: Path) -> Activation:
         shared_base = SharedBase(str(provider_path), record.compat_marker, error)
 
     variables = _variables(record, root, home)
-    paths = {"PATH": str(home / "bin")}
+    contents = contents_of(record.base or record, home)
+    paths = {"PATH": ":".join(dict.fromkeys([f"{contents}/bin", f"{home}/bin"]))}
     if record.base:
         paths["PATH"] = f"{root}/bin:{paths['PATH']}"
     if record.base and record.base.extras:
-        variables, paths = _with_extras(record.base.extras, home, variables, paths)
+        variables, paths = _with_extras(record.base.extras, contents, variables, paths)
     if record.extras:
-        variables, paths = _with_extras(record.extras, root, variables, paths)
+        variables, paths = _with_extras(record.extras, contents_of(record, root), variables, paths)
     if record.has_module_framework:
         # The module may need both, and may set them differently on each node.
         del variables["PYTHONHOME"]
         paths["PYTHONPATH"] = variables.pop("PYTHONPATH") or ""
     flags = _constraint_flags(record, root)
     if record.entry.is_gpu:
-        cuda = str(cuda_home(home))
+        cuda = str(cuda_home(contents))
         paths["LD_LIBRARY_PATH"] = f"{cuda}/lib64"
         if " " in f"{provider_path}{os.path.realpath(provider_path)}":
             cuda = f'"{cuda}"'
@@ -130,7 +132,7 @@ def _with_extras(
     """Add what a build's conda packages and build tools need. No hook overrules envkit's own."""
     more_variables, more_paths = extras.at(build)
     # A layer's own Python stays ahead of the shared environment's.
-    first = paths["PATH"].split(":")[:1] if build == Path(SHARED_BUILD) else []
+    first = paths["PATH"].split(":")[:1] if build.is_relative_to(SHARED_BUILD) else []
     for name, directories in more_paths.items():
         listed = [*directories.split(":"), *paths.get(name, "").split(":")]
         if name == "PATH":
@@ -158,13 +160,13 @@ def _variables(record: EnvRecord, root: Path, home: Path) -> dict[str, str | Non
         variables["UV_CACHE_DIR"] = str(record.layout.cache / "uv")
         variables["CUDA_CACHE_PATH"] = str(record.layout.cache / "cuda")
     variables["CUDA_CACHE_MAXSIZE"] = str(CUDA_CACHE_BYTES)
-    variables |= KINDS[provider.kind].variables(home)
+    variables |= KINDS[provider.kind].variables(contents_of(provider, home))
     for requirement in (*provider.requested, *record.requested):
         variables |= record.entry.framework.variables_with.get(name_of(requirement), {})
     if record.base:
         variables["PYTHONPATH"] = ":".join(filter(None, [str(root), variables["PYTHONPATH"]]))
         variables["PIP_TARGET"] = str(root)
-    if record.kind == "target":
+    if record.kind == "target" or record.packed:
         # Dask looks in its Python's `etc`, and that Python is not in this directory.
         variables["DASK_ROOT_CONFIG"] = str(root / DASK_DIRECTORY)
     return variables

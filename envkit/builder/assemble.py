@@ -23,7 +23,6 @@ from envkit.builder.extras import build_variables, set_up_extras
 from envkit.builder.installers import Installer
 from envkit.builder.slim import slim_build
 from envkit.builder.spec import BuildSpec
-from envkit.builder.unshare import unshare_editable_files
 from envkit.compat.entry import Entry
 from envkit.compat.packages import conda_names_of
 from envkit.compat.selection import nodes_text
@@ -31,6 +30,7 @@ from envkit.compat.verdict import Level, judge_nodes
 from envkit.envs.conda_meta import read_file_hashes
 from envkit.envs.cuda_home import cuda_home, gather_cuda
 from envkit.envs.file_index import INDEX
+from envkit.envs.image import IMAGE, MOUNT, TOOLS
 from envkit.envs.kinds import kind_of, site_packages_of
 from envkit.envs.manifest import MANIFEST
 from envkit.envs.permissions import compat_key
@@ -70,7 +70,7 @@ def _first_packages(record: EnvRecord, conda: Sequence[CondaPackage]) -> list[Co
 def assemble(
     spec: BuildSpec, lock: Lock, build: Path, installer: Installer
 ) -> tuple[EnvRecord, list[str]]:
-    """Install wheels and CUDA, build extensions, and write the scripts.
+    """Install wheels and CUDA, build extensions, and write the scripts unless it is to be packed.
 
     Return the record with what was learned meanwhile, and the files that --slim left out.
     """
@@ -85,9 +85,10 @@ def assemble(
     def install_wheels() -> None:
         extensions.extend(_install_first_phase(record, lock, build, installer))
         # A slim build gets only the bytecode that importing the framework writes.
-        if not record.slim:
+        # In an image, nothing can be written later.
+        if record.packed or not record.slim:
             sources.update(sources_in([site_packages, conda / f"lib/python{record.python}"]))
-            compile_bytecode(build, sources, installer)
+            compile_bytecode(build, sources, installer, is_read_only=record.packed or record.shared)
 
     tasks: list[Callable[[], None]] = [install_wheels]
     if cuda and record.entry.stack:
@@ -109,9 +110,9 @@ def assemble(
         _install_second_phase(replace(spec, record=record), lock, extensions, build, installer)
     if not record.base:
         write_new(build / CONSTRAINTS, constraints_text(record.entry, lock, site_packages))
-    write_scripts(record, build)
     omitted = slim_build(build, lock) if record.slim else []
-    unshare_editable_files(build)
+    if not record.packed:
+        write_scripts(record, build)
     date_files(build, sources)
     return record, omitted
 
@@ -190,6 +191,9 @@ def choose_sentinel_files(record: EnvRecord, build: Path) -> tuple[str, ...]:
     """Choose a few files whose absence shows damage without reading the whole build."""
     site_packages = site_packages_of(record, build)
     files = [build / "activate", build / "bin/python", build / MANIFEST, build / INDEX]
+    if record.packed:
+        files += [build / IMAGE, build / MOUNT / "bin/python", *(build / TOOLS).glob("*/*")]
+        return tuple(sorted(os.path.relpath(file, build) for file in files))
     installed = installed_records(site_packages)
     if record.is_overlay:
         files += [build / "sitecustomize.py", *list(installed.values())[:3]]

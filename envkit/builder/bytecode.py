@@ -14,6 +14,8 @@ from envkit.system.probe import run_probe
 
 # No job imports these.
 _UNUSED = re.compile(r"/(tests?|idlelib|turtledemo|lib2to3)/|_test\.py$")
+# No job imports these either, but for a few files. Python compiles them when it first needs them.
+_INSTALLERS = re.compile(r"/site-packages/(pip|setuptools|wheel)/")
 
 
 def date_files(build: Path, dated: Set[str]) -> None:
@@ -36,7 +38,9 @@ def sources_in(directories: Iterable[Path]) -> set[str]:
     }
 
 
-def compile_bytecode(build: Path, sources: Set[str], installer: Installer) -> None:
+def compile_bytecode(
+    build: Path, sources: Set[str], installer: Installer, *, is_read_only: bool
+) -> None:
     """Compile sources in parallel with the build's Python, reusing bytecode from the cache.
 
     The sources are dated first, as Python 3.6's bytecode holds the date.
@@ -45,6 +49,8 @@ def compile_bytecode(build: Path, sources: Set[str], installer: Installer) -> No
         os.utime(source)
     workspace, workers = installer.workspace, process.worker_count()
     used = sorted(each for each in sources if not _UNUSED.search(each, len(str(build))))
+    if not is_read_only:
+        used = [each for each in used if not _INSTALLERS.search(each, len(str(build)))]
     # With a fixed seed the bytecode is the same each time.
     variables = workspace.variables() | {"PYTHONHASHSEED": "0"}
     python = [f"{build}/bin/python", "-s", "-S", "-B"]

@@ -11,6 +11,7 @@ from collections.abc import Set
 from pathlib import Path
 
 from envkit.builder.handover import data_among, move_data, new_aside_directory
+from envkit.builder.staging import delete_unused, unpacked_copies
 from envkit.envs.build import Build, read_build
 from envkit.envs.inventory import take_inventory
 from envkit.envs.manifest import is_cached_bytecode
@@ -56,6 +57,8 @@ def delete_build(
             f"Set aside what is not envkit's ({some_of(left or os.listdir(aside))}) in {aside}"
         )
     remove_tree(layout.leases(path))
+    if build and build.record.packed:
+        delete_unused(unpacked_copies(path.name))
     layout.unmark(path)
     return aside
 

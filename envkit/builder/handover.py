@@ -11,7 +11,7 @@ import errno
 import os
 import re
 from collections.abc import Iterable, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from envkit.envs.build import Build
@@ -82,6 +82,9 @@ def carry_code(old: Predecessor, new: Build) -> Handover:
     """Put the user's code into a new build, and decide about all else that is theirs."""
     if not old.path.is_dir():
         return Handover()
+    if new.record.packed and not (old.build and old.build.record.packed):
+        # An image holds only what its lock can bring back.
+        old = replace(old, keeps_code=False)
     handover = Handover(seen=set(os.listdir(old.path)))
     inventory = take_inventory(old.path, old.build, thorough=old.thorough, successor=new.path)
     handover.carried += inventory.duplicates

@@ -7,12 +7,16 @@ from msgspec import structs
 
 from envkit.builder.assemble import assemble, choose_sentinel_files, uv_options
 from envkit.builder.handover import Handover, Predecessor, carry_code, has_code
+from envkit.builder.image_tools import install_tools
 from envkit.builder.installers import Installer
+from envkit.builder.pack import pack
 from envkit.builder.resolving import install_conda_and_resolve
 from envkit.builder.retired import free_if_unused, older_builds
 from envkit.builder.slim import drop_from_cache
 from envkit.builder.spec import BuildSpec
+from envkit.builder.staging import new_tree
 from envkit.builder.switch import Reason, switch_to
+from envkit.builder.unshare import editable_links, unshare
 from envkit.envs.build import Build
 from envkit.envs.file_index import write_index
 from envkit.envs.kinds import site_packages_of
@@ -21,12 +25,14 @@ from envkit.envs.permissions import open_build
 from envkit.envs.prefix import PRIVATE, Mark
 from envkit.envs.record import LOCK, EnvRecord, with_origin
 from envkit.envs.relocation import Relocation, relocate_sources
+from envkit.inspection.imports_check import main_modules
 from envkit.inspection.load_check import FrameworkImportError, LoadCheck, check_loads
 from envkit.locks.bundle import unpack
 from envkit.locks.lock import Lock, write_lock
 from envkit.progress import Progress
 from envkit.projects.changes import Change
 from envkit.registries.workspace import Workspace
+from envkit.system import process
 
 
 @dataclass(frozen=True)
@@ -55,42 +61,54 @@ def build(spec: BuildSpec, workspace: Workspace, progress: Progress) -> BuildRes
     unlocked.
     """
     spec = _with_sources_found(spec)
-    directory, workspace = _start_build(spec, workspace)
+    directory, tree, workspace = _start_build(spec, workspace)
+    tools = None
+    if spec.record.packed:
+        tools = install_tools(Installer(workspace, progress, verify_cache=False))
     bundled_lock = None
     if spec.bundle:
         progress.say(f"Checking the hashes of {spec.bundle}")
         workspace = replace(workspace, offline=workspace.temporary / "bundle")
         bundled_lock = unpack(spec.bundle, workspace.temporary / "bundle")
     installer = Installer(workspace, progress, spec.verify_cache, spec.entry)
-    resolved = install_conda_and_resolve(spec, directory, installer)
+    resolved = install_conda_and_resolve(spec, tree, installer)
     lock, changes = resolved.lock, resolved.changes
     spec = replace(spec, record=structs.replace(resolved.record, requested=lock.requested))
     installable = _as_bundled(lock, bundled_lock) if bundled_lock else lock
-    record, omitted = assemble(spec, installable, directory, installer)
+    record, omitted = assemble(spec, installable, tree, installer)
     if record.entry.is_derived and not record.is_overlay:
         # No matrix has its entry, and `create --file` takes this lock too.
         lock = with_origin(record, lock)
     if spec.predecessor and spec.predecessor.record:
         # The sources will move with the user's data, so they are named through the link.
         relocation = Relocation(spec.predecessor.record, record.path)
-        relocate_sources(site_packages_of(record, directory), relocation)
+        relocate_sources(site_packages_of(record, tree), relocation)
         lock = relocation.apply_to_lock(lock)
+    modules = main_modules(record, tree, _packages_to_import(spec, changes))
+    if tools:
+        pack(record, lock, tree, directory, tools, workspace, progress)
+        omitted = []
     write_lock(directory / PRIVATE / LOCK, lock)
     manifest = write_manifest(record, lock, directory, omitted)
-    write_index(directory)
+    editable = [] if record.packed else editable_links(directory)
+
+    def seal() -> None:
+        unshare(editable)
+        write_index(directory)
+
     sentinel_files = choose_sentinel_files(record, directory)
     record = structs.replace(record, requested=lock.requested, sentinel_files=sentinel_files)
     new = Build(directory, record, lock, manifest)
+    # The index must not list the user's files. Without any, it is written beside the check.
+    if spec.predecessor:
+        seal()
     handover = _take_over_code(spec.predecessor, new, installer)
 
     progress.say(f"Checking that {record.entry.title} works")
-    dropped = {change.package for change in changes if change.action == "drop"}
-    # Importing the project itself would run its code.
-    asked = [each for each in spec.project.dependencies if not each.is_project]
-    packages = [each.name for each in asked if each.name not in dropped and not each.is_unused]
     imports = spec.project.evidence.code.imports
-    load_check = check_loads(record, directory, workspace.temporary, packages, imports)
-    if record.slim:
+    with process.in_background(None if spec.predecessor else seal):
+        load_check = check_loads(record, directory, workspace.temporary, modules, imports)
+    if record.slim and not record.packed:
         drop_from_cache(lock, workspace)
     if record.shared:
         open_build(record.layout, directory, handover.arrived)
@@ -123,20 +141,32 @@ def publish(built: BuildResult, spec: BuildSpec, reason: Reason, progress: Progr
 def resolve(spec: BuildSpec, workspace: Workspace, progress: Progress) -> Lock:
     """Return the lock that `build` would install. What resolving installs is not kept."""
     spec = _with_sources_found(spec)
-    directory, workspace = _start_build(spec, workspace)
+    _, tree, workspace = _start_build(spec, workspace)
     installer = Installer(workspace, progress, verify_cache=False, entry=spec.entry)
-    return install_conda_and_resolve(spec, directory, installer).lock
+    return install_conda_and_resolve(spec, tree, installer).lock
 
 
-def _start_build(spec: BuildSpec, workspace: Workspace) -> tuple[Path, Workspace]:
-    """Make the build's directory, and give the workspace what this build's installers need."""
+def _start_build(spec: BuildSpec, workspace: Workspace) -> tuple[Path, Path, Workspace]:
+    """Make the build's directory, and the tree to install into, which is the same unless packed.
+
+    Return those, and the workspace with what this build's installers need.
+    """
     record = spec.record
     directory = record.layout.new_build(record.name)
     record.layout.marker(directory, Mark.UNFINISHED).touch()
     # A shared build is closed until it is whole, whatever the umask.
     directory.mkdir(0o700 if record.shared else 0o777)
-    (directory / PRIVATE).mkdir()
-    return directory, spec.workspace_in(workspace)
+    tree = new_tree(workspace) if record.packed else directory
+    for each in (directory, tree):
+        (each / PRIVATE).mkdir(exist_ok=True)
+    return directory, tree, spec.workspace_in(workspace)
+
+
+def _packages_to_import(spec: BuildSpec, changes: list[Change]) -> list[str]:
+    dropped = {change.package for change in changes if change.action == "drop"}
+    # Importing the project itself would run its code.
+    asked = [each for each in spec.project.dependencies if not each.is_project]
+    return [each.name for each in asked if each.name not in dropped and not each.is_unused]
 
 
 def _as_bundled(lock: Lock, bundled: Lock) -> Lock:

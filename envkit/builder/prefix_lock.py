@@ -5,6 +5,7 @@ import errno
 from collections.abc import Iterator
 
 from envkit.builder.disposal import sweep_abandoned
+from envkit.builder.staging import staging_workspace
 from envkit.envs.prefix import Prefix
 from envkit.progress import Progress
 from envkit.registries.workspace import Workspace
@@ -33,6 +34,21 @@ def locked_prefix(prefix: Prefix, progress: Progress) -> Iterator[Workspace]:
             yield Workspace(prefix.cache, prefix.temporary)
         finally:
             _sweep(prefix, progress)
+
+
+@contextlib.contextmanager
+def locked_for_building(
+    prefix: Prefix, progress: Progress, staging: tuple[int, int] | None
+) -> Iterator[Workspace]:
+    """Lock a prefix, and yield a workspace on it or, for a packed build, on temporary storage.
+
+    `staging` is the bytes and inodes that a packed build needs there.
+    """
+    with contextlib.ExitStack() as stack:
+        workspace = stack.enter_context(locked_prefix(prefix, progress))
+        if staging:
+            workspace = stack.enter_context(staging_workspace(*staging))
+        yield workspace
 
 
 @contextlib.contextmanager

@@ -160,6 +160,7 @@ def _new_record(plan: Plan, progress: Progress, *, is_shared: bool) -> EnvRecord
         requested=plan.packages,
         planned=plan.packages_and_constraints,
         slim=plan.request.slim,
+        packed=plan.is_packed,
         entry=structs.replace(plan.entry, locks=""),
         modules=plan.module_use,
     )

@@ -7,7 +7,7 @@ shared.
 
 import os
 import re
-import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from envkit.envs.build import MAX_EDITABLE_BYTES
@@ -16,14 +16,28 @@ from envkit.system.files import walk
 _STAYS_SHARED = re.compile(r"\.(so[\d.]*|a|bc|pyc|h|hpp|cuh|inc)$|/(include|share)/")
 
 
-def unshare_editable_files(build: Path) -> None:
-    """Replace each small file that has another hard link by a copy."""
+def editable_links(build: Path) -> list[str]:
+    """List a build's small files that have another hard link."""
+    files = []
     for entry in walk(build):
         if _STAYS_SHARED.search(entry.path, len(str(build))):
             continue
         if entry.is_file(follow_symlinks=False):
             status = entry.stat()
             if status.st_nlink > 1 and status.st_size <= MAX_EDITABLE_BYTES:
-                draft = f"{entry.path}.envkit-copy"
-                shutil.copy2(entry.path, draft)
-                os.replace(draft, entry.path)
+                files.append(entry.path)
+    return files
+
+
+def unshare(files: Iterable[str]) -> None:
+    """Replace each file by a copy with its mode and date. A program may be reading them."""
+    for file in files:
+        draft = f"{file}.envkit-copy"
+        # shutil.copy2 makes three times as many calls, and on a cluster each is a round trip.
+        with open(file, "rb", buffering=0) as original, open(draft, "wb") as copy:
+            status = os.fstat(original.fileno())
+            copy.write(original.readall())
+            copy.flush()
+            os.chmod(copy.fileno(), status.st_mode)
+            os.utime(copy.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+        os.replace(draft, file)

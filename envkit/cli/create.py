@@ -120,6 +120,15 @@ def create(
     slim: Annotated[
         bool, typer.Option("--slim", help="Leave out headers, static libraries and test data.")
     ] = False,
+    packed: Annotated[
+        bool | None,
+        typer.Option(
+            "--packed/--no-packed",
+            help="Keep it in one image, for storage that is slow with many files or counts them. "
+            "Default: from the site profile, else not.",
+            show_default=False,
+        ),
+    ] = None,
     shared: Annotated[
         bool, typer.Option("--shared", help="Let your group adopt it, read-only.")
     ] = False,
@@ -152,6 +161,7 @@ def create(
         anyway=anyway,
         shared=shared,
         slim=slim,
+        packed=packed,
         sources=SourceOptions(conda or (), extra_indexes or (), find_links or (), no_file_indexes),
         build_tools=build_tools,
         extras=extras or (),

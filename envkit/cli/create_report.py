@@ -107,6 +107,7 @@ def show_plan(plan: Plan, decision: Decision, as_json: bool) -> None:
                 indexes=_indexes(plan),
                 name=plan.name,
                 kind=plan.kind,
+                packed=_is_packed(plan, decision),
                 path=plan.path,
                 python=_resulting_python(plan, decision),
                 packages=plan.packages,
@@ -131,7 +132,7 @@ def show_plan(plan: Plan, decision: Decision, as_json: bool) -> None:
         output.print_fields(
             [
                 ("Entry", f"{plan.entry.name} ({plan.entry.title}, Python {plan.python})"),
-                ("Kind", plan.kind),
+                ("Kind", f"{plan.kind}, packed" if plan.is_packed else plan.kind),
                 ("Path", str(plan.path)),
                 ("Modules", " ".join(modules)),
                 ("With", _packages_text(plan)),
@@ -166,6 +167,7 @@ def show_result(
                 indexes=_indexes(plan),
                 name=plan.name,
                 kind=record.kind,
+                packed=record.packed,
                 path=plan.path,
                 python=record.python,
                 packages=record.requested,
@@ -187,7 +189,8 @@ def show_result(
         if count := len(plan.project.evidence.code.importers):
             failing = len({each.module.partition(".")[0] for each in code_faults})
             output.say(f"Of the {count} modules that the code needs, {count - failing} import.")
-        output.say(f"Created {record.name} ({record.kind}) in {seconds:.0f} s at {record.path}")
+        kind = f"{record.kind}, packed" if record.packed else record.kind
+        output.say(f"Created {record.name} ({kind}) in {seconds:.0f} s at {record.path}")
     else:
         output.say(f"{record.name} is already at {record.path}; --force rebuilds it.")
     typer.echo(f"\nNext:\n  {source_command(record.path)}")
@@ -207,6 +210,12 @@ def _resulting_python(plan: Plan, decision: Decision) -> str:
     if decision.action == Action.KEEP and decision.existing:
         return decision.existing.python
     return plan.python
+
+
+def _is_packed(plan: Plan, decision: Decision) -> bool:
+    if decision.action in (Action.KEEP, Action.RESTORE) and decision.existing:
+        return decision.existing.packed
+    return plan.is_packed
 
 
 def _resulting_entry(plan: Plan, decision: Decision) -> Entry:

@@ -6,6 +6,7 @@ from envkit.cli import options, output
 from envkit.cli.schemas.environments import Info, LockedVersions
 from envkit.cli.shell import source_command
 from envkit.envs.catalog import reference_to
+from envkit.envs.image import IMAGE
 from envkit.envs.record import EnvRecord
 from envkit.envs.state import missing_files, state_of
 from envkit.workflows.info import Contents, read_contents
@@ -49,6 +50,7 @@ def _document(record: EnvRecord, contents: Contents) -> Info:
         uninstalled=contents.uninstalled,
         build=record.layout.build_of(record.name),
         slim=record.slim,
+        packed=record.packed,
         shared=record.shared,
         base=record.base.path if record.base else None,
         locked=LockedVersions(pypi=contents.pypi, conda=contents.conda),
@@ -64,6 +66,8 @@ def _fields(record: EnvRecord, contents: Contents) -> list[tuple[str, object]]:
         ("Kind", f"{record.kind}, slim" if record.slim else record.kind),
         ("Path", record.path),
     ]
+    if record.packed:
+        fields.append(("Packed", record.path / IMAGE))
     if record.shared:
         fields.append(("Shared", "with the group"))
     if record.base:

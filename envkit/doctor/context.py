@@ -59,7 +59,8 @@ class SharedFacts:
     @cached_property
     def python(self) -> InstalledPython | None:
         """Describe the environment's Python, if it starts."""
-        if not self.runner:
+        # Entering first, as unpacking may take longer than Python has to start.
+        if not self.runner or (self.runner.entrance and self.runner.entering.way is None):
             return None
         return describe_python(self.runner.python, self.runner.all_variables)
 

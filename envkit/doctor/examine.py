@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from envkit.activation.runner import EnvRunner, missing_for_activation
+from envkit.activation.runner import EnvRunner, entrance_of, missing_for_activation
 from envkit.compat.matrix import Matrix
 from envkit.diagnosis.finding import Finding, Fix
 from envkit.doctor.checks import (
     driver,
     environment,
     files,
+    image,
     keras,
     leaks,
     libraries,
@@ -38,6 +39,7 @@ Check = Callable[[CheckContext], Iterator[Finding]]
 
 # A check may yield findings with other ids than its key: `driver` also reports on `gpu`.
 CHECKS: dict[str, Check] = {
+    "image": image.check,
     "environment": environment.check,
     "processor": processor.check,
     "leak": leaks.check,
@@ -108,7 +110,8 @@ def _variables_set(variables: Mapping[str, str]) -> Iterator[None]:
 
 def _runner_for(subject: EnvRecord | ForeignPython | None, temporary: Path) -> EnvRunner | None:
     if isinstance(subject, EnvRecord) and not missing_for_activation(subject):
-        return EnvRunner(subject.path, subject.path / "activate", temporary)
+        entrance = entrance_of(subject, subject.path)
+        return EnvRunner(subject.path, subject.path / "activate", temporary, entrance=entrance)
     if not isinstance(subject, ForeignPython) or not os.path.exists(subject.python):
         return None
     variables = {

@@ -96,5 +96,7 @@ def _xla_tools(python: InstalledPython, runner: EnvRunner) -> list[Library]:
     nowhere = "It is not under --xla_gpu_cuda_data_dir in XLA_FLAGS, nor in /usr/local/cuda"
     return [
         check_ptxas(ptxas, runner) if ptxas else Library("ptxas", error=f"{nowhere}, nor on PATH."),
-        check_libdevice(libdevice) if libdevice else Library("libdevice", error=f"{nowhere}."),
+        check_libdevice(libdevice, runner)
+        if libdevice
+        else Library("libdevice", error=f"{nowhere}."),
     ]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from envkit.envs.history import History, read_history, version_changes
 from envkit.envs.home_copies import copy_of, lock_of_record
+from envkit.envs.image import contents_of
 from envkit.envs.kinds import site_packages_of
 from envkit.envs.manifest import Claims, Manifest, read_claims, read_manifest
 from envkit.envs.prefix import PRIVATE
@@ -32,7 +33,7 @@ class Build:
 
     @property
     def site_packages(self) -> Path:
-        return site_packages_of(self.record, self.path)
+        return site_packages_of(self.record, contents_of(self.record, self.path))
 
     @cached_property
     def claims(self) -> Claims:

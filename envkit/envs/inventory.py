@@ -17,6 +17,7 @@ import msgspec
 from envkit.envs.build import Build
 from envkit.envs.file_index import INDEX
 from envkit.envs.history import HISTORY
+from envkit.envs.image import IMAGE, MOUNT
 from envkit.envs.manifest import MANIFEST, Claims, is_cached_bytecode
 from envkit.envs.pip_installed import pip_installed_in
 from envkit.envs.prefix import DASK_SETTINGS, PRIVATE
@@ -138,7 +139,10 @@ class _Sorter:
         self.claims = build.claims if build else Claims()
         self.build, self.thorough = build, thorough
         self.carried = _read_carried(path)
-        from_pip = pip_installed_in(build.site_packages, build.lock) if build else []
+        self.is_packed = bool(build and build.record.packed)
+        from_pip = []
+        if build and not self.is_packed:
+            from_pip = pip_installed_in(build.site_packages, build.lock)
         self.pip_owners = {
             os.path.relpath(file, path): package.name
             for package in from_pip
@@ -153,6 +157,8 @@ class _Sorter:
         )
         listed = [*self.claims.files, *self.claims.links, *self.pip_owners, *self.carried]
         listed += [DASK_SETTINGS, f"{CARRIED}/"]
+        if self.is_packed:
+            listed.append(f"{MOUNT}/")
         listed += [f"{each}/" for each in self.claims.lost_lists.values()]
         listed += [f"{each}/" for each in (manifest.empty_directories if manifest else ())]
         self.known_directories = _STANDARD_DIRECTORIES | _ancestors(listed)
@@ -164,6 +170,8 @@ class _Sorter:
             directory = pending.pop()
             for entry in list(os.scandir(self.path / directory)):
                 file = os.path.join(directory, entry.name)
+                if file == MOUNT and self.is_packed and os.path.ismount(entry):
+                    continue
                 if not entry.is_dir(follow_symlinks=False):
                     self._list_for(file, entry).append(file)
                 elif self._may_hold_own_files(file) and os.access(entry, os.R_OK | os.X_OK):
@@ -207,6 +215,9 @@ class _Sorter:
         return inventory.added
 
     def _is_own(self, file: str, entry: os.DirEntry[str]) -> bool:
+        # Nobody edits an image, so a changed one is damaged and holds no work.
+        if self.is_packed and file in (IMAGE, f"{MOUNT}/bin"):
+            return True
         if entry.is_symlink():
             is_recorded = self.claims.links.get(file) == os.readlink(entry)
             return is_recorded or ("/" not in file and is_forwarding_link(self.path / file))

@@ -40,7 +40,7 @@ if _hidden:
     _hidden.loader.exec_module(importlib.util.module_from_spec(_hidden))
 # PYTHONPATH reaches every Python, and this is meant for one.
 _under = os.environ.get("ENVKIT_SHARED", _here)
-_own = (_under + "/.envkit/python", _under + "/bin/python")
+_own = (_under + "/.envkit/python", _under + "/bin/python", _under + "/env/bin/python")
 if os.path.realpath(sys.executable) in map(os.path.realpath, _own):
     site.addsitedir(_here)
 '''

@@ -41,5 +41,15 @@ def flatten_layer(record: EnvRecord, own: Lock) -> tuple[EnvRecord, Lock]:
 
 def has_package(record: EnvRecord, name: str) -> bool:
     """Tell whether a Python package is installed in an environment, or in the one under it."""
-    layers = filter(None, (record, record.base))
-    return any(name in installed_records(site_packages_of(each, each.path)) for each in layers)
+    return installed_version(record, name) is not None
+
+
+def installed_version(record: EnvRecord, name: str) -> str | None:
+    """Return a Python package's version in an environment or the one under it, if it is there."""
+    if record.packed:
+        lock = lock_of_record(record)
+        versions = {each.name: each.version for each in lock.conda}
+        return (versions | {each.name: each.version for each in lock.pypi}).get(name)
+    if found := installed_records(site_packages_of(record, record.path)).get(name):
+        return found.parent.stem.rpartition("-")[2]
+    return installed_version(record.base, name) if record.base else None

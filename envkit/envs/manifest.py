@@ -17,6 +17,7 @@ from typing import NamedTuple
 import msgspec
 
 from envkit.envs.conda_meta import read_file_hashes
+from envkit.envs.image import MOUNT
 from envkit.envs.kinds import kind_of
 from envkit.envs.prefix import PRIVATE
 from envkit.envs.record import EnvRecord, installed_conda_packages
@@ -80,6 +81,9 @@ def write_manifest(record: EnvRecord, lock: Lock, build: Path, omitted: Sequence
             directories.add(relative)
         elif relative not in claimed and not is_cached_bytecode(relative):
             files[relative] = digest_of_file(entry.path)
+    if record.packed:
+        # A process that has entered the image sees its files here instead.
+        del links[f"{MOUNT}/bin"]
     manifest = Manifest(
         version=FORMAT_VERSION,
         files=dict(sorted(files.items())),
@@ -115,8 +119,10 @@ def is_cached_bytecode(file: str) -> bool:
 def read_claims(record: EnvRecord, lock: Lock, build: Path, manifest: Manifest | None) -> Claims:
     """Collect what the locked packages and the manifest say of a build's files."""
     claims = Claims()
-    _add_wheels(claims, record, lock, build)
-    _add_conda_packages(claims, record, lock, build)
+    # The manifest has the image's hash, which covers the packages in it.
+    if not record.packed:
+        _add_wheels(claims, record, lock, build)
+        _add_conda_packages(claims, record, lock, build)
     if manifest:
         if manifest.omitted:
             for file in [each for each in claims.files if _is_omitted(each, manifest.omitted)]:

@@ -64,6 +64,8 @@ def compat_key(record: EnvRecord) -> str:
     facts: list[object] = [entry.name, entry.version, entry.libraries, sorted(with_variables)]
     if record.extras:
         facts += [record.extras.variables, record.extras.paths]
+    if record.packed:
+        facts.append("packed")
     return digest_of([record.kind, record.python, record.modules, *facts])
 
 

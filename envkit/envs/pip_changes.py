@@ -35,6 +35,8 @@ class PipChanges:
 def find_pip_changes(build: Build) -> PipChanges:
     """Compare the packages in a build with its lock."""
     changes = PipChanges()
+    if build.record.packed:
+        return changes
     found = pip_installed_in(build.site_packages, build.lock)
     for package in found:
         if not package.has_file_list:

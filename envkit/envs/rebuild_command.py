@@ -19,6 +19,8 @@ def rebuild_command(record: EnvRecord) -> str:
     words += ["--kind", record.kind]
     if record.slim:
         words.append("--slim")
+    if record.packed:
+        words.append("--packed")
     if record.python != record.entry.python:
         words += ["--python", record.python]
     return shlex.join([*words, *_module_options(record), *_package_options(record)])

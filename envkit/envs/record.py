@@ -14,7 +14,7 @@ from envkit.sites.profile import ModuleName
 from envkit.system.documents import as_json, read_document
 from envkit.system.files import write_atomically
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RECORD = "record.json"
 LOCK = "lock.toml"
 
@@ -85,6 +85,8 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
     base: "EnvRecord | None" = None
     """If it is a member's layer: the shared environment under it, as it was when adopted."""
     extras: CondaExtras | None = None
+    packed: bool = False
+    """Whether its packages are in one image."""
 
     @property
     def conda_specs(self) -> tuple[str, ...]:
@@ -174,6 +176,8 @@ def write_record(directory: Path, record: EnvRecord) -> None:
 
 def oldest_version_of(record: EnvRecord) -> int:
     """Return the oldest format version that holds a record, for older envkits' sake."""
+    if (record.base or record).packed:
+        return 4
     if record.extras or record.entry.is_derived or record.entry.conda_build:
         return 3
     return 2 if record.shared or record.slim or record.base else 1

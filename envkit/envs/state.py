@@ -3,6 +3,7 @@
 from typing import Literal
 
 from envkit.envs.file_index import INDEX, missing_from_index
+from envkit.envs.image import IMAGE, is_cut_off
 from envkit.envs.prefix import PRIVATE
 from envkit.envs.record import LOCK, EnvRecord
 from envkit.errors import UsageError
@@ -26,6 +27,8 @@ def missing_files(record: EnvRecord) -> list[str]:
     """List files that an environment has lost: at least one, if an import may need any of them."""
     if missing := record.missing:
         return missing
+    if record.packed and is_cut_off(record.path / IMAGE):
+        return [IMAGE]
     if has_index(record) and not missing_from_index(record.path):
         return []
     # The index knows nothing of pip. These are slow to import.

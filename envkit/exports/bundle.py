@@ -1,5 +1,6 @@
 """Gather an environment's package files for a bundle."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
@@ -7,8 +8,15 @@ from typing import BinaryIO
 import msgspec
 
 from envkit.builder.prefix_lock import locked_prefix
-from envkit.envs.kinds import kind_of
-from envkit.envs.wheel_records import broken_packages, installed_records, unlike_records
+from envkit.envs.image import extract
+from envkit.envs.kinds import site_packages_of
+from envkit.envs.record import EnvRecord
+from envkit.envs.wheel_records import (
+    broken_packages,
+    files_listed_in,
+    installed_records,
+    unlike_records,
+)
 from envkit.errors import EnvkitError
 from envkit.exports.context import ExportContext
 from envkit.exports.repack import repack
@@ -79,9 +87,12 @@ def _download(
 
 def _repack_source_packages(context: ExportContext, directory: Path) -> dict[str, PypiFile]:
     """Make wheels of the installed source packages, which may need a network to build."""
-    record = context.record
-    site_packages = kind_of(record).site_packages(record.path, record.python)
+    record, root = context.record, context.record.path
     names = [package.name for package in context.lock.pypi if package.is_source]
+    if names and record.packed:
+        root = directory.parent.with_name("extracted")
+        _extract_packages(record, names, root)
+    site_packages = site_packages_of(record, root)
     if names:
         unlike = unlike_records(site_packages, thorough=False)
         broken = set(broken_packages(site_packages, names, unlike)) & set(names)
@@ -89,4 +100,14 @@ def _repack_source_packages(context: ExportContext, directory: Path) -> dict[str
             hint = f"Restore it first: envkit repair {record.name}"
             raise EnvkitError(f"{min(broken)} has lost files in {record.name}.", hint)
     installed = installed_records(site_packages)
-    return {name: repack(installed[name], record.path, directory) for name in names}
+    return {name: repack(installed[name], root, directory) for name in names}
+
+
+def _extract_packages(record: EnvRecord, names: list[str], root: Path) -> None:
+    """Copy some packages' files out of an image."""
+    site_packages = site_packages_of(record, root)
+    start = site_packages.relative_to(root)
+    extract(record, [str(start / "*.dist-info/RECORD")], root, literal=False)
+    installed = installed_records(site_packages)
+    files = (file for name in names for file in files_listed_in(installed[name]))
+    extract(record, [os.path.normpath(start / file) for file in files], root, literal=True)

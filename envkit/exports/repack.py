@@ -13,6 +13,8 @@ from packaging.tags import parse_tag
 from envkit.envs.wheel_records import files_listed_in
 from envkit.locks.lock import PypiFile
 
+# Under a long path, installers start Python through the shell.
+_SHEBANG = re.compile(rb"\A#!(.*python.*|/bin/sh\n'''exec' .*python.*\n' ''')")
 _INSTALLER_FILES = ("INSTALLER", "RECORD", "REQUESTED", "direct_url.json")
 
 
@@ -41,7 +43,7 @@ def repack(record_file: Path, root: Path, directory: Path) -> PypiFile:
             content, name = path.read_bytes(), file
             if is_script:
                 name = f"{dist_info.stem}.data/scripts/{path.name}"
-                content = re.sub(rb"\A#!.*python.*", b"#!python", content)
+                content = _SHEBANG.sub(b"#!python", content)
             elif not path.is_relative_to(site_packages):
                 name = f"{dist_info.stem}.data/data/{path.relative_to(root)}"
             archive.writestr(

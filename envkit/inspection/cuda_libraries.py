@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec import structs
@@ -36,15 +36,12 @@ class Library:
     """Whether it is there but links to a driver that this node lacks, as parts of cuDNN 9.28 do."""
     is_too_old: bool = False
     """Whether it is a cuDNN that loads, but is older than the framework was compiled against."""
+    is_own: bool = False
+    """Whether it is the environment's own file, or a module's that the environment links to."""
 
     def is_under(self, root: Path) -> bool:
         """Tell whether it was loaded from under a directory."""
         return self.path is not None and Path(self.path).is_relative_to(os.path.realpath(root))
-
-    def belongs_to(self, root: Path) -> bool:
-        """Tell whether it is the environment's own file, or a module's that it links to."""
-        place = {"ptxas": PTXAS, "libdevice": LIBDEVICE}.get(self.name, f"lib64/{self.name}")
-        return self.is_under(root) or self.path == os.path.realpath(cuda_home(root) / place)
 
 
 def load_libraries(entry: Entry, runner: EnvRunner) -> list[Library]:
@@ -52,13 +49,20 @@ def load_libraries(entry: Entry, runner: EnvRunner) -> list[Library]:
     if not entry.code or not entry.stack:
         return []
     libraries = load_by_soname(entry.libraries, entry.code, runner.probe)
-    home = cuda_home(runner.root)
+    home = cuda_home(runner.contents)
     # An old toolkit from a site's modules may have neither of XLA's tools.
     if entry.stack.ptxas:
         libraries.append(check_ptxas(home / PTXAS, runner))
     if entry.stack.ptxas or (entry.stack.is_installable and uses_xla(entry)):
-        libraries.append(check_libdevice(home / LIBDEVICE))
-    return libraries
+        libraries.append(check_libdevice(home / LIBDEVICE, runner))
+    return [replace(each, is_own=_is_own(each, runner)) for each in libraries]
+
+
+def _is_own(library: Library, runner: EnvRunner) -> bool:
+    if library.path is None or library.is_under(runner.contents):
+        return library.path is not None
+    place = {"ptxas": PTXAS, "libdevice": LIBDEVICE}.get(library.name, f"lib64/{library.name}")
+    return library.path == runner.real_path(cuda_home(runner.contents) / place)
 
 
 def load_by_soname(
@@ -138,16 +142,15 @@ def check_ptxas(path: Path, runner: EnvRunner) -> Library:
     version = re.search(r"\bV([0-9.]+)", outcome.output)
     if outcome.status or not version:
         return Library("ptxas", error=outcome.tail(2) or f"{path} {outcome.ending}")
-    return Library("ptxas", os.path.realpath(path), version[1])
+    return Library("ptxas", runner.real_path(path), version[1])
 
 
-def check_libdevice(path: Path) -> Library:
+def check_libdevice(path: Path, runner: EnvRunner) -> Library:
     """Check that libdevice is there, and is LLVM bitcode."""
-    try:
-        with path.open("rb") as file:
-            is_bitcode = file.read(4) in (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
-    except OSError as error:
-        return Library("libdevice", error=f"{path}: {error.strerror}")
-    if not is_bitcode:
+    # Only the environment's own programs see into an image.
+    outcome = runner.run(["od", "-An", "-N4", "-tx1", path], timeout=60)
+    if outcome.status:
+        return Library("libdevice", error=outcome.tail(1).removeprefix("od: "))
+    if outcome.tail(1).strip() not in ("42 43 c0 de", "de c0 17 0b"):
         return Library("libdevice", error=f"{path} is not LLVM bitcode")
-    return Library("libdevice", os.path.realpath(path), "10")
+    return Library("libdevice", runner.real_path(path), "10")

@@ -2,7 +2,6 @@
 
 import signal
 from collections.abc import Mapping
-from pathlib import Path
 
 from envkit.activation.runner import EnvRunner
 from envkit.compat.entry import Entry
@@ -24,10 +23,11 @@ def probe_framework(
     """Run the entry's own probe, or `script`, with the driver's stub if importing needs one."""
     if entry.stack and entry.stack.driver_stub:
         # A module's stub has an absolute path.
-        roots = (runner.root, runner.root / SHARED)
+        roots = (runner.contents, runner.root / SHARED)
         stub = entry.stack.driver_stub
         stubs = (kind.conda_prefix(root) / stub for root in roots for kind in KINDS.values())
-        request = {**request, "driver_stub": next(map(str, filter(Path.exists, stubs)), None)}
+        found = filter(runner.real_path, dict.fromkeys(stubs))
+        request = {**request, "driver_stub": next(map(str, found), None)}
     return runner.probe(script or entry.framework.probe, request, timeout)
 
 

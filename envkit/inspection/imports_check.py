@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from envkit.activation.runner import EnvRunner
 from envkit.compat.imports import import_rules, packages_with
@@ -30,13 +31,17 @@ class CodeFault:
     fix: str
 
 
-def import_packages(
-    record: EnvRecord, runner: EnvRunner, packages: Sequence[str]
-) -> dict[str, str]:
-    """Import each of the user's packages, and return the errors by package."""
-    installed = installed_records(site_packages_of(record, runner.root))
+def main_modules(record: EnvRecord, tree: Path, packages: Sequence[str]) -> dict[str, str]:
+    """Map each of some installed packages to the module that shows whether it works."""
+    installed = installed_records(site_packages_of(record, tree))
     found = {name: main_module(installed[name]) for name in packages if name in installed}
-    modules = {name: module for name, module in found.items() if module}
+    return {name: module for name, module in found.items() if module}
+
+
+def import_packages(
+    record: EnvRecord, runner: EnvRunner, modules: Mapping[str, str]
+) -> dict[str, str]:
+    """Import the main module of each of the user's packages, and return the errors by package."""
     errors = _errors_of(record, runner, [(module, "") for module in modules.values()])
     return {name: error for name, error in zip(modules, errors, strict=True) if error}
 

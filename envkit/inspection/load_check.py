@@ -1,10 +1,10 @@
 """Check that a new build loads, before it becomes an environment."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from envkit.activation.runner import EnvRunner
+from envkit.activation.runner import EnvRunner, entrance_of
 from envkit.activation.shells import POSIX
 from envkit.activation.variables import activation_of
 from envkit.compat.entry import Entry
@@ -44,7 +44,7 @@ def check_loads(
     record: EnvRecord,
     build: Path,
     temporary: Path,
-    packages: Sequence[str],
+    modules: Mapping[str, str],
     imports: Sequence[Import] = (),
 ) -> LoadCheck:
     """Load the CUDA libraries and import the framework, or raise. Then try the rest."""
@@ -53,9 +53,17 @@ def check_loads(
     activation = replace(activation_of(record, build), keras=str(temporary / "keras"))
     script = temporary / "activate"
     write_new(script, POSIX.enter(activation))
-    runner = EnvRunner(
-        build, script, temporary, {"HOME": str(temporary), "PYTHONDONTWRITEBYTECODE": ""}
-    )
+    variables = {"HOME": str(temporary), "PYTHONDONTWRITEBYTECODE": ""}
+    if record.packed:
+        # If the image must be unpacked to be checked, that copy is not kept.
+        variables["ENVKIT_TMPDIR"] = str(temporary)
+    runner = EnvRunner(build, script, temporary, variables, entrance=entrance_of(record, build))
+    if runner.entrance and runner.entering.way is None:
+        raise EnvkitError(
+            "The image cannot be entered on this node, so the environment was not created.",
+            "Unset ENVKIT_ENTER if it is set, or run the command on another node.",
+            "\n".join(runner.entering.refusals),
+        )
     loaded = _require_libraries(entry, runner)
     report = _require_import(record, runner)
     summary = f"{entry.title} imports"
@@ -65,7 +73,7 @@ def check_loads(
         summary += f", and its {len(entry.libraries)} CUDA libraries load"
     if waiting := set(entry.libraries) - {library.name for library in loaded}:
         summary += f", but for {len(waiting)} that only a node with a driver can"
-    faults = import_packages(record, runner, packages)
+    faults = import_packages(record, runner, modules)
     return LoadCheck(f"{summary}.", faults, import_for_code(record, runner, imports))
 
 
@@ -76,7 +84,7 @@ def _require_libraries(entry: Entry, runner: EnvRunner) -> list[Library]:
     for library in loaded:
         if library.error:
             faults.append(f"{library.name}: {library.error}")
-        elif not library.belongs_to(runner.root):
+        elif not library.is_own:
             faults.append(f"{library.name}: came from {library.path}")
     if faults:
         raise EnvkitError(

@@ -11,12 +11,11 @@ from packaging.version import Version
 from envkit.activation.gpu_guard import guard_of
 from envkit.compat.matrix import Matrix
 from envkit.compat.versions import is_older
-from envkit.envs.kinds import kind_of
+from envkit.envs.layers import installed_version
 from envkit.envs.prefix import DASK_SETTINGS
 from envkit.envs.rebuild_command import rebuild_command
 from envkit.envs.record import EnvRecord
 from envkit.envs.settings_files import HEADING, SETTINGS
-from envkit.envs.wheel_records import installed_records
 from envkit.errors import UsageError
 from envkit.jobs.resources import resources_for
 from envkit.jobs.script import prologue, shebang
@@ -51,11 +50,7 @@ def settings_path(record: EnvRecord) -> Path:
 
 def jobqueue_version(record: EnvRecord) -> str | None:
     """Return the version of dask-jobqueue in an environment or its base, if it has any."""
-    site_packages = kind_of(record).site_packages(record.path, record.python)
-    found = installed_records(site_packages).get("dask-jobqueue")
-    if not found:
-        return jobqueue_version(record.base) if record.base else None
-    return found.parent.stem.rpartition("-")[2]
+    return installed_version(record, "dask-jobqueue")
 
 
 def configure(

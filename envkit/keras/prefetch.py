@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from envkit.activation.runner import EnvRunner, require_activatable
+from envkit.activation.runner import EnvRunner, entrance_of, require_activatable
 from envkit.compat.packages import ecosystem_of
 from envkit.envs.catalog import reference_to
 from envkit.envs.home_copies import lock_of_record
@@ -67,8 +67,9 @@ def fetch_into_keras(record: EnvRecord, wanted: Sequence[str], directory: Path) 
             (staging / part).mkdir(parents=True)
             for existing in (directory / part).glob("*"):
                 (staging / part / existing.name).symlink_to(existing)
+        variables = {"HOME": temporary, "CUDA_VISIBLE_DEVICES": ""}
         runner = EnvRunner(
-            record.path, script, home, {"HOME": temporary, "CUDA_VISIBLE_DEVICES": ""}
+            record.path, script, home, variables, entrance=entrance_of(record, record.path)
         )
         report = probe_framework(record.entry, runner, {"datasets": names}, FETCH_SECONDS)
         _require_fetched(record, names, report)

@@ -37,6 +37,7 @@ class Environment(Table, frozen=True, kw_only=True, omit_defaults=True):
     cuda: Line | None = None
     modules: tuple[ModuleName, ...] = ()
     kernel: bool = True
+    packed: bool | None = None
     shared: Directory | None = None
     """The prefix on which the maintainer builds it for everybody."""
 
@@ -66,6 +67,8 @@ class LabFile(Table, frozen=True, kw_only=True, omit_defaults=True):
     name: Line | None = None
     prefix: Directory | None = None
     datasets: tuple[Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z][\w-]*\Z")], ...] = ()
+    packed: bool | None = None
+    """The default for its environments."""
     welcome: str = ""
     site: SiteChoice = SiteChoice()
     install: Install = Install()

@@ -96,6 +96,7 @@ def _table_of(layer: EnvRecord) -> Environment:
         build_tools=record.has_build_tools,
         cuda="modules" if record.has_module_cuda else None,
         modules=record.modules.asked if record.modules else (),
+        packed=record.packed or None,
         shared=record.prefix if record.shared else None,
     )
 
@@ -221,6 +222,8 @@ def has_packages_of(record: EnvRecord, lock: Lock) -> bool:
 def _is_as_planned(old: EnvRecord, plan: Plan) -> bool:
     planned = (plan.entry.name, plan.kind, plan.python, plan.module_use)
     if (old.entry.name, old.kind, old.python, old.modules) != planned:
+        return False
+    if plan.request.packed not in (None, old.packed):
         return False
     if plan.lock:
         return has_packages_of(old, plan.lock)

@@ -78,9 +78,16 @@ class Planner:
 
     def digest(self, name: str) -> str:
         """Hash all that decides whether a member's environment must be built again."""
+        place: list[object] = [self.prefix]
+        if (packed := self._packed(name)) is not None:
+            place.append(packed)
         if lock := self.lock(name):
-            return digest_of([lock.digest, self.prefix])
-        return digest_of([table_digest(self.lab, name), file_digest(self.lab, name), self.prefix])
+            return digest_of([lock.digest, *place])
+        return digest_of([table_digest(self.lab, name), file_digest(self.lab, name), *place])
+
+    def _packed(self, name: str) -> bool | None:
+        own = self.lab.file.envs[name].packed
+        return self.lab.file.packed if own is None else own
 
     def plan(
         self, name: str, prefix: Path, *, locked: bool = True, extras: Sequence[str] = ()
@@ -91,6 +98,7 @@ class Planner:
         """
         table, lock = self.lab.file.envs[name], self.lock(name) if locked else None
         request = Request(None, self.site, self._nodes, prefix=str(prefix), name=name, lock=lock)
+        request = replace(request, packed=self._packed(name))
         if lock is None:
             request = replace(
                 request,

@@ -152,6 +152,8 @@ def _option_difference(plan: Plan, old: EnvRecord) -> str | None:
     request, modules = plan.request, plan.module_use
     if request.slim and not old.slim:
         return "is not slim"
+    if request.packed is not None and request.packed != old.packed:
+        return "is packed" if old.packed else "is not packed"
     if plan.compiles_for is not None and not old.has_build_tools:
         return "has no build tools"
     if request.shared and not old.shared:

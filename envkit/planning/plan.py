@@ -72,6 +72,8 @@ class Request:
     """A lock that is read already, in place of a file."""
     shared: bool = False
     slim: bool = False
+    packed: bool | None = None
+    """None leaves it as the environment of that name is, or else to the site."""
     update: bool = False
     """Replace the environment, but keep what pip has changed in it."""
     sources: SourceOptions = field(default_factory=SourceOptions)
@@ -95,6 +97,7 @@ class Plan:
     prefix: ChosenPrefix
     compiles_for: tuple[int, ...] | None = None
     """With build tools: the GPU architectures that extensions get code for."""
+    is_packed: bool = False
 
     @property
     def entry(self) -> Entry:
@@ -226,7 +229,16 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
     ):
         plan = replace(plan, prefix=ChosenPrefix(Path(existing.prefix), f"where {name} is"))
     require_short(plan.layout, name)
-    return plan
+    return replace(plan, is_packed=_is_packed(plan))
+
+
+def _is_packed(plan: Plan) -> bool:
+    if plan.request.packed is not None:
+        return plan.request.packed
+    with contextlib.suppress(UsageError):
+        if (existing := existing_env(plan)) and existing.packed:
+            return True
+    return plan.request.site.packed
 
 
 def _given(request: Request, matrix: Matrix) -> Project | Lock | None:

@@ -197,6 +197,8 @@ class Site(Section, frozen=True, kw_only=True):
     prefix: tuple[str, ...] = ()
     """Storage roles for environments, best first."""
     kind: Literal["conda", "venv", "target"] | None = None
+    packed: bool = False
+    """Whether environments are packed, unless the user says otherwise."""
     home_is_read_only: bool = False
     nodes_are_offline: bool = False
     login_host: Word | None = None

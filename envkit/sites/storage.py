@@ -39,6 +39,14 @@ class ChosenPrefix:
 
 
 @dataclass(frozen=True)
+class Mount:
+    """Describes a mounted file system, as /proc/self/mounts does."""
+
+    device: str
+    type: str
+
+
+@dataclass(frozen=True)
 class Room:
     """Holds the space that is left on a file system or in a quota."""
 
@@ -169,12 +177,16 @@ def require_writable(path: Path, hint: str) -> None:
         raise EnvkitError(f"You cannot write into {existing}.", hint)
 
 
+def mount_of(path: Path) -> Mount:
+    """Find the file system that holds a path, or would hold it."""
+    real = Path(os.path.realpath(path))
+    mounts = {}
+    for line in os.fsdecode(Path("/proc/self/mounts").read_bytes()).splitlines():
+        device, mount_point, file_system, *_ = line.split(" ")
+        mounts[Path(mount_point.replace(r"\040", " "))] = Mount(device, file_system)
+    return next((mounts[each] for each in (real, *real.parents) if each in mounts), Mount("", ""))
+
+
 def is_network_storage(path: Path) -> bool:
     """Tell whether other machines are likely to have a path too, by its file system's type."""
-    real = Path(os.path.realpath(path))
-    types = {}
-    for line in os.fsdecode(Path("/proc/self/mounts").read_bytes()).splitlines():
-        _, mount_point, file_system, *_ = line.split(" ")
-        types[Path(mount_point.replace(r"\040", " "))] = file_system
-    nearest = next((types[each] for each in (real, *real.parents) if each in types), "")
-    return nearest.removeprefix("fuse.").startswith(_NETWORK_FILE_SYSTEMS)
+    return mount_of(path).type.removeprefix("fuse.").startswith(_NETWORK_FILE_SYSTEMS)

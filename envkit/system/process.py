@@ -177,6 +177,18 @@ def run_in_parallel(tasks: Sequence[Callable[[], object]]) -> None:
             _cancelled.clear()
 
 
+@contextlib.contextmanager
+def in_background(task: Callable[[], object] | None) -> Iterator[None]:
+    """Run a short task in a thread during the block, and wait for it however the block ends."""
+    keep_few_heaps()
+    with ThreadPoolExecutor(1) as pool:
+        with _explaining_caps():
+            future = pool.submit(task) if task else None
+        yield
+    if future:
+        future.result()
+
+
 def _wait(child: subprocess.Popen[str], reader: threading.Thread, timeout: float | None) -> bool:
     """Wait for a child to end. Return False if it ran out of time."""
     started = time.monotonic()

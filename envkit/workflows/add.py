@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from envkit.builder.handover import Predecessor
 from envkit.builder.pipeline import BuildResult, build, publish, resolve
-from envkit.builder.prefix_lock import locked_prefix
+from envkit.builder.prefix_lock import locked_for_building
 from envkit.builder.spec import BuildSpec, spec_from_record
 from envkit.builder.switch import Reason
 from envkit.compat.entry import Entry
@@ -26,6 +26,7 @@ from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError, UsageError, did_you_mean
 from envkit.locks.lock import Lock
 from envkit.locks.names import conda_name, name_of
+from envkit.planning.disk_estimate import staging_for_record
 from envkit.progress import Progress
 from envkit.projects.conda_packages import request_of
 from envkit.projects.fit import fit
@@ -178,7 +179,8 @@ def spec_for_add(plan: AddPlan) -> BuildSpec:
 def preview(plan: AddPlan, progress: Progress) -> list[VersionChange]:
     """Resolve a plan, and list the versions that it would change, without building."""
     require_writable(plan.record.layout.builds, "Run it where the prefix is writable.")
-    with locked_prefix(plan.record.layout, progress) as workspace:
+    staging = staging_for_record(plan.record)
+    with locked_for_building(plan.record.layout, progress, staging) as workspace:
         return version_changes(plan.build.lock, resolve(spec_for_add(plan), workspace, progress))
 
 
@@ -191,7 +193,7 @@ def add(plan: AddPlan, progress: Progress, *, anyway: bool) -> BuildResult | Non
     if not plan.changes_requirements and not preview(plan, progress):
         return None
     require_writable(record.layout.builds, "Run it where the prefix is writable.")
-    with locked_prefix(record.layout, progress) as workspace:
+    with locked_for_building(record.layout, progress, staging_for_record(record)) as workspace:
         # Another envkit may have changed it while this one waited.
         plan = plan_add(catalog.at_path(record.path) or record, plan.request)
         spec = spec_for_add(plan)
@@ -236,6 +238,11 @@ def _compiles_for(
     """Return the GPUs to compile for. Those that were chosen stay, unless others are known."""
     if nodes is None or (lock.compiles_for and not any(node.gpus for node in nodes)):
         return lock.compiles_for
+    if record.base and record.base.packed:
+        raise EnvkitError(
+            f"The shared environment under {record.name} is packed, so it cannot lend its headers.",
+            "Its maintainer can add --build-tools to it. Or create an environment of your own.",
+        )
     if record.slim:
         raise EnvkitError(
             f"{record.name} is slim, and so lacks the headers that extensions need.",

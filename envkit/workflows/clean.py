@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envkit.builder.prefix_lock import locked_for_deleting
 from envkit.builder.retired import Freed, free_builds
+from envkit.builder.staging import abandoned_stagings, delete_unused, unpacked_copies
 from envkit.envs import catalog
 from envkit.envs.build import current_build_path
 from envkit.envs.prefix import Mark, Prefix
@@ -58,11 +59,14 @@ def clean(
     doomed = [*(prefix.cache / name for name in CACHES), *also_delete]
     abandoned = [each for each in prefix.marked(Mark.UNFINISHED) if not prefix.is_linked(each)]
     freed = _free(prefix, progress, dry_run=True, force=force)
+    on_this_node = abandoned_stagings()
+    on_this_node += [each for each in unpacked_copies() if (prefix.builds / each.name).exists()]
     size = _bytes_only_in([*dict.fromkeys([*doomed, *abandoned, *freed.deleted])])
     if not dry_run:
         with locked_for_deleting(prefix, progress):
             for directory in doomed:
                 remove_tree(directory)
+            delete_unused(on_this_node)
             freed = _free(prefix, progress, dry_run=False, force=force)
             for build in prefix.marked(Mark.RETIRED):
                 if not os.path.lexists(build):

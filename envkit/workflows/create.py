@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from envkit.builder.handover import Predecessor
 from envkit.builder.mending import build_mending
 from envkit.builder.pipeline import BuildResult, publish
-from envkit.builder.prefix_lock import locked_prefix, require_writable_prefix
+from envkit.builder.prefix_lock import locked_for_building, require_writable_prefix
 from envkit.builder.spec import spec_from_plan
 from envkit.builder.switch import Reason, save_copy_or_warn
 from envkit.compat.matrix import Matrix
@@ -17,7 +17,7 @@ from envkit.envs.record import EnvRecord
 from envkit.errors import UsageError
 from envkit.keras.directory import link_if_absent
 from envkit.locks.names import name_of
-from envkit.planning.disk_estimate import note_cached, require_space
+from envkit.planning.disk_estimate import note_cached, require_space, staging_for_plan
 from envkit.planning.existing import Action, Decision, check_place, decide
 from envkit.planning.plan import Plan, Request, make_plan
 from envkit.progress import Progress
@@ -100,7 +100,7 @@ def _create_or_replace(plan: Plan, progress: Progress) -> CreateResult:
     require_space(plan)
     if _is_shared(plan, check_place(plan)):
         prepare_prefix(plan.layout, progress)
-    with locked_prefix(plan.layout, progress) as workspace:
+    with locked_for_building(plan.layout, progress, staging_for_plan(plan)) as workspace:
         # Another envkit may have made it while this one waited.
         decision = decide(plan)
         if kept := _keep(decision, progress):

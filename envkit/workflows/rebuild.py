@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import structs
 
 from envkit.builder.pipeline import BuildResult, build_working, publish
-from envkit.builder.prefix_lock import locked_prefix, require_writable_prefix
+from envkit.builder.prefix_lock import locked_for_building, require_writable_prefix
 from envkit.builder.spec import BuildSpec, spec_from_record
 from envkit.builder.switch import Reason
 from envkit.envs.permissions import GroupAccess, prepare_prefix
@@ -20,6 +20,7 @@ from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
 from envkit.inspection.interpreters import find_interpreter
 from envkit.locks.lock import Lock
+from envkit.planning.disk_estimate import staging_for_record
 from envkit.progress import Progress
 from envkit.projects.project import Project
 from envkit.projects.requested import with_earlier_requests
@@ -92,7 +93,7 @@ def rebuild(
     require_place(new, old)
     if new.shared:
         prepare_prefix(new.layout, progress)
-    with locked_prefix(new.layout, progress) as workspace:
+    with locked_for_building(new.layout, progress, staging_for_record(new)) as workspace:
         require_place(new, old)
         require_unchanged_build(old, predecessor.path)
         built = build_working(spec, workspace, progress)

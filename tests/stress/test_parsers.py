@@ -40,7 +40,7 @@ from envkit.projects.requested import with_command_line
 from envkit.registries.credentials import strip_url_credentials, without_credentials
 from envkit.sites.loading import load_site
 from envkit.sites.module_names import cuda_candidates, cudnn_candidates
-from envkit.sites.quota import read_quota
+from envkit.sites.quota import read_gpfs_quotas, read_quota
 from envkit.sites.units import clock_text, memory_text, parse_memory, parse_time
 from envkit.system.documents import as_toml
 
@@ -121,7 +121,8 @@ def check_task(text):
 
 
 def check_quota(text):
-    assert read_quota(f"{text}\n") == read_quota(text)
+    assert read_quota(f"{text}\n", "Your quota") == read_quota(text, "Your quota")
+    assert read_gpfs_quotas(f"{text}\n", "", None) == read_gpfs_quotas(text, "", None)
 
 
 def check_modules(text):

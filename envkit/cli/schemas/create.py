@@ -23,6 +23,7 @@ class Environment(Struct, frozen=True, kw_only=True):
     """Whether that release has no verified entry of its own."""
     name: str
     kind: KindName
+    packed: bool
     path: Path
     python: str
     packages: Sequence[str]

@@ -58,6 +58,7 @@ class Info(Summary, frozen=True, kw_only=True):
     uninstalled: Sequence[str]
     build: Path | None
     slim: bool
+    packed: bool
     shared: bool
     base: Path | None
     locked: LockedVersions

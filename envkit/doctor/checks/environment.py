@@ -17,6 +17,8 @@ START_SECONDS = 120
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
+    if context.failed("image"):
+        return
     if context.record:
         yield _own(context, context.record)
     elif context.foreign:
@@ -47,6 +49,8 @@ def _own(context: CheckContext, record: EnvRecord) -> Finding:
     if context.python is None:
         return _does_not_start(context, runner)
     summary = f"{record.entry.title}, Python {record.python}, {record.kind}"
+    if record.packed:
+        summary += ", packed"
     return Finding("environment", "pass", summary, str(record.path))
 
 

@@ -15,7 +15,7 @@ MAX_SHOWN = 4
 
 def check(context: CheckContext) -> Iterator[Finding]:
     record = context.record
-    if not record or context.failed("environment", "package"):
+    if not record or context.failed("image", "environment", "package"):
         return
     base = record.base and catalog.at_path(record.base.path)
     if base and (lost := missing_files(base)):

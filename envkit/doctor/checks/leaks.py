@@ -11,6 +11,7 @@ from envkit.compat.packages import breakage, is_framework
 from envkit.diagnosis.finding import Finding, Fix, Status
 from envkit.doctor.context import CheckContext
 from envkit.envs.cuda_home import cuda_home
+from envkit.envs.image import contents_of
 from envkit.envs.record import EnvRecord
 from envkit.inspection.python import InstalledPython, describe_python
 from envkit.sites.modules import entries_of, loaded_owner
@@ -30,7 +31,8 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 def _in_this_shell(context: CheckContext, record: EnvRecord) -> Iterator[Finding]:
     build = os.environ.get("ENVKIT_BUILD") or os.environ["ENVKIT_ACTIVE"]
-    root = os.environ.get("ENVKIT_SHARED") or build
+    root = str(contents_of(record.base or record, Path(os.environ.get("ENVKIT_SHARED") or build)))
+    root = os.environ.get("_ENVKIT_UNPACKED") or root
     if not is_same_place(build, record.path):
         summary = f"This shell still uses the build that {record.name} had before its last change"
         yield Finding("leak.build", "warn", summary, build, _activate_again(record))

@@ -75,7 +75,7 @@ def _own(library: Library, record: EnvRecord, fix: Fix) -> Finding:
         verb = "does not load" if ".so" in library.name else "is not usable, and XLA needs it"
         return Finding(finding_id, "fail", f"{library.name} {verb}", library.error, fix)
     assert library.path
-    if not library.belongs_to(record.path):
+    if not library.is_own:
         summary = f"{library.name} {library.version} comes from outside the environment"
         return Finding(finding_id, "warn", summary, library.path, fix)
     path = library.path

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from envkit.diagnosis.finding import Finding, Fix
 from envkit.doctor.context import CheckContext
-from envkit.sites.quota import quota_room
+from envkit.sites.quota import quotas_at
 from envkit.sites.storage import Room, default_prefixes, room_at
 
 # Bytes and inodes. A prefix needs room for the kernel cache and a data set; a home only
@@ -28,11 +28,17 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 def _space(role: str, path: Path, minimum: tuple[int, int], fix: Fix) -> Finding:
     finding_id = f"space.{role}"
-    room, quota = room_at(path), quota_room(path)
-    left = Room(min(room.free_bytes, quota.free_bytes), quota.free_inodes) if quota else room
-    if quota and not quota.holds(*minimum):
-        summary = f"Your quota on the {role} has only {left}"
-        return Finding(finding_id, "warn", summary, str(path), fix)
+    room, quotas = room_at(path), quotas_at(path)
+    for quota in quotas:
+        if not quota.room.holds(*minimum):
+            summary = f"{quota.title} on the {role} has only {_least([room, quota.room])}"
+            return Finding(finding_id, "warn", summary, str(path), fix)
+    left = _least([room, *(each.room for each in quotas)])
     if not room.holds(*minimum):
         return Finding(finding_id, "warn", f"The {role} has only {room}", str(path), fix)
     return Finding(finding_id, "pass", f"The {role} has {left}", str(path))
+
+
+def _least(rooms: list[Room]) -> Room:
+    inodes = [each.free_inodes for each in rooms if each.free_inodes is not None]
+    return Room(min(each.free_bytes for each in rooms), min(inodes, default=None))

@@ -1,0 +1,51 @@
+"""An unprivileged user's packed TensorFlow, by each way in. The training is on the CPU."""
+
+import json
+
+import pytest
+from datasets import dataset_proxy
+from images import WAYS, allowing_fuse
+from schedulers import finished
+from support import faults
+
+from envkit.compat.gpus import parse_gpu
+from envkit.doctor.smoke import STEPS
+from envkit.envs.catalog import find
+from maintenance.rehearsal import rehearse
+
+pytestmark = [pytest.mark.real, pytest.mark.full, pytest.mark.xdist_group("packed")]
+ENTRY = "tf-2.4-gpu"
+
+
+@pytest.fixture(scope="module")
+def packer(newcomer, public):
+    account = newcomer("real-packer")
+    account.variables |= {"USER": "nobody", "ENVKIT_TMPDIR": account.home}
+    node = account.after_mounting(allowing_fuse(account.folder))
+    node.envkit("create", ENTRY, "--prefix", account.scratch, "--packed")
+    assert len({each.lstat().st_ino for each in account.scratch.rglob("*")}) < 100
+    with dataset_proxy(public) as (variables, _):
+        node.envkit("keras", "prefetch", "fashion_mnist", **variables)
+    return account
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_it_passes_the_doctor_is_rehearsed_and_trains_in_a_job(
+    packer, way, slurm, source, apptainer, tmp_path, monkeypatch
+):
+    variables = {"ENVKIT_ENTER": way, "PATH": f"{apptainer}:/usr/bin:/bin"}
+    findings = packer.after_mounting(allowing_fuse(packer.folder)).findings(**variables)
+    assert faults(findings) == {}
+    assert way in findings["image"]["summary"].lower()
+    assert any(name.startswith("training") for name in findings)
+
+    train = ("--", "python", "-B", source / "tests/probes/train.py", "32")
+    [log] = finished(slurm, slurm.login(packer).json("job", ENTRY, "--submit", *train, **variables))
+    result = json.loads(log.splitlines()[-1])
+    assert (result["learned"], result["network"]) == (True, False)
+    assert ("/envkit-unpacked-" in result["cudart"]) == (way == "unpack")
+
+    for name, value in (variables | {"ENVKIT_TMPDIR": str(tmp_path)}).items():
+        monkeypatch.setenv(name, value)
+    record = find(str(packer.environment(ENTRY)))
+    assert rehearse(record, [parse_gpu("v100")], tmp_path) == list(STEPS)
