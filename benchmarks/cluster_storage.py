@@ -104,9 +104,13 @@ class SlowStorage:
             while not os.path.ismount(self.path) and server.poll() is None:
                 time.sleep(0.05)
             try:
+                # The steps delete what they find there.
+                if sorted(os.listdir(self.path)) != sorted(os.listdir(self.backing)):
+                    raise SystemExit(f"{self.path} does not show {self.backing}.")
                 yield counts
             finally:
-                subprocess.run(["umount", "--lazy", self.path], check=True)
+                # It unmounts itself. Another mount namespace could keep it alive after `umount`.
+                server.terminate()
             metadata, data = map(float, server.communicate()[0].split())
             counts.update(metadata=metadata, data=data)
 

@@ -24,6 +24,7 @@ typedef struct fuse_file_info File;
 
 static atomic_long metadata_requests, data_requests;
 static useconds_t delay;
+static const char *backing_directory;
 
 static void wait_for(atomic_long *count) {
     ++*count;
@@ -121,6 +122,8 @@ static int on_statfs(const char *path, struct statvfs *status) {
 }
 
 static void *on_init(struct fuse_conn_info *connection, struct fuse_config *settings) {
+    /* libfuse has just changed to the root directory, as it does even in the foreground. */
+    if (chdir(backing_directory)) exit(2);
     connection->want |= FUSE_CAP_WRITEBACK_CACHE | FUSE_CAP_CACHE_SYMLINKS;
     connection->want &= ~(FUSE_CAP_READDIRPLUS | FUSE_CAP_AUTO_INVAL_DATA);
     settings->use_ino = settings->kernel_cache = 1;
@@ -137,10 +140,11 @@ int main(int count, char **words) {
         .truncate = on_truncate, .utimens = on_utimens, .statfs = on_statfs,
     };
     struct rlimit files;
-    if (count != 4 || chdir(words[1]) || getrlimit(RLIMIT_NOFILE, &files)) return 2;
+    if (count != 4 || getrlimit(RLIMIT_NOFILE, &files)) return 2;
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
     umask(0);
+    backing_directory = words[1];
     delay = atoi(words[3]);
     char *options[] = {words[0], words[2], "-f", "-o", "max_threads=64,allow_other"};
     int status = fuse_main(5, options, &operations, NULL);
