@@ -6,7 +6,7 @@ from pathlib import Path
 
 from envkit.compat.data import shipped
 from envkit.errors import EnvkitError
-from maintenance import image_tools, package_facts, page, releases, uploads, verify
+from maintenance import arm, image_tools, package_facts, page, releases, uploads, verify
 
 
 def main() -> int:
@@ -22,6 +22,9 @@ def main() -> int:
         command.add_argument(
             "--work", type=Path, required=True, help="the directory to build in, with 15 GB free"
         )
+    command = commands.add_parser("arm", help="read the facts of entries' wheels for Arm")
+    command.add_argument("entries", nargs="+", help="GPU entries")
+    command.add_argument("--work", type=Path, required=True, help="a directory for the wheels")
     commands.add_parser("page", help="write docs/matrix.md")
     commands.add_parser("packages", help="write the tables of requirements and conda's names")
     commands.add_parser("releases", help="add newly published releases to the table of releases")
@@ -40,6 +43,8 @@ def main() -> int:
             uploads.write_table()
         elif arguments.command == "tools":
             image_tools.write_table()
+        elif arguments.command == "arm":
+            arm.print_lines(arguments.entries, arguments.work)
         elif arguments.command == "verify":
             passed = verify.verify(arguments.entries, arguments.work)
         elif arguments.command == "rehearse":

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from envkit.compat.platforms import MACHINES, Platform
 from envkit.errors import EnvkitError
 from envkit.registries.conda import run_conda
 from envkit.registries.workspace import Workspace, failure
@@ -17,13 +18,21 @@ GLIBC = "2.17"
 # It must come as a .tar.bz2, which Python 3.6 can unpack.
 MICROMAMBA = "2.9.0"
 # envkit needs no GUI, line editing, linker or time zones, which are thousands of files.
-EXCLUDED = {"ld_impl_linux-64", "ncurses", "pip", "readline", "tk", "tzdata"}
+EXCLUDED = {
+    "ld_impl_linux-64",
+    "ld_impl_linux-aarch64",
+    "ncurses",
+    "pip",
+    "readline",
+    "tk",
+    "tzdata",
+}
 
 
-def solve(spec: str, workspace: Workspace) -> dict[str, Event]:
+def solve(spec: str, platform: Platform, workspace: Workspace) -> dict[str, Event]:
     """Solve a conda spec for the oldest supported glibc, and return its packages by name."""
     solved: list[Event] = []
-    request = {"action": "solve", "specs": [spec], "glibc": GLIBC}
+    request = {"action": "solve", "specs": [spec], "glibc": GLIBC, "platform": platform}
     outcome = run_conda(workspace, request, solved.append)
     if outcome.status:
         raise failure(f"Cannot solve {spec}.", outcome, "Choose another version.")
@@ -45,21 +54,25 @@ def pin(package: Event) -> dict[str, object]:
     return {"path": path, "sha256": package["sha256"], "size": package["size"]}
 
 
-def write_pins(work: Path) -> None:
-    """Solve Python and micromamba, and write the launcher's python.json."""
-    workspace = Workspace(work, work)
-    packages = solve(f"python {PYTHON}.* *_cpython", workspace)
-    micromamba = solve(f"micromamba =={MICROMAMBA}", workspace)["micromamba"]
+def pins_for(platform: Platform, workspace: Workspace) -> dict[str, object]:
+    """Solve Python and micromamba for a platform."""
+    packages = solve(f"python {PYTHON}.* *_cpython", platform, workspace)
+    micromamba = solve(f"micromamba =={MICROMAMBA}", platform, workspace)["micromamba"]
     if not micromamba["file"].endswith(".tar.bz2"):
         message = f"Python 3.6 cannot unpack {micromamba['file']}."
         raise EnvkitError(message, "Set MICROMAMBA to a version that comes as a .tar.bz2.")
-    pins = {
+    return {
         "python": packages["python"]["version"],
         "glibc": GLIBC,
         "micromamba": pin(micromamba),
         "packages": [pin(package) for package in needed_by_python(packages)],
     }
-    document = {"version": FORMAT_VERSION, "machines": {"x86_64": pins}}
+
+
+def write_pins(work: Path) -> None:
+    """Write the launcher's python.json."""
+    machines = {name: pins_for(each, Workspace(work, work)) for each, name in MACHINES.items()}
+    document = {"version": FORMAT_VERSION, "machines": machines}
     PINS.write_text(f"{json.dumps(document, indent=2)}\n", encoding="utf-8")
 
 

@@ -11,7 +11,7 @@ from hypothesis import settings
 from simulated_driver import build_simulated_driver
 from support import Account, is_worked_in, need, wait_until
 
-pytest_plugins = ["suite", "installed", "images", "schedulers", "module_systems"]
+pytest_plugins = ["suite", "installed", "images", "schedulers", "pbs_cluster", "module_systems"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

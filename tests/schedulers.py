@@ -18,6 +18,7 @@ from images import allowing_fuse
 from support import need, need_root, wait_until
 
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+NAMESPACES = ("--net", "--mount", "--uts")
 # Node: partition, GPU type, capability, driver, the newest CUDA, further features.
 SLURM_NODES = {
     "volta1": ("gpu", "v100", 70, "535.54.03", 12020, "v100-32g,volta"),
@@ -34,7 +35,7 @@ class Cluster:
 
     def root(self, *command):
         """Daemons are started this way, so it must not wait for their output to end."""
-        activated_command = ["nsenter", f"--target={self.init}", "--net", "--pid", "--mount"]
+        activated_command = ["nsenter", f"--target={self.init}", *NAMESPACES, "--pid"]
         log = self.folder / "answer"
         with log.open("w") as file:
             done = subprocess.run(
@@ -106,7 +107,7 @@ def namespaces(kind, folder, variables):
     # With only 127.0.0.1, the resolver that Slurm uses refuses even numeric addresses.
     start = "ip link set lo up && ip address add 127.0.0.2/8 dev lo && echo up; exec <&-"
     reap = "while :; do sleep 1000 & wait; done"
-    options = ["--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
+    options = [*NAMESPACES, "--pid", "--mount-proc", "--fork", "--kill-child"]
     command = ["unshare", *options, "bash", "-c", f"{start}; {reap}"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env={"PATH": PATH}) as outer:
         try:
@@ -344,6 +345,6 @@ def gridengine(running_gridengine):
     running_gridengine.cancel_all()
 
 
-@pytest.fixture(params=["slurm", "gridengine"])
+@pytest.fixture(params=["slurm", "gridengine", "pbs"])
 def cluster(request):
     return request.getfixturevalue(request.param)

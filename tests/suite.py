@@ -15,6 +15,7 @@ def pytest_addoption(parser):
     parser.addoption("--sequences", type=int, default=4, help="Random sequences of commands.")
     parser.addoption("--sequence-seed", type=int, default=0, help="Their seed.")
     parser.addoption("--full", action="store_true", help="Also run the tests marked `full`.")
+    parser.addoption("--pbs", metavar="PBS_EXEC", help="Also test with this OpenPBS.")
     parser.addoption("--moments", type=int, default=6, help="With --full: signals to a command.")
     parser.addoption("--full-size", action="store_true", help="Stress with real TensorFlow.")
 
@@ -22,17 +23,19 @@ def pytest_addoption(parser):
 # Before xdist reads the groups.
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("full"):
-        config.hook.pytest_deselected(items=[item for item in items if _is_full(item)])
-        items[:] = [item for item in items if not _is_full(item)]
+    config.hook.pytest_deselected(items=[item for item in items if not _is_wanted(item)])
+    items[:] = filter(_is_wanted, items)
     for item in items:
         if group := _group_of(item):
             item.add_marker(pytest.mark.xdist_group(group))
     items.sort(key=_position)
 
 
-def _is_full(item):
-    return item.get_closest_marker("full") is not None
+def _is_wanted(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if "pbs" in item.fixturenames or parameters.get("cluster") == "pbs":
+        return bool(item.config.getoption("pbs"))
+    return item.config.getoption("full") or item.get_closest_marker("full") is None
 
 
 def _group_of(item):

@@ -116,6 +116,8 @@ class Account:
 
     group: str | None = None
     """In place of the user's own."""
+    namespaces: tuple = ("--net",)
+    """Those of `network` that are entered."""
 
     def __post_init__(self):
         self.home, self.scratch = self.folder / "home", self.folder / "scratch"
@@ -149,7 +151,9 @@ class Account:
         if self.network:
             user = pwd.getpwnam(self.user or "root")
             ids = [f"--setuid={user.pw_uid}", f"--setgid={self.gid}"]
-            entering = [shutil.which("nsenter"), f"--target={self.network}", "--net", *ids]
+            entering = [shutil.which("nsenter"), f"--target={self.network}", *self.namespaces, *ids]
+            if "--mount" in self.namespaces:
+                entering.append(f"--wdns={self.home}")
         return list(map(str, [*entering, *command]))
 
     def run(self, *command, status=0, **variables):

@@ -9,7 +9,7 @@ from support import CHECKOUT, need, need_root
 from envkit.sites.loading import load_site, shipped_names
 from envkit.sites.module_names import cuda_candidates, cudnn_candidates
 from envkit.sites.schedulers import SCHEDULERS
-from envkit.sites.schedulers.slurm import read_sinfo
+from envkit.sites.schedulers.slurm_survey import read_sinfo
 
 PLAN = ("create", "tf-2.4-gpu", "--dry-run")
 

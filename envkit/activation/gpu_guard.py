@@ -25,7 +25,7 @@ REQUEUE_SCRIPT = "job_requeue.py"
 SERVER_SCRIPT = "job_server.py"
 _SCRIPTS_BESIDE = (
     *(GRANT_SCRIPT, "watch_probe.py", USAGE_SCRIPT),
-    *(RANKS_SCRIPT, REQUEUE_SCRIPT, SERVER_SCRIPT),
+    *(RANKS_SCRIPT, "job_pbs.py", REQUEUE_SCRIPT, SERVER_SCRIPT),
 )
 
 

@@ -17,10 +17,10 @@ from envkit.system.files import link_relatively, write_new
 MODULEFILE = f"{PRIVATE}/modulefile"
 
 
-def modulefile_text(record: EnvRecord) -> str:
-    """Render an environment's modulefile."""
+def modulefile_text(record: EnvRecord, opening: str = "conflict envkit") -> str:
+    """Render an environment's modulefile. `opening` keeps a second one from being loaded."""
     activation, modules = activation_of(record, Path(OWN_BUILD)), record.modules
-    lines = [TCL.share(activation)]
+    lines = [TCL.machine(activation), TCL.share(activation)]
     if modules:
         # Unloading would otherwise take the site's own directories off MODULEPATH.
         use = "if {{[module-info mode load]}} {{module use --append {}}}"
@@ -31,6 +31,7 @@ def modulefile_text(record: EnvRecord) -> str:
     return TCL.template(
         "modulefile",
         about=TCL.quote(f"{record.entry.title} on Python {record.python}"),
+        opening=opening,
         path=TCL.quote(str(record.path)),
         lease=TCL.quote(str(activation.lease_helper)),
         load="\n".join(lines),

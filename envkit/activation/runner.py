@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from envkit.activation.entrance import Entering
+from envkit.compat.platforms import host_platform
 from envkit.envs.catalog import reference_to
 from envkit.envs.image import ENTER, IMAGE
 from envkit.envs.record import EnvRecord
@@ -56,6 +57,15 @@ def require_activatable(record: EnvRecord, script: str = "activate") -> Path:
         hint = f"Restore it: envkit repair {reference_to(record)}"
         raise EnvkitError(f"{record.name} is {state_of(record)}: {why}.", hint)
     return record.path / script
+
+
+def require_native(record: EnvRecord) -> None:
+    """Raise if an environment is for another processor than this machine's."""
+    if record.is_for_other_machine:
+        raise EnvkitError(
+            f"{record.name} is for {record.entry.platform}, and this machine is {host_platform()}.",
+            f"Use it on a node: envkit shell {reference_to(record)}",
+        )
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envkit.compat.packages import ecosystem_of
+from envkit.compat.platforms import X86, Platform
 from envkit.envs.cuda_home import cuda_home
 from envkit.envs.image import contents_of
 from envkit.envs.kinds import KINDS
@@ -50,6 +51,7 @@ class Activation:
     """Directories to make again if a purge took them."""
     keras: str
     """KERAS_HOME, unless ~/.keras is a link to somewhere else."""
+    platform: Platform = X86
     module_helper: str | None = None
     """The script that loads the environment's modules, before any other change."""
     shared_base: SharedBase | None = None
@@ -114,6 +116,7 @@ def activation_of(record: EnvRecord, root: Path) -> Activation:
         flags=flags,
         directories=directories,
         keras=keras,
+        platform=record.entry.platform,
         module_helper=str(root / MODULE_HELPER) if record.modules else None,
         shared_base=shared_base,
         lease_helper=str(root / LEASE_HELPER),
@@ -124,6 +127,16 @@ def activation_of(record: EnvRecord, root: Path) -> Activation:
             if not (record.shared and "{cache}" in text)
         },
     )
+
+
+def members_caches(record: EnvRecord, cache: Path) -> dict[str, str]:
+    """Return the variables for one user's caches, which a shared environment cannot set itself."""
+    texts = {**ecosystem_of(record.entry).variables, "CUDA_CACHE_PATH": "{cache}/cuda"}
+    return {
+        name: text.format(cache=cache, build=f"{record.entry.name}-py{record.python}")
+        for name, text in texts.items()
+        if "{cache}" in text
+    }
 
 
 def _with_extras(

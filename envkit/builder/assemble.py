@@ -18,6 +18,7 @@ from envkit.builder.conda_extras import (
     preload_cxx_library,
 )
 from envkit.builder.constraints import constraints_text
+from envkit.builder.cross import install_stand_in, replace_stand_in
 from envkit.builder.extensions import keeping_wheels, with_framework
 from envkit.builder.extras import build_variables, set_up_extras
 from envkit.builder.installers import Installer
@@ -58,6 +59,8 @@ def install_python(
         label = f"{len(packages)} conda packages" if extras else f"Python {record.python}"
         installer.conda(label, packages, prefix)
     interpreter = Path(record.interpreter or prefix / f"bin/python{record.python}")
+    if record.is_for_other_machine:
+        interpreter = install_stand_in(record, installer)
     kind.set_up_python(build, interpreter, installer.workspace)
 
 
@@ -111,6 +114,7 @@ def assemble(
     if not record.base:
         write_new(build / CONSTRAINTS, constraints_text(record.entry, lock, site_packages))
     omitted = slim_build(build, lock) if record.slim else []
+    replace_stand_in(record, build, installer)
     if not record.packed:
         write_scripts(record, build)
     date_files(build, sources)

@@ -1,5 +1,6 @@
 """Install the two halves of a lock, checking each file's SHA-256."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from envkit.compat.entry import Entry
+from envkit.compat.platforms import host_platform
 from envkit.envs.wheel_records import broken_packages, renew_hashes, unlike_records
 from envkit.locks.build_failures import (
     build_failure,
@@ -15,9 +17,11 @@ from envkit.locks.build_failures import (
     raise_if_build_needs_framework,
 )
 from envkit.locks.lock import CondaPackage, Lock, PypiPackage, by_index
+from envkit.locks.pylock import platform_option
 from envkit.progress import Progress
 from envkit.registries.conda import run_conda
 from envkit.registries.credentials import strip_url_credentials
+from envkit.registries.settings import site_mirrors
 from envkit.registries.uv import cached_wheels, list_file, run_uv
 from envkit.registries.workspace import Workspace, failure, known_advice
 from envkit.system.files import remove_tree, write_new
@@ -69,7 +73,10 @@ class Installer:
         }
         self.progress.transfer(label, 0, total)
         channels = [each.channel for each in (*installed, *packages)]
-        outcome = run_conda(self.workspace, request, on_event, channels=channels)
+        local = self._with_site_files([[f"conda/{each.subdir}/{each.file}"] for each in new])
+        outcome = run_conda(local or self.workspace, request, on_event, channels=channels)
+        if outcome.status and local:
+            outcome = run_conda(self.workspace, request, on_event, channels=channels)
         if outcome.status:
             raise failure(f"Cannot install {label}.", outcome, RERUN)
         # rattler notes where each came from, with the mirror's password.
@@ -98,6 +105,7 @@ class Installer:
         sizes = {p.name: p.size or 1 for p in lock.pypi if (p.name, p.version) not in cached}
         if 0 < len(sizes) < len(names):
             label += f", {len(sizes)} of them new"
+        self._take_site_wheels(lock, [each for each in packages if each.name in sizes], options)
         fresh: set[str] = set()
         suspects: list[str] = []
         while True:
@@ -130,6 +138,27 @@ class Installer:
         total = sum(sizes.values())
         self.progress.transfer(label, total, total)
 
+    def _with_site_files(self, needed: Sequence[Sequence[str]]) -> Workspace | None:
+        """Return a workspace that reads the site's files, if those have one of each list."""
+        directory = site_mirrors().files
+        if not directory or not needed or self.workspace.offline:
+            return None
+        if all(any(os.path.isfile(Path(directory, name)) for name in each) for each in needed):
+            return replace(self.workspace, offline=Path(directory).absolute())
+        return None
+
+    def _take_site_wheels(
+        self, lock: Lock, packages: Sequence[PypiPackage], options: Sequence[str]
+    ) -> None:
+        """Install the wheels that the site keeps. Whatever fails here is downloaded afterwards."""
+        files = {each: [f"pypi/{file.name}" for file in each.files] for each in packages}
+        kept = [
+            each for each in packages if not each.is_source and self._with_site_files([files[each]])
+        ]
+        if local := self._with_site_files([files[each] for each in kept]):
+            own = msgspec.structs.replace(lock, pypi=tuple(kept))
+            replace(self, workspace=local)._run_uv(f"{len(kept)} of the site's", {}, own, options)
+
     def unlocked(self, requirement: str, options: Sequence[str]) -> bool:
         """Install one package that no lock has, as pip once did. Return whether that worked."""
         if self.workspace.offline:
@@ -137,6 +166,16 @@ class Installer:
         listing = list_file(self.workspace, "unlocked.txt", [requirement])
         install = ["pip", "install", "--link-mode=copy", "--no-deps", "--refresh", *options]
         return not run_uv(self.workspace, [*install, "-r", listing]).status
+
+    def _source_options(self) -> list[str]:
+        """Return uv's options for another platform's wheels, and for those in a directory."""
+        workspace, options = self.workspace, []
+        if self.entry and self.entry.platform != host_platform():
+            options += platform_option(self.entry, workspace)
+        if workspace.offline:
+            directories = filter(Path.exists, (workspace.offline / n for n in ("pypi", "built")))
+            options += ["--no-index", *(f"--find-links={each.as_uri()}" for each in directories)]
+        return options
 
     def _run_uv(
         self, label: str, sizes: Mapping[str, int], lock: Lock, options: Sequence[str]
@@ -160,12 +199,7 @@ class Installer:
         # A second phase has constraints of its own.
         for file in filter(None, [tools, workspace.build_variables.get("UV_BUILD_CONSTRAINT")]):
             install += ["--build-constraints", file]
-        if workspace.offline:
-            directories = filter(Path.exists, (workspace.offline / n for n in ("pypi", "built")))
-            install += [
-                "--no-index",
-                *(f"--find-links={directory.as_uri()}" for directory in directories),
-            ]
+        install += self._source_options()
         self.progress.transfer(label, 0, total)
         runs = []
         for index, packages in by_index(each for each in lock.pypi if each.files).items():

@@ -15,6 +15,7 @@ from envkit.activation.entrance import (
 from envkit.activation.scripts import write_scripts, write_start_up_files
 from envkit.builder.image_tools import copy_tools
 from envkit.builder.rewrite_path import rewrite_path
+from envkit.compat.platforms import X86, host_platform
 from envkit.envs import image
 from envkit.envs.conda_meta import read_conda_record
 from envkit.envs.kinds import kind_of, site_packages_of
@@ -28,13 +29,15 @@ from envkit.sites.storage import room_at
 from envkit.system import process
 from envkit.system.files import remove_tree, walk, write_new
 
-# At level 1, zstd packs as fast as lz4 does and saves a fifth more. The modes are for a kernel's
-# mount, which heeds them; who may read the image itself decides who may read the files.
+# At level 1, zstd packs as fast as lz4 does and saves a fifth more.
 _OPTIONS = (
     *("-comp", "zstd", "-Xcompression-level", "1", "-mem", "256M", "-no-duplicates"),
-    *("-all-root", "-force-file-mode", "u+w,a+rX,go-w", "-force-dir-mode", "755", "-no-xattrs"),
+    *("-all-root", "-no-xattrs"),
     *("-noappend", "-no-recovery", "-exit-on-error", "-quiet", "-no-progress"),
 )
+# For a kernel's mount, which heeds them; who may read the image decides who may read the files.
+# Only envkit's own mksquashfs is known to be new enough.
+_MODES = ("-force-file-mode", "u+w,a+rX,go-w", "-force-dir-mode", "755")
 _BLOCK_BYTES = 4096
 
 
@@ -55,13 +58,18 @@ def pack(
     files = sum(not entry.is_dir(follow_symlinks=False) for entry in walk(tree))
     progress.say(f"Packing {files:,} files and {size_text(sum(sizes))} into one image")
     command = [f"{tools}/bin/mksquashfs", str(tree), str(build / image.IMAGE), *_OPTIONS]
+    if host_platform() == X86:
+        command += _MODES
     # It would take this variable for the date of every file.
     variables = {k: v for k, v in workspace.variables().items() if k != "SOURCE_DATE_EPOCH"}
     outcome = process.run([*command, "-processors", str(process.worker_count())], env=variables)
     if outcome.status:
         raise failure("Cannot write the image.", outcome, "Run the same command again.")
     shutil.copyfile(tree / CONSTRAINTS, build / CONSTRAINTS)
-    copy_tools(tools, build)
+    # Elsewhere a job takes its node's own programs. Apptainer still needs the directory.
+    (build / image.TOOLS).mkdir(exist_ok=True)
+    if record.entry.platform == X86 == host_platform():
+        copy_tools(tools, build)
     write_scripts(record, build)
     write_entrance(record, build, programs, size=size, files=files)
     # The check must not pass by way of a path that still leads there.

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import structs
 
 from envkit.builder.assemble import assemble, choose_sentinel_files, uv_options
+from envkit.builder.cross import require_possible
 from envkit.builder.handover import Handover, Predecessor, carry_code, has_code
 from envkit.builder.image_tools import install_tools
 from envkit.builder.installers import Installer
@@ -60,6 +61,7 @@ def build(spec: BuildSpec, workspace: Workspace, progress: Progress) -> BuildRes
     The caller makes it an environment with `publish`. Otherwise it is deleted when the prefix is
     unlocked.
     """
+    require_possible(spec)
     spec = _with_sources_found(spec)
     directory, tree, workspace = _start_build(spec, workspace)
     tools = None

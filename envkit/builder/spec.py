@@ -11,6 +11,7 @@ from msgspec import structs
 from envkit.activation.runner import activated_command, require_activatable
 from envkit.builder.handover import Predecessor
 from envkit.compat.entry import Entry
+from envkit.compat.platforms import host_platform
 from envkit.compat.verdict import Target
 from envkit.envs.kinds import KINDS
 from envkit.envs.permissions import GroupAccess, compat_key
@@ -143,7 +144,8 @@ def spec_from_record(record: EnvRecord, lock: Lock | None, project: Project) -> 
 
 def _new_record(plan: Plan, progress: Progress, *, is_shared: bool) -> EnvRecord:
     interpreter = plan.modules.interpreter if plan.modules else None
-    if not interpreter and KINDS[plan.kind].can_use_machine_python:
+    is_native = plan.entry.platform == host_platform()
+    if not interpreter and is_native and KINDS[plan.kind].can_use_machine_python:
         access = GroupAccess.of(plan.prefix.path) if is_shared else None
         interpreter = find_interpreter(plan.python, access)
     if interpreter:

@@ -8,11 +8,13 @@ from pathlib import Path
 
 from envkit.compat.entry import Entry
 from envkit.compat.gpus import capability_text
+from envkit.compat.platforms import ARM, host_platform
 from envkit.compat.toolchain import cuda_major
 from envkit.compat.versions import series
 from envkit.system.files import link_relatively, write_new
 
-_TARGET = "targets/x86_64-linux"
+# NVIDIA's name for Arm servers is their standard's.
+_TARGET = "targets/sbsa-linux" if host_platform() == ARM else "targets/x86_64-linux"
 _NVCC = '#!/bin/sh\nexec {nvcc} "$@"\n'
 _NVCC_FOR_CUDA_11 = """\
 #!/bin/sh

@@ -55,7 +55,7 @@ COMMAND_GROUPS = {
         "share": Command("relocate:share", "Let your group adopt an environment as it is."),
         "adopt": Command("adopt:adopt", "Use a lab's shared environment."),
         "lab": Command("lab:app", "Keep the file that onboards a lab's members."),
-        "site": Command("site:app", "Show or draft the cluster's profile."),
+        "site": Command("site:app", "Show, check or draft the cluster's profile."),
         "lock": Command("lock:lock", "Lock the matrix's releases. For your own, see export."),
     },
 }

@@ -9,6 +9,7 @@ import typer
 from envkit.cli import create_report, options
 from envkit.cli.progress import showing_progress
 from envkit.compat.matrix import load_configured_matrix
+from envkit.compat.platforms import platform_for
 from envkit.planning.plan import Request
 from envkit.projects.dating import parse_date
 from envkit.projects.requested import SourceOptions
@@ -111,6 +112,7 @@ def create(
     site: options.SiteOption = None,
     gpu: options.Gpus = None,
     driver: options.DriverOption = None,
+    platform: options.PlatformOption = None,
     anyway: Annotated[
         bool, typer.Option("--anyway", help="Build it although the matrix says that it fails.")
     ] = False,
@@ -143,10 +145,12 @@ def create(
     """Build an environment, and prove that it loads."""
     started = time.monotonic()
     profile = options.choose_site(site)
+    nodes = nodes_for(options.parse_target(gpu, driver), profile, is_site_named=bool(site))
+    chosen = platform_for(platform, nodes.gpus)
     request = Request(
         entry=entry,
         site=profile,
-        nodes=nodes_for(options.parse_target(gpu, driver), profile, is_site_named=bool(site)),
+        nodes=nodes.on(chosen),
         prefix=prefix,
         name=name,
         kind=kind,
@@ -167,7 +171,7 @@ def create(
         extras=extras or (),
         as_of=None if as_of is None else parse_date(as_of),
     )
-    plan, decision = workflow.plan_create(request, load_configured_matrix(matrix))
+    plan, decision = workflow.plan_create(request, load_configured_matrix(matrix, chosen))
     create_report.announce(plan, decision)
     if dry_run:
         create_report.show_plan(plan, decision, as_json)

@@ -12,6 +12,7 @@ from envkit.cli.schemas.create import Created, Planned
 from envkit.cli.shell import source_command
 from envkit.compat.entry import Entry
 from envkit.compat.gpus import capability_text
+from envkit.compat.platforms import host_platform
 from envkit.compat.selection import nodes_text
 from envkit.compat.verdict import Level
 from envkit.envs.catalog import reference_to
@@ -24,6 +25,7 @@ from envkit.progress import size_text
 from envkit.projects.changes import Change
 from envkit.projects.evidence import Subject
 from envkit.projects.project import Project, some_of
+from envkit.registries.settings import sources_text
 from envkit.sites.module_names import is_cuda, is_cudnn
 from envkit.workflows.create import CreateResult
 
@@ -48,6 +50,8 @@ def announce(plan: Plan, decision: Decision) -> None:
         print_changes(plan.project)
     if plan.request.slim:
         output.note(SLIM_LIMITS)
+    if plan.entry.platform != host_platform():
+        output.note(f"Platform: {plan.entry.platform}, so it will not run on this machine.")
     _announce_build(plan, decision)
     _announce_entry(plan)
     if old := decision.replaced:
@@ -137,6 +141,7 @@ def show_plan(plan: Plan, decision: Decision, as_json: bool) -> None:
                 ("Modules", " ".join(modules)),
                 ("With", _packages_text(plan)),
                 ("Conda", ", ".join(plan.conda_specs)),
+                ("From", sources_text()),
                 ("Indexes", ", ".join(_indexes(plan))),
                 ("Needs", f"about {size_text(size)} and {inodes:,} inodes"),
             ]
@@ -186,15 +191,18 @@ def show_result(
         return
     if built:
         output.say(built.load_check.summary)
-        if count := len(plan.project.evidence.code.importers):
+        if (count := len(plan.project.evidence.code.importers)) and not record.is_for_other_machine:
             failing = len({each.module.partition(".")[0] for each in code_faults})
             output.say(f"Of the {count} modules that the code needs, {count - failing} import.")
         kind = f"{record.kind}, packed" if record.packed else record.kind
         output.say(f"Created {record.name} ({kind}) in {seconds:.0f} s at {record.path}")
     else:
         output.say(f"{record.name} is already at {record.path}; --force rebuilds it.")
-    typer.echo(f"\nNext:\n  {source_command(record.path)}")
-    typer.echo(f"  envkit doctor {reference_to(record)}")
+    if record.is_for_other_machine:
+        typer.echo(f"\nTo prove it on a node:\n  envkit doctor {reference_to(record)} --submit")
+    else:
+        typer.echo(f"\nNext:\n  {source_command(record.path)}")
+        typer.echo(f"  envkit doctor {reference_to(record)}")
     if record.shared:
         typer.echo(f"Members:\n  envkit adopt {shlex.quote(str(record.path))}")
 

@@ -1,5 +1,7 @@
 """Define `envkit doctor`."""
 
+import math
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -10,10 +12,12 @@ from envkit.cli.findings import OutputOptions
 from envkit.cli.progress import Lines
 from envkit.compat.matrix import load_configured_matrix
 from envkit.doctor.context import TRAINING_SECONDS, CheckOptions
+from envkit.doctor.remote.coverage import Coverage
 from envkit.doctor.remote.submit import Examinee
 from envkit.errors import UsageError
 from envkit.sites.recognition import find_site
 from envkit.sites.schedulers.job import JobOptions
+from envkit.sites.units import parse_time
 from envkit.workflows import doctor as workflow
 
 
@@ -51,6 +55,20 @@ def doctor(
     all_gpu_types: Annotated[
         bool, typer.Option("--all-gpu-types", help="Submit one job for each kind of GPU.")
     ] = False,
+    all_nodes: Annotated[
+        bool, typer.Option("--all-nodes", help="Submit one job for each GPU node.")
+    ] = False,
+    wait: Annotated[
+        str | None,
+        typer.Option(metavar="T", help="Cancel the jobs that have not started by then, like 2h."),
+    ] = None,
+    site_wide: Annotated[
+        bool, typer.Option("--site-wide", help="Keep the drivers that were seen for all users.")
+    ] = False,
+    home: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The home of the environment's user, if that is not you."),
+    ] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Submit, and do not wait.")] = False,
     collect: Annotated[
         bool, typer.Option("--collect", help="Wait for what --detach submitted, and show it.")
@@ -83,7 +101,8 @@ def doctor(
     Without NAME: the active environment, whoever made it, else your newest.
     Exits 1 if a check fails.
     """
-    submit = submit or all_gpu_types or detach
+    submit = submit or all_gpu_types or all_nodes or detach
+    coverage: Coverage = "nodes" if all_nodes else "kinds" if all_gpu_types else "one"
     if submit and gpu and len(gpu) == 1 and not gpu_type:
         gpu_type, gpu = gpu[0], None
     job = JobOptions(
@@ -103,30 +122,46 @@ def doctor(
         (submit and (gpu or driver), "With --submit, the node tells its own GPU and driver."),
         (python is not None and name is not None, "Give NAME or --python, not both."),
         ((submit or collect) and fix, "--fix is for this node."),
-        (dry_run and not fix, "--dry-run is for --fix."),
+        (dry_run and not (fix or submit), "--dry-run is for --fix and --submit."),
+        (all_nodes and (all_gpu_types or gpu_type), "--all-nodes takes every kind of GPU."),
+        (
+            (wait or site_wide) and (detach or not (submit or collect)),
+            "--wait and --site-wide are for --submit and --collect.",
+        ),
+        (home and fix, "--fix would change another user's home."),
+        (home and not os.path.isdir(home), f"--home {home} is not a directory that you can see."),
         (all_gpu_types and gpu_type, "--all-gpu-types and --gpu-type exclude each other."),
     )
     if mistake := next((text for is_made, text in mistakes if is_made), None):
         raise UsageError(mistake, "See `envkit doctor --help`.")
     workflow.require_ready(report)
     display = OutputOptions(verbose, as_json, report)
-    checks = CheckOptions(options.parse_target(gpu, driver), quick, require_gpu, timeout)
+    checks = CheckOptions(
+        options.parse_target(gpu, driver), quick, require_gpu, timeout, home and home.absolute()
+    )
+    waiting = workflow.Waiting(
+        parse_time(wait) if wait else math.inf, workflow.site_wide_file() if site_wide else None
+    )
 
     if collect:
         examinee = _choose_examinee(name, python, site)
         runs = workflow.runs_to_collect(examinee, Lines())
-        raise typer.Exit(doctor_remote.wait_and_show(examinee, runs, display))
+        raise typer.Exit(doctor_remote.wait_and_show(examinee, runs, display, waiting))
     if submit:
         examinee = _choose_examinee(name, python, site)
         matrix, profile = load_configured_matrix(), options.choose_site(site)
+        if dry_run:
+            jobs = workflow.preview(examinee, matrix, profile, checks, job, coverage)
+            doctor_remote.show_preview(jobs, display)
+            return
         run = workflow.submit(
-            examinee, matrix, profile, checks, job, all_gpu_types=all_gpu_types, check=not no_check
+            examinee, matrix, profile, checks, job, Lines(), coverage=coverage, check=not no_check
         )
-        doctor_remote.announce(run, with_labels=all_gpu_types)
+        doctor_remote.announce(run, with_labels=coverage != "one")
         if detach and any(each.id for each in run.jobs):
             doctor_remote.show_detached(examinee, run, display)
             return
-        raise typer.Exit(doctor_remote.wait_and_show(examinee, [run], display))
+        raise typer.Exit(doctor_remote.wait_and_show(examinee, [run], display, waiting))
 
     examination = doctor_local.examine(name, python, site, checks, display)
     fixes = examination.safe_fixes if fix else []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import typer
 
 from envkit.cli import output
-from envkit.cli.findings import OutputOptions, conclusion, print_finding
+from envkit.cli.findings import OutputOptions, conclusion, name_help_desk, print_finding
 from envkit.cli.progress import showing_progress
 from envkit.cli.schemas import doctor as schemas
 from envkit.compat.matrix import load_configured_matrix
@@ -63,6 +63,8 @@ def conclude(examination: Examination, fixes: Sequence[Fix], display: OutputOpti
         output.print_json(_document(examination, fixes))
     else:
         output.say(f"\n{conclusion(examination.findings)}")
+        if not examination.is_ok:
+            name_help_desk()
         if command := examination.replacement:
             typer.echo(f"To have envkit make an environment in its place:\n  {command}")
     return 0 if examination.is_ok else 1

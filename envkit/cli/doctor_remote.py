@@ -1,10 +1,12 @@
 """Show `envkit doctor --submit`, `--detach` and `--collect`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import typer
 
 from envkit.cli import output
-from envkit.cli.findings import OutputOptions, conclusion, print_finding
+from envkit.cli.findings import OutputOptions, conclusion, name_help_desk, print_finding
 from envkit.cli.progress import Lines, status_line
 from envkit.cli.schemas import doctor as schemas
 from envkit.doctor.remote.collect import JobResult
@@ -40,10 +42,23 @@ def show_detached(examinee: Examinee, run: DoctorRun, display: OutputOptions) ->
         output.say(f"For the report: envkit doctor {examinee.reference} --collect")
 
 
-def wait_and_show(examinee: Examinee, runs: Sequence[DoctorRun], display: OutputOptions) -> int:
+def show_preview(jobs: Mapping[str, Sequence[str]], display: OutputOptions) -> None:
+    """Print the directives of the jobs that would be submitted."""
+    if display.as_json:
+        planned = [schemas.PlannedJob(gpu=label, directives=each) for label, each in jobs.items()]
+        output.print_json(schemas.Previewed(ok=True, jobs=planned))
+        return
+    for label, directives in jobs.items():
+        typer.echo(f"Would submit for {label}:" if directives else f"{label} is down.")
+        typer.echo("".join(f"  {each}\n" for each in directives), nl=False)
+
+
+def wait_and_show(
+    examinee: Examinee, runs: Sequence[DoctorRun], display: OutputOptions, waiting: workflow.Waiting
+) -> int:
     """Wait for the runs' reports, print them, and return the exit status."""
     with status_line("Ctrl-C cancels") as on_status:
-        examination = workflow.wait_for(examinee, runs, on_status, Lines())
+        examination = workflow.wait_for(examinee, runs, on_status, Lines(), waiting)
     if display.as_json:
         output.print_json(_document(examinee, examination))
     elif len(examination.results) == 1:
@@ -54,6 +69,8 @@ def wait_and_show(examinee: Examinee, runs: Sequence[DoctorRun], display: Output
     else:
         _print_table(examinee, examination.results, display.verbose)
     display.write_report(examinee.path, examination.findings)
+    if not examination.is_ok and not display.as_json:
+        name_help_desk()
     if examination.was_interrupted:
         # Not returned: the app takes a returned 130 for Ctrl-C, and prints an error document too.
         sys.exit(INTERRUPTED)

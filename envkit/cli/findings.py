@@ -10,6 +10,7 @@ from envkit.cli import output
 from envkit.diagnosis.finding import Finding
 from envkit.doctor.wording import counted
 from envkit.envs.record import EnvRecord
+from envkit.sites.recognition import known_site
 from envkit.workflows import doctor as workflow
 
 COLOURS = {"pass": "green", "warn": "yellow", "fail": "red", "skip": "blue"}
@@ -78,3 +79,9 @@ def conclusion(findings: Sequence[Finding]) -> str:
     if any(each.check == "library" and each.status == "pass" for each in findings):
         return f"{lead} The CUDA libraries load; nothing was run on a GPU."
     return lead
+
+
+def name_help_desk() -> None:
+    """Say where to ask for help, if the site's profile tells."""
+    if (site := known_site()) and site.support:
+        output.say(f"For help, add --report FILE, and send that to {site.support}")

@@ -8,6 +8,7 @@ import typer
 from envkit.cli import options, output
 from envkit.cli.schemas.export import LockItem
 from envkit.compat.matrix import load_configured_matrix
+from envkit.compat.platforms import platform_for
 from envkit.workflows.lock_entries import lock_entries, require_current_locks
 
 
@@ -32,12 +33,13 @@ def lock(
             help="Write each lock to DIR/ENTRY/lock.toml. Default: the matrix file's lockfiles/.",
         ),
     ] = None,
+    platform: options.PlatformOption = None,
     matrix_files: options.MatrixFiles = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> None:
     """Generate the locks of matrix entries (for maintainers)."""
-    matrix = load_configured_matrix(matrix_files)
+    matrix = load_configured_matrix(matrix_files, platform_for(platform, ()))
     items = []
     if check:
         require_current_locks(matrix, entry_names or ())

@@ -155,6 +155,15 @@ DriverOption = Annotated[
 Glibc = Annotated[
     str | None, typer.Option("--glibc", metavar="VERSION", help="The nodes' glibc, like 2.28.")
 ]
+PlatformOption = Annotated[
+    str | None,
+    typer.Option(
+        "--platform",
+        metavar="NAME",
+        help="The nodes' processor: linux-64 or linux-aarch64. "
+        "Default: the one that the GPUs come with, else this machine's.",
+    ),
+]
 MatrixFiles = Annotated[
     list[Path] | None,
     typer.Option(

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import msgspec
 
+from envkit.compat.platforms import X86, Platform
 from envkit.compat.versions import DOTTED, series
 from envkit.errors import EnvkitError
 
@@ -103,6 +104,7 @@ class Entry(Table, frozen=True, kw_only=True, omit_defaults=True):
     """For a build from the framework's own index: the `cu118` of `2.1.0+cu118`."""
     conda_build: Spec | None = None
     """For a build from conda-forge: the pattern of its build string, like `cuda112*`."""
+    platform: Platform = X86
 
     @property
     def is_gpu(self) -> bool:

@@ -62,6 +62,14 @@ class Gpu:
         # The model may be spelled as the driver does, like `NVIDIA GH200 480GB`.
         return self.model is not None and parse_gpu(self.model).model in arm_models
 
+    def includes(self, gpu: "Gpu") -> bool:
+        """Tell whether this is a capability or a generation, and another GPU belongs to it."""
+        if not self.facts or not gpu.facts:
+            return False
+        if self.is_capability_only:
+            return self.facts == gpu.facts
+        return self.model == gpu.facts.generation
+
     def __str__(self) -> str:
         if self.capability is None or self.capability in self.name:
             return self.name
@@ -99,9 +107,21 @@ def parse_gpu(name: str) -> Gpu:
     return Gpu(name.strip()[:MAX_CHARACTERS], None)
 
 
+def is_slice(name: str) -> bool:
+    """Tell whether a name is that of a MIG slice, and not of a whole card."""
+    return re.search(_MIG_PROFILE, name.lower()) is not None
+
+
+def gigabytes_in(name: str) -> int | None:
+    """Return the memory that a name states, as `A100.40gb`, `v100-32g` and `GPU_MEM:80GB` do."""
+    sizes = re.findall(r"(?<![a-z0-9])([0-9]{2,3}) ?g(?:i?b)?(?![a-z0-9])", name.lower())
+    # NVIDIA's name for the GH200 has the host's memory.
+    return next((size for size in map(int, sizes) if size < 400), None)
+
+
 def unknown_gpu_advice(gpu: Gpu) -> str:
     """Tell the user how to name a GPU that was not recognised."""
-    if re.search(_MIG_PROFILE, gpu.name.lower()):
+    if is_slice(gpu.name):
         return "Several cards have that MIG profile. Name the card too, like a100_1g.10gb."
     models = [model.lower() for facts in nvidia().capability.values() for model in facts.models]
     suggestion = did_you_mean(gpu.name.lower(), models)

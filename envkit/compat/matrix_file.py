@@ -8,16 +8,19 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from envkit.compat.entry import (
+    Architectures,
     Dotted,
     Entry,
     Framework,
     GpuCode,
     Pin,
     PythonVersion,
+    SomeArchitectures,
     Spec,
     Stack,
     Table,
 )
+from envkit.compat.platforms import ARM, Platform
 from envkit.compat.versions import series
 from envkit.errors import UsageError, did_you_mean
 from envkit.system.documents import read_document
@@ -46,6 +49,17 @@ class GpuWheel(GpuCode, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
 
 
+class ArmWheels(Table, frozen=True, kw_only=True):
+    """Says how a release's wheels for linux-aarch64 differ: the `[release.arm]` table."""
+
+    glibc: Dotted
+    cpu_package: Spec | None = None
+    native: SomeArchitectures | None = None
+    """Without it, the release has no build for GPUs there."""
+    ptx: Architectures = ()
+    cudnn_native: SomeArchitectures | None = None
+
+
 class Release(Table, frozen=True, kw_only=True):
     """Describe a framework release, which gives one entry for each of its wheels."""
 
@@ -61,6 +75,7 @@ class Release(Table, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     cpu: CpuWheel | None = None
     gpu: GpuWheel | None = None
+    arm: ArmWheels | None = None
 
 
 class MatrixFile(Table, frozen=True, kw_only=True):
@@ -96,8 +111,8 @@ def read_matrix_file(path: Path) -> MatrixFile:
     return matrix
 
 
-def entries_in(matrix: MatrixFile, path: Path, locks: Path) -> Iterator[Entry]:
-    """Yield the entries of the file read from `path`. Their locks are under `locks`."""
+def entries_in(matrix: MatrixFile, path: Path, locks: Path, platform: Platform) -> Iterator[Entry]:
+    """Yield a platform's entries of the file read from `path`. Their locks are under `locks`."""
     seen = set()
     for release in matrix.release:
         for entry in _entries(release, matrix, f"{path}: release {release.version}", locks):
@@ -106,7 +121,23 @@ def entries_in(matrix: MatrixFile, path: Path, locks: Path) -> Iterator[Entry]:
                     f"{path} defines {entry.name} twice.", "Remove one, or give it a label."
                 )
             seen.add(entry.name)
-            yield entry
+            if platform != ARM:
+                yield entry
+            elif release.arm and (release.arm.native or not entry.is_gpu):
+                yield on_arm(entry, release.arm)
+
+
+def on_arm(entry: Entry, arm: ArmWheels) -> Entry:
+    """Return an entry with the facts of its wheels for linux-aarch64."""
+    replace = msgspec.structs.replace
+    entry = replace(entry, platform=ARM, glibc=arm.glibc)
+    if not entry.code or not entry.stack:
+        return replace(entry, package=arm.cpu_package or entry.package)
+    return replace(
+        entry,
+        code=replace(entry.code, native=arm.native, ptx=arm.ptx, mostly_ptx=()),
+        stack=replace(entry.stack, cudnn_native=arm.cudnn_native or entry.stack.cudnn_native),
+    )
 
 
 def _entries(release: Release, matrix: MatrixFile, where: str, locks: Path) -> Iterator[Entry]:

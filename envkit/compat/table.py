@@ -7,6 +7,7 @@ from envkit.compat.entry import Entry
 from envkit.compat.gpus import Gpu, capability_text
 from envkit.compat.matrix import Matrix
 from envkit.compat.nvidia import nvidia
+from envkit.compat.platforms import ARM
 from envkit.compat.releases import is_shipped
 from envkit.compat.verdict import Level, Target, best_native, judge
 from envkit.compat.versions import agree, numbers, parse_version, series
@@ -87,11 +88,12 @@ def oldest_driver(entry: Entry) -> str | None:
 
 
 def native_capabilities(entry: Entry) -> list[str]:
-    """List the capabilities, on x86_64 nodes, that the wheel and its cuDNN have native code for."""
+    """List the capabilities, on its platform, that the wheel and its cuDNN have native code for."""
     if not entry.code or not entry.stack:
         return []
     gpus = map(Gpu.from_capability, nvidia().capability)
-    architectures = [gpu.architecture for gpu in gpus if gpu.architecture and not gpu.has_arm_host]
+    present = (gpu for gpu in gpus if entry.platform == ARM or not gpu.has_arm_host)
+    architectures = [gpu.architecture for gpu in present if gpu.architecture]
     return [
         capability_text(each)
         for each in sorted(architectures)

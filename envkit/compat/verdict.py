@@ -8,6 +8,7 @@ from envkit.compat.entry import Entry, GpuCode, Stack
 from envkit.compat.gpus import Gpu, capability_text, unknown_gpu_advice
 from envkit.compat.nvidia import nvidia
 from envkit.compat.packages import gpu_faults
+from envkit.compat.platforms import ARM
 from envkit.compat.versions import is_older, numbers, series
 
 
@@ -115,8 +116,8 @@ def _host_reasons(entry: Entry, target: Target) -> Iterator[Reason]:
     elif target.glibc:
         yield Level.WORKS, f"glibc {target.glibc} meets the floor of {entry.glibc}."
     for gpu in target.gpus:
-        if gpu.has_arm_host:
-            yield Level.FAILS, f"{gpu} comes with an Arm processor, and every entry is for x86_64."
+        if gpu.has_arm_host and entry.platform != ARM:
+            yield Level.FAILS, f"{gpu} comes with an Arm processor, which needs --platform {ARM}."
 
 
 def _reasons(entry: Entry, target: Target) -> Iterator[Reason]:

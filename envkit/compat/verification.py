@@ -8,6 +8,7 @@ import msgspec
 
 from envkit.compat.data import shipped
 from envkit.compat.entry import Entry
+from envkit.compat.platforms import X86
 from envkit.compat.releases import is_shipped
 from envkit.system.documents import read_document
 
@@ -66,6 +67,6 @@ def verification_of(entry: Entry) -> Verification | None:
 
     A lab's own entry has none, even under a shipped entry's name.
     """
-    if not is_shipped(entry):
+    if not is_shipped(entry) or entry.platform != X86:
         return None
     return verifications().entry.get(entry.series_name)

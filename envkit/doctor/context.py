@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from msgspec import structs
 
@@ -35,6 +36,8 @@ class CheckOptions:
     quick: bool = False
     require_gpu: bool = False
     training_seconds: int = TRAINING_SECONDS
+    home: Path | None = None
+    """Another user's home, to look at in place of this one's."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from envkit.doctor.checks import (
     keras,
     leaks,
     libraries,
+    owner,
     packages,
     processor,
     purge,
@@ -39,6 +40,7 @@ Check = Callable[[CheckContext], Iterator[Finding]]
 
 # A check may yield findings with other ids than its key: `driver` also reports on `gpu`.
 CHECKS: dict[str, Check] = {
+    "owner": owner.check,
     "image": image.check,
     "environment": environment.check,
     "processor": processor.check,
@@ -69,6 +71,8 @@ def open_context(
     """Yield a context for the checks, with this process restricted to its job's GPUs."""
     with contextlib.ExitStack() as stack:
         temporary = tempfile.TemporaryDirectory(prefix="envkit-", ignore_cleanup_errors=True)
+        if options.home:
+            stack.enter_context(_variables_set({"HOME": str(options.home)}))
         runner = _runner_for(subject, Path(stack.enter_context(temporary)))
         if site and site.jobs.gpu_resource and SITE_RESOURCE not in os.environ:
             stack.enter_context(_variables_set({SITE_RESOURCE: site.jobs.gpu_resource}))
@@ -109,6 +113,8 @@ def _variables_set(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 def _runner_for(subject: EnvRecord | ForeignPython | None, temporary: Path) -> EnvRunner | None:
+    if isinstance(subject, EnvRecord) and subject.is_for_other_machine:
+        return None
     if isinstance(subject, EnvRecord) and not missing_for_activation(subject):
         entrance = entrance_of(subject, subject.path)
         return EnvRunner(subject.path, subject.path / "activate", temporary, entrance=entrance)

@@ -1,4 +1,4 @@
-"""Find the user's environments. Nothing here writes."""
+"""Find the user's environments, and the site's. Nothing here writes."""
 
 import contextlib
 import os
@@ -11,7 +11,9 @@ from envkit.envs.home_copies import copy_of, read_copies, saved_directories
 from envkit.envs.prefix import NAME, PRIVATE, Prefix
 from envkit.envs.record import RECORD, EnvRecord, read_record
 from envkit.errors import EnvkitError, UsageError, did_you_mean
+from envkit.sites.recognition import known_site
 from envkit.sites.storage import default_prefixes
+from envkit.sites.variables import expanded
 from envkit.system.files import absolute, is_mine, is_same_place
 
 
@@ -83,6 +85,17 @@ def everything(
     return sorted(filter(None, records), key=lambda record: record.created)
 
 
+def published() -> list[EnvRecord]:
+    """List the shared environments on the prefixes that the site's profile publishes."""
+    site, records = known_site(), []
+    for prefix in filter(None, map(expanded, site.published if site else ())):
+        with contextlib.suppress(OSError):
+            for path in sorted(Prefix(Path(prefix)).envs.iterdir()):
+                with contextlib.suppress(UsageError):
+                    records.append(at_path(path))
+    return [record for record in records if record and record.shared]
+
+
 def active() -> EnvRecord | None:
     """Return the environment that is active in this shell."""
     for variable in ("ENVKIT_ACTIVE", "VIRTUAL_ENV", "CONDA_PREFIX"):
@@ -112,9 +125,15 @@ def find(name_or_path: str) -> EnvRecord:
         return record
     records = everything()
     spelling = name_or_path.strip().lower()
-    matching = [each for each in records if spelling in _spellings(each)]
-    if len(matching) == 1:
-        return matching[0]
+    # A module may have activated one that is neither the user's nor published.
+    others = published()
+    for candidates in (records, others, filter(None, [active()])):
+        matching = [each for each in candidates if spelling in _spellings(each)]
+        if len(matching) == 1:
+            return matching[0]
+        if matching:
+            break
+    records += others
     advice = "`envkit list` shows yours." if records else "`envkit create tf-gpu` makes one."
     suggestion = did_you_mean(spelling, [each.name for each in records])
     raise UsageError(f"There is no environment {name_or_path!r}.", suggestion + advice)

@@ -11,6 +11,7 @@ from pathlib import Path
 from envkit.envs.prefix import PRIVATE
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
+from envkit.sites.units import HOUR
 from envkit.system import process
 
 MOUNT = "env"
@@ -55,7 +56,8 @@ def extract(record: EnvRecord, patterns: Iterable[str], target: Path, *, literal
     if literal:
         options.append("-no-wildcards")
     unsquashfs, image = record.path / TOOLS / "bin/unsquashfs", record.path / IMAGE
-    outcome = process.run([unsquashfs, *options, "-dest", target, "-ef", listing, image])
+    program = unsquashfs if unsquashfs.exists() else "unsquashfs"
+    outcome = process.ask([program, *options, "-dest", target, "-ef", listing, image], HOUR)
     if outcome.status:
         hint = f"Restore it first: envkit repair {record.name}"
         raise EnvkitError(f"Cannot read the image of {record.name}.", hint, outcome.tail(3))

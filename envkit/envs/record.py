@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from envkit.compat.entry import Entry
+from envkit.compat.platforms import X86, host_platform
 from envkit.envs.prefix import NAME, PRIVATE, Prefix
 from envkit.locks.lock import CondaPackage, Lock, Origin
 from envkit.sites.profile import ModuleName
@@ -93,6 +94,11 @@ class EnvRecord(msgspec.Struct, frozen=True, kw_only=True):
         return self.extras.requested if self.extras else ()
 
     @property
+    def is_for_other_machine(self) -> bool:
+        """Tell whether this machine's processor cannot run it."""
+        return self.entry.platform != host_platform()
+
+    @property
     def has_build_tools(self) -> bool:
         return self.extras is not None and self.extras.has_build_tools
 
@@ -176,7 +182,7 @@ def write_record(directory: Path, record: EnvRecord) -> None:
 
 def oldest_version_of(record: EnvRecord) -> int:
     """Return the oldest format version that holds a record, for older envkits' sake."""
-    if (record.base or record).packed:
+    if (record.base or record).packed or record.entry.platform != X86:
         return 4
     if record.extras or record.entry.is_derived or record.entry.conda_build:
         return 3

@@ -16,8 +16,6 @@ from envkit.registries.workspace import Workspace, failure
 from envkit.sites.node import glibc_version
 from envkit.system.probe import Event
 
-PLATFORM = "linux-64"
-
 
 def environment_text(context: ExportContext) -> str:
     """Format the environment as an environment.yml with exact versions."""
@@ -43,14 +41,16 @@ def conda_lock_text(context: ExportContext) -> str:
     with locked_prefix(record.layout, context.progress) as workspace:
         solved = _solve(context, workspace)
         urls = pypi_urls(record.entry, record.python, indexed, workspace)
-    packages = [
+    platform = record.entry.platform
+    listed = [
         *map(_locked_conda_package, solved),
         *(_locked_pip_package(each, urls) for each in lock.pypi),
     ]
+    packages = [each | {"platform": platform} for each in listed]
     metadata = {
-        "content_hash": {PLATFORM: digest_of(packages)},
+        "content_hash": {platform: digest_of(packages)},
         "channels": [{"url": each, "used_env_vars": []} for each in _channels(context)],
-        "platforms": [PLATFORM],
+        "platforms": [platform],
         "sources": [],
     }
     return _heading(context) + _to_yaml({"version": 1, "metadata": metadata, "package": packages})
@@ -88,7 +88,12 @@ def _solve(context: ExportContext, workspace: Workspace) -> list[Event]:
     solved: list[Event] = []
     specs = _specs(context, "{} =={} {}")
     entry = context.record.entry
-    request = {"action": "solve", "specs": specs, "glibc": entry.glibc}
+    request = {
+        "action": "solve",
+        "platform": context.record.entry.platform,
+        "specs": specs,
+        "glibc": entry.glibc,
+    }
     if any(each.role == "extra" for each in context.lock.conda):
         request |= {
             "glibc": glibc_version() or entry.glibc,
@@ -102,7 +107,7 @@ def _solve(context: ExportContext, workspace: Workspace) -> list[Event]:
 
 
 def _locked_package(name: str, version: str, manager: str, **fields: object) -> dict[str, Any]:
-    common = {"name": name, "version": version, "manager": manager, "platform": PLATFORM}
+    common = {"name": name, "version": version, "manager": manager, "platform": None}
     return common | {"dependencies": {}, **fields, "category": "main", "optional": False}
 
 

@@ -49,6 +49,8 @@ def check_loads(
 ) -> LoadCheck:
     """Load the CUDA libraries and import the framework, or raise. Then try the rest."""
     entry = record.entry
+    if record.is_for_other_machine:
+        return LoadCheck(f"Its files are whole. It is for {entry.platform}, so none was run.", {})
     # The check leaves no trace in the user's home or Keras directory.
     activation = replace(activation_of(record, build), keras=str(temporary / "keras"))
     script = temporary / "activate"

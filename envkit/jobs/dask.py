@@ -109,7 +109,7 @@ def _render(
         # Among Dask's extra directives, any of a program's own would replace them all.
         "shebang": "\n".join([shebang(site), *_extra_directives(site, cluster, job)]),
         prologue_key: [line for line in lines if line and not line.startswith("#")],
-        **SCHEDULERS[site.scheduler].dask_settings(job, memory),
+        **SCHEDULERS[site.scheduler].dask_settings(job, site.jobs, memory),
     }
     section = {key: value for key, value in settings.items() if value is not None}
     document = {"jobqueue": {cluster.section: section}}

@@ -8,7 +8,7 @@ from envkit.compat.entry import Entry
 from envkit.compat.packages import ecosystem_of
 from envkit.compat.versions import is_older
 from envkit.errors import UsageError, did_you_mean
-from envkit.jobs.quoting import quote
+from envkit.jobs.quoting import default_lines
 from envkit.sites.profile import Partition, Site
 from envkit.sites.schedulers import SCHEDULERS
 from envkit.sites.schedulers.job import LAUNCHES, JobOptions, Ranks, Resources
@@ -29,7 +29,8 @@ def ranks_for(
     nodes, scheduler = options.nodes or 1, SCHEDULERS[site.scheduler]
     if nodes > 1 and not scheduler.starts_ranks:
         raise UsageError(
-            f"envkit starts a command on several nodes only through Slurm, and {site.title} has "
+            f"envkit starts a command on several nodes only through Slurm or PBS, and "
+            f"{site.title} has "
             f"{scheduler.title if scheduler.is_batch else 'no scheduler'}.",
             "Use the GPUs of one node: --nodes 1 --gpus N",
         )
@@ -43,7 +44,7 @@ def ranks_for(
     on_node = max(1, gpus) if launch in ("torchrun", "tasks") else 1
     if launch == "tasks" and on_node > 1 and not scheduler.starts_ranks:
         raise UsageError(
-            f"Only Slurm starts a task for each GPU, and {site.title} does not have it.",
+            f"Only Slurm and PBS start a task for each GPU, and {site.title} has neither.",
             "Leave out --launch. For MPI: --launch none -- mpirun …",
         )
     return Ranks(nodes, launch, on_node)
@@ -90,10 +91,10 @@ def meeting_lines(job: Resources, site: Site, script: str) -> list[str]:
     """Return the lines that tell the ranks where to meet. `script` is job_ranks.py, quoted."""
     if job.ranks is None:
         return []
-    rules, job_id = site.jobs, SCHEDULERS[site.scheduler].variables.job_id or "$"
+    rules, number = site.jobs, SCHEDULERS[site.scheduler].number_word
     lines = [
         "# The ranks meet on the first node, at a free port that follows from the job's number.",
-        f'ENVKIT_NODES=$(python -S {script} nodes "${job_id}")',
+        f'ENVKIT_NODES=$(python -S {script} nodes "{number}")',
         "first=${ENVKIT_NODES%%,*}",
         'export ENVKIT_NODES MASTER_ADDR="${first%:*}" MASTER_PORT="${first##*:}"',
     ]
@@ -101,16 +102,14 @@ def meeting_lines(job: Resources, site: Site, script: str) -> list[str]:
     if rules.interface and job.ranks.nodes > 1:
         names = ("NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME")
         variables = dict.fromkeys(names, rules.interface) | variables
-    for name, value in variables.items():
-        lines.append(f'[ -n "${{{name}-}}" ] || export {name}={quote(value)}')
-    return [*lines, *rules.rank_setup, ""]
+    return [*lines, *default_lines(variables), *rules.rank_setup, ""]
 
 
-def on_each_node(job: Resources, site: Site) -> list[str]:
+def on_each_node(job: Resources, site: Site, script: str) -> list[str]:
     """Return the shell words that run what follows once on each of the job's nodes."""
     if job.nodes == 1:
         return []
-    return SCHEDULERS[site.scheduler].task_starter(job.nodes, 1)
+    return SCHEDULERS[site.scheduler].task_starter(job.nodes, 1, script)
 
 
 def launch_words(job: Resources, site: Site, script: str) -> list[str]:
@@ -121,5 +120,5 @@ def launch_words(job: Resources, site: Site, script: str) -> list[str]:
         return [] if job.requeue else scheduler.launcher(site.jobs)
     if ranks.launch == "none":
         return []
-    tasks = scheduler.task_starter(ranks.nodes, ranks.tasks_on_node)
+    tasks = scheduler.task_starter(ranks.nodes, ranks.tasks_on_node, script)
     return [*tasks, "python", "-S", script, ranks.launch, str(ranks.on_node), "--"]

@@ -15,7 +15,8 @@ MAX_DEPTH = 2
 MAX_FILES_OF_A_TASK = 64
 # Other files with a job's number are its results.
 _LOG_NAME = re.compile(
-    r"\.p?[oe][0-9]+([.-][0-9]+)?$|(^|[-_.])(out|err|log|txt|stdout|stderr|output|error|o|e)([-_.]|$)",
+    r"\.p?[oe][0-9]+([.-][0-9]+)?$|\.(OU|ER)$"
+    r"|(^|[-_.])(out|err|log|txt|stdout|stderr|output|error|o|e)([-_.]|$)",
     re.I,
 )
 _LOG_FOLDER = re.compile(r"log|out|err|slurm|job|sge", re.I)
@@ -36,7 +37,7 @@ def logs_by_task(job: Job, runs: Sequence[JobRun]) -> dict[int | None, list[Path
 
 def numbers_in_name(name: str) -> Iterator[tuple[str, int | None]]:
     """Yield what may be a job's number in a file's name, with the task's that follows it."""
-    for number, task in re.findall(r"([0-9]+)(?=(?:[_.-]([0-9]{1,9})(?![0-9A-Za-z]))?)", name):
+    for number, task in re.findall(r"([0-9]+)(?=(?:[-_.\[]([0-9]{1,9})(?![0-9A-Za-z]))?)", name):
         yield number, int(task) if task else None
 
 

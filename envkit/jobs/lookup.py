@@ -70,7 +70,8 @@ def name_job(text: str, site: Site) -> Job:
     named, _, cluster = job_id.partition(";")
     for job in ledger.remembered_jobs(split_id(job_id)[0]):
         if is_here(job, site) and cluster in ("", job.id.partition(";")[2]):
-            return Job(SCHEDULERS[job.scheduler], named + job.id.removeprefix(job.number), job)
+            its_own = SCHEDULERS[job.scheduler]
+            return Job(its_own, its_own.completed_id(named, job.id), job)
     return Job(scheduler, job_id)
 
 

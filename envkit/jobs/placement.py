@@ -5,18 +5,25 @@ from dataclasses import dataclass
 from msgspec import structs
 
 from envkit.compat.entry import Entry
-from envkit.compat.gpus import Gpu, architecture_of, parse_gpu
+from envkit.compat.gpus import Gpu, architecture_of
 from envkit.compat.matrix import Matrix
 from envkit.compat.nvidia import nvidia
+from envkit.compat.platforms import ARM
 from envkit.compat.selection import advice_for_nodes
 from envkit.compat.verdict import Level, Target, judge
 from envkit.errors import EnvkitError, UsageError, did_you_mean
+from envkit.jobs import gpu_types
 from envkit.sites.observations import observations
 from envkit.sites.profile import GpuKind, Partition, Site
 from envkit.sites.schedulers import SCHEDULERS
+from envkit.sites.schedulers.inventory import GpuNode
 from envkit.sites.schedulers.job import checked_word
-from envkit.sites.survey import surveyed_partition
+from envkit.sites.survey import unlisted_partition
 from envkit.sites.targets import target_of
+from envkit.sites.units import parse_time
+
+NO_PARTITION = "none"
+"""As a partition's name, leaves the choice to the scheduler."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,8 @@ class Place:
     kinds: tuple[GpuKind, ...] = ()
     """Empty if any of the partition's will do."""
     warnings: tuple[str, ...] = ()
+    node: GpuNode | None = None
+    """The one node that it must run on."""
 
 
 def cpu_place(site: Site, partition_name: str | None) -> Place:
@@ -36,12 +45,23 @@ def cpu_place(site: Site, partition_name: str | None) -> Place:
     return Place(name, partition_named(site, name, is_named_by_user=bool(partition_name)))
 
 
+def usual_for(site: Site, time: str | None) -> Site:
+    """Make the site's short partition its usual one, if a job's time fits that."""
+    name = site.jobs.short_gpu_partition
+    limit = partition_named(site, name).max_time
+    if not limit or parse_time(time or site.jobs.time) > parse_time(limit):
+        return site
+    return structs.replace(site, jobs=structs.replace(site.jobs, gpu_partition=name))
+
+
 def gpu_place(
     site: Site, entry: Entry, matrix: Matrix, partition_name: str | None, gpu_type: str | None
 ) -> Place:
     """Place a job on the GPUs that fit the user's options, and that its entry runs on."""
     if gpu_type is None:
         name = partition_name or site.jobs.gpu_partition
+        if not partition_name and entry.platform == ARM:
+            name = _arm_partition(site, entry) or name
         candidates = partition_named(site, name).gpus
     else:
         name, candidates = _find_gpu_type(site, partition_name, gpu_type)
@@ -49,6 +69,7 @@ def gpu_place(
     targets = {kind: target_of(kind, observations(site)) for kind in candidates}
     verdicts = {kind: judge(entry, target) for kind, target in targets.items()}
     usable = tuple(kind for kind in candidates if verdicts[kind].level != Level.FAILS)
+    usable = on_platform(usable, entry, site)
     if candidates and not usable:
         models = ", ".join(dict.fromkeys(kind.model for kind in candidates))
         hint = advice_for_nodes(matrix, entry, list(targets.values()))
@@ -63,9 +84,29 @@ def gpu_place(
     warnings: list[str] = []
     if partition.must_choose or set(usable) != set(partition.gpus):
         kinds, warnings = selectable(site, usable, partition)
+    if gpu_type and (others := gpu_types.others_in_reach(candidates, kinds, partition.gpus)):
+        raise UsageError(
+            f"A job cannot ask {site.title} for {gpu_type} alone, and could get "
+            f"{', '.join(dict.fromkeys(kind.model for kind in others))}.",
+            "Leave out --gpu-type, or name the site's own feature or resource with --directive.",
+        )
     caveats = [verdicts[k] for k in kinds or usable if verdicts[k].level == Level.CAVEAT]
     warnings += dict.fromkeys(verdict.deciding[0] for verdict in caveats)
     return Place(name, partition, kinds, tuple(warnings))
+
+
+def on_platform(kinds: tuple[GpuKind, ...], entry: Entry, site: Site) -> tuple[GpuKind, ...]:
+    """Keep the kinds whose nodes have an entry's processor, as far as their GPUs tell."""
+    if not any(kind.gpu.has_arm_host for kind in site.gpu_kinds):
+        return kinds
+    return tuple(kind for kind in kinds if kind.gpu.has_arm_host == (entry.platform == ARM))
+
+
+def _arm_partition(site: Site, entry: Entry) -> str | None:
+    names = sorted(site.partition, key=lambda name: name != site.jobs.gpu_partition)
+    return next(
+        (name for name in names if on_platform(site.partition[name].gpus, entry, site)), None
+    )
 
 
 def selectable(
@@ -98,15 +139,20 @@ def partition_named(site: Site, name: str | None, *, is_named_by_user: bool = Fa
     """
     if name is None:
         return Partition()
+    if name == NO_PARTITION and name not in site.partition:
+        return Partition(gpus=tuple(site.gpu_kinds), implied=True)
     if is_named_by_user:
         return structs.replace(partition_named(site, name), implied=False)
     if SCHEDULERS[site.scheduler].queues_share_gpus and name not in site.partition:
         return site.partition.get(site.jobs.gpu_partition or "", Partition())
     # Given a list, the scheduler starts the job in whichever has room first.
-    listed = [site.partition.get(n) or surveyed_partition(site, n) for n in name.split(",")]
+    listed = [site.partition.get(n) or unlisted_partition(site, n) for n in name.split(",")]
     if len(listed) == 1:
         return listed[0]
-    return Partition(gpus=tuple(dict.fromkeys(kind for each in listed for kind in each.gpus)))
+    kinds = tuple(dict.fromkeys(kind for each in listed for kind in each.gpus))
+    return structs.replace(
+        listed[0], gpus=kinds, max_time=None, max_gpus=None, max_nodes=None, implied=False
+    )
 
 
 def _other_usable_kind(site: Site, entry: Entry, excluded: tuple[GpuKind, ...]) -> GpuKind | None:
@@ -127,17 +173,10 @@ def _find_gpu_type(
         names = [partition_name]
     else:
         names = sorted(site.partition, key=lambda name: name != default)
-    spelling, gpu = gpu_type.strip().lower(), parse_gpu(gpu_type)
-    # From the closest match to the loosest.
-    matchers = (
-        lambda kind: spelling in ((kind.type or "").lower(), (kind.constraint or "").lower()),
-        lambda kind: kind.gpu == gpu,
-        lambda kind: _includes(gpu, kind.gpu) or _includes(kind.gpu, gpu),
-        lambda kind: _includes(parse_gpu(kind.constraint or ""), gpu),
-    )
-    for matches in matchers:
+    for matches in (gpu_types.is_called, gpu_types.is_model, gpu_types.is_in_family):
         for name in names:
-            if kinds := tuple(filter(matches, partition_named(site, name).gpus)):
+            offered = partition_named(site, name).gpus
+            if kinds := tuple(kind for kind in offered if matches(kind, gpu_type)):
                 return name, kinds
     known = [kind for name in names for kind in partition_named(site, name).gpus]
     if not known:
@@ -149,12 +188,3 @@ def _find_gpu_type(
         f"{did_you_mean(gpu_type, labels)}It has {', '.join(labels)}. "
         "For one that the profile lacks, use --directive.",
     )
-
-
-def _includes(family: Gpu, gpu: Gpu) -> bool:
-    """Tell whether `family` is a capability or a generation, and `gpu` belongs to it."""
-    if not family.facts or not gpu.facts:
-        return False
-    if family.is_capability_only:
-        return family.facts == gpu.facts
-    return family.model == gpu.facts.generation

@@ -5,7 +5,7 @@ One line matters: Grid Engine takes `#$` for a directive at the start of any lin
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 _KEYWORDS = {"do", "done", "elif", "else", "esac", "fi", "in", "then"}
 _ESCAPES = {"\n": r"\n", "\t": r"\t", "\r": r"\r", "\\": r"\\", "'": r"\'"}
@@ -26,6 +26,14 @@ def quote(word: str) -> str:
 def join(words: Iterable[str]) -> str:
     """Quote words for bash, and join them into a command line."""
     return " ".join(map(quote, words))
+
+
+def default_lines(variables: Mapping[str, str]) -> list[str]:
+    """Return the lines that set variables, unless the user has."""
+    return [
+        f'[ -n "${{{name}-}}" ] || export {name}={quote(value)}'
+        for name, value in variables.items()
+    ]
 
 
 def _is_plain(character: str) -> bool:

@@ -22,6 +22,11 @@ def requeue_for(options: JobOptions, site: Site, seconds: int) -> Requeue | None
             raise UsageError("--max-requeues and --save-time are for --requeue.", "Add that.")
         return None
     scheduler = SCHEDULERS[site.scheduler]
+    if scheduler.variables.restarts is None and scheduler.is_batch:
+        raise UsageError(
+            f"{scheduler.title} lets only its operators requeue a job.",
+            "Leave out --requeue. Save checkpoints, and go on with `envkit jobs retry`.",
+        )
     if scheduler.variables.restarts is None:
         raise UsageError(
             "There is no scheduler here to requeue the job, and no time limit.",

@@ -3,13 +3,22 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from envkit.compat.entry import Entry
 from envkit.compat.matrix import Matrix
 from envkit.errors import UsageError
 from envkit.jobs.launch import ranks_for
-from envkit.jobs.placement import Place, cpu_place, gpu_place, min_capability
+from envkit.jobs.placement import (
+    Place,
+    cpu_place,
+    gpu_place,
+    min_capability,
+    partition_named,
+    usual_for,
+)
 from envkit.jobs.requeue import requeue_for
 from envkit.sites.profile import Partition, Site
 from envkit.sites.schedulers import BATCH_SCHEDULERS, SCHEDULERS
@@ -33,6 +42,7 @@ def resources_for(
     A given `place` is taken whatever the matrix says of it.
     """
     gpus = int(entry.is_gpu) if options.gpus is None else options.gpus
+    options = _with_users_defaults(options, site, gpus)
     partition = checked_word("partition", options.partition)
     if gpus and not entry.is_gpu:
         raise UsageError(
@@ -42,7 +52,7 @@ def resources_for(
     if options.gpu_type is not None and not gpus:
         raise UsageError("--gpu-type is for a job with GPUs.", "Add --gpus 1, or leave it out.")
     if place is None and gpus:
-        place = gpu_place(site, entry, matrix, partition, options.gpu_type)
+        place = gpu_place(usual_for(site, options.time), entry, matrix, partition, options.gpu_type)
     place = place or cpu_place(site, partition)
     _require_on_one_node(gpus, site, place)
     rules = site.jobs
@@ -76,11 +86,34 @@ def resources_for(
         directives=tuple(map(_checked_directive, directives)),
         warnings=(*place.warnings, *_warnings(options, site, place, cpus, log_directory)),
         ranks=ranks,
+        node=place.node.name if place.node else None,
         requeue=requeue_for(options, site, seconds),
         is_offline=options.offline or site.nodes_are_offline,
     )
     _require_agreeing_directives(job, site)
-    return job
+    return _with_variables_overruled(job, site)
+
+
+def _with_users_defaults(options: JobOptions, site: Site, gpus: int) -> JobOptions:
+    """Fill in options from the scheduler's own variables, which rank above the site's profile."""
+    defaults: dict[str, Any] = SCHEDULERS[site.scheduler].options_from_variables()
+    usual = defaults.get("partition")
+    # Somebody's usual partition is no reason to send a GPU job where there are none.
+    if usual and gpus and site.gpu_kinds and not partition_named(site, usual).gpus:
+        del defaults["partition"]
+    return replace(options, **{k: v for k, v in defaults.items() if getattr(options, k) is None})
+
+
+def _with_variables_overruled(job: Resources, site: Site) -> Resources:
+    scheduler = SCHEDULERS[site.scheduler]
+    names = scheduler.overriding_variables(scheduler.directives(job, site.jobs))
+    if not names:
+        return job
+    warning = (
+        f"{scheduler.submit_command} would let {', '.join(f'${name}' for name in names)} overrule "
+        f"this script. envkit submits without that. To submit it yourself: unset {' '.join(names)}"
+    )
+    return replace(job, overruled=tuple(names), warnings=(*job.warnings, warning))
 
 
 def _require_agreeing_directives(job: Resources, site: Site) -> None:
@@ -145,9 +178,21 @@ def _seconds(options: JobOptions, site: Site, place: Place) -> int:
     if limit and seconds > limit and not options.qos:
         raise UsageError(
             f"{site.title} allows {time_text(limit)} in {place.name}, not {time_text(seconds)}.",
-            "Shorten --time, or name another --partition or --qos.",
+            f"Shorten --time, or name another --partition or --qos.{_longer(site, place, seconds)}",
         )
     return seconds
+
+
+def _longer(site: Site, place: Place, seconds: int) -> str:
+    """Name the partitions of the same sort that allow a time."""
+    names = [
+        name
+        for name, each in site.partition.items()
+        if bool(each.gpus) == bool(place.partition.gpus)
+        and not (each.max_time and parse_time(each.max_time) < seconds)
+    ]
+    allowed = f" These allow it: {', '.join(names[:8])}." if names else ""
+    return f"{allowed} With `--partition none`, the scheduler chooses."
 
 
 def _memory(options: JobOptions, site: Site, cpus: int) -> tuple[int | None, bool]:
@@ -155,6 +200,8 @@ def _memory(options: JobOptions, site: Site, cpus: int) -> tuple[int | None, boo
     if options.memory is not None and options.memory_per_cpu is not None:
         raise UsageError("--mem and --mem-per-cpu exclude each other.", "Give one of them.")
     rules = site.jobs
+    if rules.memory_follows_cpus:
+        return None, False
     for text, is_per_cpu in (
         (options.memory, False),
         (options.memory_per_cpu, True),
@@ -214,6 +261,13 @@ def _warnings(
         yield f"--time {options.time} is {duration}. For hours, write it like 2h."
     if options.cpus and cpus > options.cpus:
         yield f"{site.title} wants at least {cpus} cores, so the job asks for those."
+    if site.jobs.memory_follows_cpus and (options.memory or options.memory_per_cpu):
+        yield f"On {site.title} a job's memory follows its cores. For more, raise --cpus."
+    if site.jobs.needs_account and not _account(options.account, site, place.partition):
+        yield f"{site.title} wants an account. Give --account, or jobs.account in your profile."
+    if place.partition.rules_of:
+        taken = place.partition.rules_of
+        yield f"{site.title}'s profile lacks {place.name}, so the rules of {taken} are taken."
     yield from SCHEDULERS[site.scheduler].directive_warnings(options.directives, place.kinds)
     if site.home_is_read_only and (log_directory or Path.cwd()).is_relative_to(Path.home()):
         yield (

@@ -17,7 +17,7 @@ from envkit.compat.packages import ecosystem_of
 from envkit.compat.versions import is_older
 from envkit.errors import UsageError
 from envkit.jobs.launch import launch_words, meeting_lines, on_each_node
-from envkit.jobs.quoting import join, quote
+from envkit.jobs.quoting import default_lines, join, quote
 from envkit.jobs.requeue import requeue_words, same_build_lines
 from envkit.jobs.usage import USAGE_DIRECTORY
 from envkit.sites.grant import SITE_RESOURCE
@@ -94,7 +94,11 @@ def prologue(
     With `inherits_build`, the job takes the build of the process that submitted it, if the
     scheduler passes that one's variables on. Otherwise it takes the one that is current.
     """
-    lines = ["set -eo pipefail", "", *purge_lines(site)]
+    scheduler = SCHEDULERS[site.scheduler]
+    lines = ["set -eo pipefail", *scheduler.first_lines, "", *purge_lines(site)]
+    lines += default_lines(site.variables)
+    if job.nodes > 1 and scheduler.starts_tasks_from_file:
+        lines.append(f"export ENVKIT_JOB_FILES={_job_directory(job)}")
     script = quote(str(environment / "activate"))
     if inherits_build:
         is_active = f'[ "${{ENVKIT_ACTIVE-}}" = {quote(str(environment))} ]'
@@ -108,14 +112,15 @@ def prologue(
         script = '"$script"'
     lines += ["# shellcheck source=/dev/null", f"source {script}"]
     # A job that asked for no GPU must not take one either.
-    if entry.is_gpu and not SCHEDULERS[site.scheduler].sets_visible_devices:
+    if entry.is_gpu and not scheduler.sets_visible_devices:
         grant = _shell_path(guard.with_name(GRANT_SCRIPT), environment)
         lines.append("# Keep off other jobs' GPUs, where the scheduler only lists this job's.")
         lines += [*resource_lines(site), f'eval "$(python -S {grant})"']
     if job.gpus and checks_gpus:
         lines.append("# Stop now, rather than train on the CPU, if a GPU or a library is missing.")
         check = f"python {_shell_path(guard, environment)} {job.gpus}"
-        lines.append(" ".join([*on_each_node(job, site), check]))
+        ranks = _shell_path(guard.with_name(RANKS_SCRIPT), environment)
+        lines.append(" ".join([*on_each_node(job, site, ranks), check]))
     if job.is_offline:
         lines.append("# The nodes have no network, so take what `envkit prefetch` has fetched.")
         lines.append(f"export {' '.join(f'{name}={_or_one(name)}' for name in OFFLINE_VARIABLES)}")
@@ -186,12 +191,16 @@ def shell_script(
 
 def _job_file(job: Resources, site: Site, suffix: str) -> str:
     """Quote the path of a file that the job, or each of its tasks, keeps beside its log."""
-    variables = SCHEDULERS[site.scheduler].variables
-    name = f"${{{variables.job_id or '$'}}}"
+    scheduler = SCHEDULERS[site.scheduler]
+    variables, name = scheduler.variables, scheduler.number_word
     if job.tasks and variables.task:
-        name = f"${{{variables.array_id or variables.job_id}}}_${{{variables.task}}}"
-    directory = quote(str((job.log_directory or Path()) / USAGE_DIRECTORY))
-    return f'{directory}/"{name}.{suffix}"'
+        whole = f"${{{variables.array_id}}}" if variables.array_id else name
+        name = f"{whole}_${{{variables.task}}}"
+    return f'{_job_directory(job)}/"{name}.{suffix}"'
+
+
+def _job_directory(job: Resources) -> str:
+    return quote(str((job.log_directory or Path()) / USAGE_DIRECTORY))
 
 
 def _usage_lines(job: Resources, site: Site, environment: Path, guard: Path) -> list[str]:
@@ -221,7 +230,7 @@ def _command_lines(
     numbered = ((index + scheduler.first_task, words) for index, words in chosen.items())
     otherwise = 'echo "This task has no arguments in the script." >&2; exit 2'
     if job.only:
-        # Grid Engine takes only a range, which may hold others.
+        # Grid Engine and PBS take only a range, which may hold others.
         otherwise = 'echo "This task was not asked for."; exit 0'
     return [
         f"case ${scheduler.variables.task} in",

@@ -35,8 +35,10 @@ def submit(
     with tempfile.TemporaryDirectory(prefix="envkit-") as temporary:
         file = Path(temporary, f"{job.name}.sh")
         file.write_bytes(os.fsencode(script))
-        if check:
-            scheduler.check(file)
+        if check and dry_run:
+            scheduler.rehearse(file, job)
+        elif check:
+            scheduler.check(file, job)
         if dry_run:
             return None
         directory.mkdir(parents=True, exist_ok=True)
@@ -44,4 +46,4 @@ def submit(
     pattern = scheduler.log_directive_pattern
     if pattern and any(re.search(pattern, directive) for directive in job.directives):
         return Submitted(job_id, None)
-    return Submitted(job_id, directory / scheduler.log_pattern(job, split_id(job_id)[0]))
+    return Submitted(job_id, directory / scheduler.log_pattern(job, job_id))

@@ -115,7 +115,8 @@ def sample_gpus(
         if outcome.status and _still_runs(scheduler, job_id, status):
             raise EnvkitError(
                 f"Cannot look at the GPUs of {node}.",
-                "It must be your job, on a GPU node that the site lets you onto.",
+                "It must be your job, on a GPU node that the site lets you onto. Where it does "
+                f"not, the job's own record is shown by: envkit explain {shlex.quote(job_id)}",
                 outcome.tail(4) or f"The probe {outcome.ending}.",
             )
 

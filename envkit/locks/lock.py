@@ -11,13 +11,14 @@ from typing import Annotated, Literal
 import msgspec
 
 from envkit.compat.entry import Architectures, Entry, Spec, UnusableEntryError
+from envkit.compat.platforms import X86, Platform
 from envkit.locks.names import name_of
 from envkit.locks.relative_paths import with_absolute_paths
 from envkit.registries.indexes import Index, Indexes
 from envkit.system.documents import as_json, as_toml, converted, read_text, tables_in
 from envkit.system.files import write_atomically
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 UNKNOWN_VERSION = "0"
 
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
@@ -36,7 +37,7 @@ class CondaPackage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     version: Word
     build: Word
     build_number: int
-    subdir: Literal["linux-64", "noarch"]
+    subdir: Literal["linux-64", "linux-aarch64", "noarch"]
     file: Word
     sha256: Sha256
     size: int
@@ -154,6 +155,7 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     conda_requested: CondaRequest = NO_CONDA_REQUEST
     compiles_for: Architectures | None = None
     """With --build-tools: the GPUs that extensions get code for."""
+    platform: Platform = X86
 
     @property
     def download_bytes(self) -> int:
@@ -178,8 +180,11 @@ def with_oldest_version(lock: Lock) -> Lock:
     lock = msgspec.structs.replace(
         lock,
         indexes=lock.indexes or _NO_INDEXES,
+        platform=X86 if lock.platform == X86 else lock.platform,
         conda_requested=lock.conda_requested if lock.conda_requested.specs else NO_CONDA_REQUEST,
     )
+    if lock.platform != X86:
+        return msgspec.structs.replace(lock, version=5)
     if (
         lock.indexes
         or lock.compiles_for is not None
@@ -198,7 +203,8 @@ def inputs_digest(entry: Entry) -> str:
     if entry.stack:
         stack = (entry.stack.conda + entry.stack.conda_alone, entry.stack.wheels)
     facts = [entry.package, entry.version, entry.python, entry.glibc, entry.as_of, pins, stack]
-    return digest_of([*facts, *filter(None, [entry.local_version, entry.conda_build])])
+    platform = None if entry.platform == X86 else entry.platform
+    return digest_of([*facts, *filter(None, [entry.local_version, entry.conda_build, platform])])
 
 
 def lock_path(entry: Entry) -> Path:
@@ -206,7 +212,8 @@ def lock_path(entry: Entry) -> Path:
 
     A derived entry has its minor release's, which is not current for it.
     """
-    return Path(entry.locks) / entry.series_name / "lock.toml"
+    name = "lock" if entry.platform == X86 else entry.platform
+    return Path(entry.locks) / entry.series_name / f"{name}.toml"
 
 
 def read_lock(path: Path) -> Lock:

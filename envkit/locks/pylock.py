@@ -8,6 +8,7 @@ from pathlib import Path
 from packaging.pylock import Package, PackageSdist, PackageWheel, Pylock, PylockValidationError
 
 from envkit.compat.entry import Entry
+from envkit.compat.platforms import MACHINES
 from envkit.compat.versions import is_older, numbers
 from envkit.errors import EnvkitError
 from envkit.locks.build_failures import raise_if_build_needs_framework
@@ -41,13 +42,18 @@ def _platform_glibc(glibc: str) -> str:
     return "2_" + min(glibc, NEWEST_GLIBC, key=numbers).split(".")[1]
 
 
+def platform_option(entry: Entry, workspace: Workspace) -> list[str]:
+    """Return the option that has uv choose wheels for an entry's nodes."""
+    glibc = _platform_glibc(glibc_for(entry, workspace))
+    return ["--python-platform", f"{MACHINES[entry.platform]}-manylinux_{glibc}"]
+
+
 def compile_with_uv(
     arguments: Sequence[str], entry: Entry, python: str, workspace: Workspace
 ) -> None:
     """Run `uv pip compile` for an entry's platform and a Python version."""
-    glibc = _platform_glibc(glibc_for(entry, workspace))
     common = ["pip", "compile", "--quiet", "--no-header", "--python", workspace.interpreter]
-    common += ["--python-platform", f"x86_64-manylinux_{glibc}"]
+    common += platform_option(entry, workspace)
     # uv would take 3.6 for 3.6.0, which packages that ask for 3.6.2 exclude.
     common += ["--python-version", f"{python}.99"]
     if "UV_BUILD_CONSTRAINT" not in workspace.build_variables:

@@ -71,5 +71,6 @@ def lock_of(
         conda=conda,
         pypi=pypi,
         build_tools=build_tools,
+        platform=resolver.entry.platform,
     )
     return with_oldest_version(lock)

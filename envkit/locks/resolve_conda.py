@@ -43,6 +43,7 @@ def resolve_conda(
             "constraints": constraints,
             "glibc": glibc_for(entry, workspace) if request.specs else entry.glibc,
             "cuda": driver_cuda,
+            "platform": entry.platform,
             "packages": msgspec.to_builtins(
                 [each for each in preferred if (each.channel or CHANNEL) in channels]
             ),

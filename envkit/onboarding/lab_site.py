@@ -8,7 +8,7 @@ from envkit.errors import EnvkitError
 from envkit.onboarding.lab_file import Lab
 from envkit.sites.loading import load_site, shipped_names
 from envkit.sites.profile import FORMAT_VERSION, Site
-from envkit.sites.recognition import find_site, saved_profile
+from envkit.sites.recognition import find_site, saved_profile, site_below_saved, system_profile
 from envkit.system.documents import as_toml
 
 HEADING = "# Written by `envkit onboard`, from the lab's file.\n"
@@ -23,9 +23,12 @@ def lab_site(lab: Lab) -> Site:
 def profile_text(lab: Lab) -> str:
     """Render the profile that a member keeps.
 
-    A shipped profile is extended, so that its updates arrive. Any other is copied.
+    The administrator's profile and a shipped one are added to, so that their updates arrive.
+    Any other is copied.
     """
     base = _base_site(lab)
+    if not lab.file.site.name and system_profile() and base == site_below_saved().site:
+        return HEADING + as_toml({"version": FORMAT_VERSION, "jobs": _overrides(lab)}).decode()
     if not is_shipped(base):
         return HEADING + as_toml(lab_site(lab)).decode()
     names = {"extends": base.name, "name": base.name, "title": base.title}
@@ -53,5 +56,7 @@ def _base_site(lab: Lab) -> Site:
     found = find_site(None)
     # Without the overrides of an earlier run, which the lab may have taken back.
     if found.is_saved and saved_profile().read_bytes().startswith(HEADING.encode()):
+        if system_profile():
+            return site_below_saved().site
         return load_site(found.site.name) if found.site.name in shipped_names() else found.site
     return found.site

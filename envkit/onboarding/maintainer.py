@@ -25,7 +25,7 @@ from envkit.planning.plan import Plan
 from envkit.progress import Progress
 from envkit.releases.exact import with_named_release
 from envkit.sites.loading import shipped_names
-from envkit.sites.node import require_linux_x86_64
+from envkit.sites.node import require_supported_machine
 from envkit.sites.profile import Site
 from envkit.sites.schedulers import NO_SCHEDULER
 from envkit.sites.targets import nodes_for
@@ -149,7 +149,7 @@ def lock_lab(planner: Planner, progress: Progress, *, upgrade: bool) -> None:
 
     The lock is saved after each one, so that a rerun goes on where this one stopped.
     """
-    require_linux_x86_64()
+    require_supported_machine()
     lab = planner.lab
     locks = {name: planner.locks[name] for name in lab.file.envs if name in planner.locks}
 
@@ -175,7 +175,7 @@ def lock_lab(planner: Planner, progress: Progress, *, upgrade: bool) -> None:
 
 def plan_shared(planner: Planner) -> list[SharedPlan]:
     """Compare each shared environment with the lab file."""
-    require_linux_x86_64()
+    require_supported_machine()
     if planner.outdated:
         raise EnvkitError("The lock is outdated.", "First run: envkit lab lock")
     paths = {name: planner.shared_path(name) for name in planner.lab.file.envs}

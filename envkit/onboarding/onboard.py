@@ -12,7 +12,7 @@ from envkit.onboarding.member import Member, Step, StepState
 from envkit.onboarding.planner import Planner
 from envkit.onboarding.steps import doctor, environments, keras, shell, workplace
 from envkit.progress import Progress
-from envkit.sites.node import require_linux_x86_64
+from envkit.sites.node import require_supported_machine
 
 # The first lists the environments, which the others need. Those that may wait or fail come last.
 STEP_PLANNERS = (
@@ -30,7 +30,7 @@ def plan_onboarding(
     lab_file: Path | None, matrix: Matrix, prefix: str | None, shell_name: str, *, with_doctor: bool
 ) -> tuple[Member, list[Step]]:
     """Compare the account with the lab's file, and list the steps that are left."""
-    require_linux_x86_64()
+    require_supported_machine()
     journal = read_journal()
     planner = Planner(read_lab(lab_file), matrix, journal.prefix if prefix is None else prefix)
     if planner.prefix_option is not None:

@@ -15,7 +15,7 @@ from envkit.onboarding.managed_files import is_untouched
 from envkit.onboarding.member import Step
 from envkit.onboarding.steps.environments import changes_by_member, onboarded_env
 from envkit.progress import Progress
-from envkit.sites.node import require_linux_x86_64
+from envkit.sites.node import require_supported_machine
 from envkit.system.files import remove_tree
 from envkit.workflows.clean import CACHES
 from envkit.workflows.remove import remove
@@ -23,7 +23,7 @@ from envkit.workflows.remove import remove
 
 def plan_undo() -> tuple[list[Step], list[str]]:
     """List the steps that undo onboarding, and a sentence for each thing that stays."""
-    require_linux_x86_64()
+    require_supported_machine()
     kept: list[str] = []
     return list(_undo_steps(read_journal(), kept)), kept
 

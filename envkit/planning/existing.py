@@ -85,6 +85,8 @@ def _can_be_restored(plan: Plan, old: EnvRecord) -> bool:
 
 
 def _difference(plan: Plan, old: EnvRecord) -> str | None:
+    if plan.entry.platform != old.entry.platform:
+        return f"is for {old.entry.platform}"
     return (
         _base_difference(plan, old)
         or _package_difference(plan, old)

@@ -26,6 +26,7 @@ _LIBRARY_SUBDIRECTORIES = (
     "lib",
     "extras/CUPTI/lib64",
     "targets/x86_64-linux/lib",
+    "targets/sbsa-linux/lib",
     "cuda/lib64",
 )
 # CUDA's own, which load each other late; never the driver's.

@@ -43,7 +43,7 @@ class ModulePlan:
         """Return what the environment's record keeps of this."""
         return ModuleUse(
             asked=self.asked,
-            loaded=tuple(self.loaded.names),
+            loaded=(*self.system.sticky_bases(self.loaded), *self.loaded.names),
             command=self.system.command,
             directories=tuple(self.loaded.module_directories),
             cuda=self.cuda is not None,

@@ -332,6 +332,11 @@ def existing_env(plan: Plan) -> EnvRecord | None:
 def _request_for_lock(matrix: Matrix, request: Request, lock: Lock) -> tuple[Matrix, Request]:
     """Complete a request so that it makes a lock's environment again. The kind may differ."""
     origin, file = lock.origin, request.file
+    if lock.platform != matrix.platform:
+        raise UsageError(
+            f"{file or 'The lock'} is for {lock.platform}, and not for {matrix.platform}.",
+            f"Add --platform {lock.platform}, or export it with --format requirements.",
+        )
     asks_for_more = request.packages or request.sources.conda or request.build_tools
     if asks_for_more and file and is_bundle(file):
         raise UsageError("A bundle has only its own packages.", "Create it, then use `envkit add`.")

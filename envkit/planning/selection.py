@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from envkit.compat.entry import Entry
 from envkit.compat.matrix import Matrix
 from envkit.compat.packages import ecosystem_of
+from envkit.compat.platforms import host_platform
 from envkit.compat.pythons import checked_python, parse_python
 from envkit.compat.selection import Choice, choose, newest_for_nodes, require_known_gpus
 from envkit.compat.verdict import Level, judge, judge_nodes
@@ -81,7 +82,8 @@ def select(
             "Leave out --kind, and any --module that has a Python.",
         )
     kind = kind or _default_kind(entry, site, has_module_python=has_module_python)
-    if KINDS[kind].can_use_machine_python and not has_module_python:
+    is_native = entry.platform == host_platform()
+    if KINDS[kind].can_use_machine_python and is_native and not has_module_python:
         plan = with_loaded_python(plan, python)
     return Selection(matrix_entry, choice, kind, python, plan)
 
@@ -187,6 +189,8 @@ def _with_python(matrix: Matrix, entry_name: str, python: str | None) -> Matrix:
 def _default_kind(entry: Entry, site: Site, *, has_module_python: bool) -> KindName:
     if entry.conda_build:
         return "conda"
+    if entry.platform != host_platform():
+        return "venv"
     kind = site.kind or ("conda" if entry.stack and entry.stack.conda else "venv")
     if kind == "conda" and has_module_python:
         return "venv"

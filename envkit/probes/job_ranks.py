@@ -4,6 +4,7 @@
     job_ranks.py torchrun N -- CMD...   on each node: start N ranks through torchrun
     job_ranks.py tasks N -- CMD...      as one of a node's N tasks
     job_ranks.py workers 1 -- CMD...    as a node's only task
+    job_ranks.py pbs N -- CMD...        on a PBS job's first node: start N tasks on each
 
 A rank's output gets the prefix `[rankN]: `, and a rank that fails is named.
 """
@@ -20,8 +21,9 @@ import threading
 import time
 from typing import IO, Dict, List, Tuple
 
-# PYTHONSAFEPATH would hide job_requeue.py, which is in the same directory.
+# PYTHONSAFEPATH would hide the two below, which are in the same directory.
 sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
+import job_pbs
 import job_requeue
 
 # Below the ports that Linux hands out by itself.
@@ -34,7 +36,10 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 def node_addresses() -> List[str]:
-    """List the addresses by which Slurm reaches the job's nodes, whose names may not resolve."""
+    """List the addresses by which the job's nodes are reached. Slurm's names may not resolve."""
+    if "PBS_NODEFILE" in os.environ and "SLURM_JOB_ID" not in os.environ:
+        hosts = job_pbs.node_names()
+        return hosts if len(hosts) > 1 else ["127.0.0.1"]
     nodes = os.environ.get("SLURM_JOB_NODELIST")
     if not nodes or os.environ.get("SLURM_JOB_NUM_NODES", "1") == "1":
         return ["127.0.0.1"]
@@ -69,10 +74,15 @@ def endpoints(job_number: int) -> List[str]:
     ]
 
 
+def task_number(name: str) -> str:
+    """Return this task's NODEID, LOCALID or PROCID, as job_pbs.py or srun has set it."""
+    return os.environ.get(f"ENVKIT_{name}") or os.environ[f"SLURM_{name}"]
+
+
 def place() -> Tuple[List[str], int]:
     """Return all nodes' endpoints, and this node's index among them."""
     nodes = os.environ["ENVKIT_NODES"].split(",")
-    return nodes, int(os.environ["SLURM_NODEID"]) if len(nodes) > 1 else 0
+    return nodes, int(task_number("NODEID")) if len(nodes) > 1 else 0
 
 
 def rank_variables(mode: str, ranks_on_node: int) -> Dict[str, str]:
@@ -80,8 +90,8 @@ def rank_variables(mode: str, ranks_on_node: int) -> Dict[str, str]:
     nodes, node = place()
     size = len(nodes) * ranks_on_node
     variables = {
-        "RANK": os.environ["SLURM_PROCID"] if size > 1 else "0",
-        "LOCAL_RANK": os.environ["SLURM_LOCALID"] if size > 1 else "0",
+        "RANK": task_number("PROCID") if size > 1 else "0",
+        "LOCAL_RANK": task_number("LOCALID") if size > 1 else "0",
         "WORLD_SIZE": str(size),
         "LOCAL_WORLD_SIZE": str(ranks_on_node),
         "NODE_RANK": str(node),
@@ -175,6 +185,8 @@ def main() -> None:
     if mode == "nodes":
         print(",".join(endpoints(number)))
         return
+    if mode == "pbs":
+        sys.exit(job_pbs.run_tasks(number, command))
     # gRPC would take a site's web proxy to reach the other nodes, and hang.
     hosts = sorted({each.rpartition(":")[0] for each in place()[0]})
     os.environ.setdefault("no_grpc_proxy", ",".join(hosts))

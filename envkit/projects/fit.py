@@ -42,7 +42,7 @@ def fit(project: Project, entry: Entry, python: str) -> Project:
     applicable = [
         _with_local_version_served(each, project, entry)
         for each in project.dependencies
-        if applies(each.marker, python)
+        if applies(each.marker, python, entry.platform)
     ]
     framework = [each for each in applicable if is_framework(each.name, entry)]
     others = [each for each in applicable if not is_framework(each.name, entry)]
@@ -86,7 +86,7 @@ def _with_local_version_served(
 def _notes(project: Project, entry: Entry, python: str) -> Iterator[str]:
     for dependency in project.dependencies:
         # A folder's lock has scores of such lines, which nobody wrote or needs to check.
-        if not applies(dependency.marker, python) and not project.evidence.folder:
+        if not applies(dependency.marker, python, entry.platform) and not project.evidence.folder:
             yield f"{dependency} does not apply to Linux with Python {python}."
     release = implied_release(project, entry)
     if release and release != series(entry.version) and has_release(entry, release):

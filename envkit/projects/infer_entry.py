@@ -174,7 +174,7 @@ def _framework_dependencies(project: Project, entry: Entry) -> list[Dependency]:
     named = [
         each
         for each in project.dependencies
-        if is_framework(each.name, entry) and applies(each.marker, python)
+        if is_framework(each.name, entry) and applies(each.marker, python, entry.platform)
     ]
     # A nightly beside a release is left over from an experiment, so the release decides.
     return [each for each in named if "nightly" not in each.name] or named

@@ -33,7 +33,7 @@ def limits_of(
 
     for text in bounds_of(entry) if with_metadata else ():
         needed = Requirement(text)
-        if applies(str(needed.marker or ""), python):
+        if applies(str(needed.marker or ""), python, entry.platform):
             reason = f"{entry.title} needs {needed.name}{needed.specifier}."
             add(canonicalize_name(needed.name), str(needed.specifier), reason)
     for pin in entry.pins:

@@ -7,6 +7,8 @@ from collections.abc import Set
 from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
+from envkit.compat.platforms import MACHINES, X86, Platform
+
 _PYTHONS = [f"3.{minor}" for minor in range(6, 16)]
 # The forms of PEP 508, of pylock.toml, and of uv.lock where extras conflict.
 _GROUP_TEST = re.compile(
@@ -16,9 +18,13 @@ _GROUP_TEST = re.compile(
 
 
 @functools.cache
-def applies(marker: str, python: str) -> bool:
+def applies(marker: str, python: str, platform: Platform = X86) -> bool:
     """Tell whether a marker holds on a cluster's node with that Python. An empty one does."""
-    node = {"sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64"}
+    node = {
+        "sys_platform": "linux",
+        "platform_system": "Linux",
+        "platform_machine": MACHINES[platform],
+    }
     node |= {"python_version": python, "python_full_version": f"{python}.99", "extra": ""}
     return not marker or Marker(marker).evaluate(node)
 

@@ -133,7 +133,7 @@ async def solve(request: dict[str, Any], channels: Channels) -> None:
         constraints=list(map(rattler.MatchSpec, request.get("constraints", ()))),
         locked_packages=[record_of(each, channels) for each in request.get("packages", ())],
         gateway=rattler.Gateway(Path(request["cache"]) / "repodata", client=client()),
-        platforms=["linux-64", "noarch"],
+        platforms=[request.get("platform", "linux-64"), "noarch"],
         virtual_packages=[
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")

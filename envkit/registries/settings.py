@@ -13,10 +13,13 @@ import msgspec
 from envkit.errors import UsageError
 from envkit.registries import condarc
 from envkit.registries.condarc import CHANNEL as CHANNEL
+from envkit.registries.credentials import without_credentials
 from envkit.registries.indexes import Index
 from envkit.registries.pip_conf import pip_settings
 from envkit.registries.settings_files import as_url, is_on, read_each
 from envkit.registries.uv_toml import UvSettings, uv_settings
+from envkit.sites.profile import Mirrors
+from envkit.sites.recognition import known_site
 from envkit.system.yaml_text import load_yaml
 
 # uv has no variable for --no-index, but takes a missing directory for an index of nothing.
@@ -54,9 +57,23 @@ class CondaSettings:
         return condarc.channel_urls(self.merged, channel)
 
 
+def site_mirrors() -> Mirrors:
+    """Return the mirrors of the site's profile, which rank below the user's own settings."""
+    site = known_site()
+    return site.mirrors if site else Mirrors()
+
+
+def sources_text() -> str:
+    """Say where Python packages and conda's come from, without credentials."""
+    indexes = ", ".join(each.url for each in _default_source(uv_settings(), pip_settings()))
+    return without_credentials(f"{indexes or 'PyPI'} and {conda_settings().channel}")
+
+
 def conda_settings() -> CondaSettings:
     """Read conda's settings, from all of its files and variables."""
-    merged = condarc.merge(read_each(condarc.condarc_files(), _parse_condarc))
+    mirror = site_mirrors().conda
+    of_site = [condarc.source_of({"channel_alias": as_url(mirror)}, "")] if mirror else []
+    merged = condarc.merge([*of_site, *read_each(condarc.condarc_files(), _parse_condarc)])
     with _reading_certificates("conda"):
         variables = condarc.network_variables(merged)
     return CondaSettings(condarc.channel_urls(merged)[0], variables, merged)
@@ -109,7 +126,8 @@ def _default_source(uv: UvSettings, pip: Mapping[str, str]) -> list[Index]:
     if uv.default and not uv.no_index:
         return [uv.default]
     if not (uv.no_index or is_on(pip.get("no-index"))):
-        return [Index(as_url(pip["index-url"]))] if "index-url" in pip else []
+        url = pip.get("index-url", site_mirrors().pypi)
+        return [] if url is None else [Index(as_url(url))]
     of_pip = [Index(as_url(each), is_flat=True) for each in pip.get("find-links", "").split()]
     wheelhouses = (uv.find_links or of_pip) if uv.no_index else (of_pip or uv.find_links)
     if not wheelhouses:

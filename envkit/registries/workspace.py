@@ -11,6 +11,7 @@ from pathlib import Path
 from envkit.errors import EnvkitError
 from envkit.registries.credentials import without_credentials
 from envkit.registries.indexes import Index
+from envkit.sites.recognition import known_site
 from envkit.system.caps import FEW_HEAPS, caps_advice, thread_cap
 from envkit.system.process import THREADS_PER_WORKER, Outcome, worker_count
 
@@ -84,6 +85,8 @@ class Workspace:
         """Return the user's variables, less those that point an installer elsewhere."""
         leaking = ("PYTHON", "UV_", "PIP_", "VIRTUAL_ENV", "CONDA_PREFIX", "ENVKIT_ACTIVE")
         kept = {name: value for name, value in os.environ.items() if not name.startswith(leaking)}
+        site = known_site()
+        kept = (site.variables if site else {}) | kept
         threads = str(max(2, worker_count()))
         if self.libraries:
             directories = [*self.libraries, *filter(None, [kept.get("LD_LIBRARY_PATH")])]

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from envkit.compat.entry import Entry
 from envkit.compat.matrix import Matrix
+from envkit.compat.platforms import X86
 from envkit.compat.releases import derive, is_shipped, known_releases, model_for
 from envkit.compat.versions import numbers, series
 from envkit.errors import UsageError
@@ -34,6 +35,9 @@ def with_named_release(matrix: Matrix, entry_name: str | None) -> Matrix:
     if any((each.series_name, each.version) == (name, version) for each in matrix.entries):
         return matrix
     family = name.replace(f"-{series(version)}-", "-", 1)
+    if matrix.platform != X86:
+        # The table of releases is for x86-64. Another series may have no CUDA at all here.
+        matrix.candidates(name)
     model = model_for(matrix, family, version)
     if model is None:
         return matrix

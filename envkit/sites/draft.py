@@ -11,11 +11,14 @@ from envkit.errors import EnvkitError
 from envkit.sites.loading import load_site
 from envkit.sites.module_names import is_cuda, is_cudnn
 from envkit.sites.modules import ModuleSystem, module_command
-from envkit.sites.profile import FORMAT_VERSION, WORD, Site, Storage
+from envkit.sites.observations import observations
+from envkit.sites.profile import FORMAT_VERSION, WORD, Partition, Site, Storage
 from envkit.sites.recognition import cluster_names
 from envkit.sites.schedulers import detect_scheduler
-from envkit.sites.schedulers.base import UNNAMED_GPU, Scheduler
+from envkit.sites.schedulers.base import Scheduler
+from envkit.sites.schedulers.inventory import UNNAMED_GPU
 from envkit.sites.survey import complete_by_survey, survey_of
+from envkit.sites.targets import target_of
 from envkit.sites.variables import user_name
 from envkit.system.documents import as_toml
 
@@ -56,6 +59,7 @@ def draft_site() -> Site:
         notes=tuple(_module_notes()),
         prefix=tuple(storage),
         storage=storage,
+        partition={key: _with_drivers(each, site) for key, each in site.partition.items()},
         jobs=structs.replace(site.jobs, interface=next(interfaces, None)),
     )
 
@@ -71,6 +75,12 @@ def draft_text(site: Site) -> str:
         unknown.append(f"some GPUs' models, such as those marked {UNNAMED_GPU!r}")
     lines = ["# A draft. It could not find out:", *(f"# - {each}" for each in unknown), ""]
     return "\n".join(lines) + as_toml(site).decode()
+
+
+def _with_drivers(partition: Partition, site: Site) -> Partition:
+    seen = observations(site)
+    kinds = (structs.replace(kind, driver=target_of(kind, seen).driver) for kind in partition.gpus)
+    return structs.replace(partition, gpus=tuple(kinds))
 
 
 def _find_storage(role: str) -> Storage | None:

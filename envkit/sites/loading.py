@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +24,66 @@ def shipped_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.toml"))
 
 
+@dataclass(frozen=True)
+class Layer:
+    """Holds the tables of one file, which go over those of the layers before it."""
+
+    path: Path
+    tables: dict[str, Any]
+    names_the_site: bool = True
+    """Whether a site that has no name yet is called after this file."""
+
+    @property
+    def origin(self) -> str:
+        """Name the file for the user."""
+        is_shipped = self.path.parent == SHIPPED
+        return f"the shipped profile {self.path.stem}" if is_shipped else str(self.path)
+
+
 def load_site(name_or_file: str) -> Site:
     """Load a shipped profile by its name, or a profile from a file."""
-    path = _locate(name_or_file, Path())
-    return _validate(_read_with_bases(path, ()), path)
+    return site_of(read_layers(name_or_file))
+
+
+def read_layers(name_or_file: str) -> list[Layer]:
+    """Read a profile's file, after those of the profiles that it extends."""
+    return _read_with_bases(_locate(name_or_file, Path()), ())
+
+
+def scheduler_in(layers: Sequence[Layer]) -> str | None:
+    """Return the scheduler that some layers name. Without one, they only add to a profile."""
+    return next(
+        (each.tables["scheduler"] for each in layers[::-1] if "scheduler" in each.tables), None
+    )
+
+
+def site_of(layers: Sequence[Layer]) -> Site:
+    """Merge layers into a profile."""
+    tables: dict[str, Any] = {}
+    site = None
+    for layer in layers:
+        if site is None or (site.is_generic and layer.names_the_site):
+            stem = re.sub(r"[^A-Za-z0-9]+", "-", layer.path.stem).strip("-") or "site"
+            tables |= dict.fromkeys(["name", "title"], layer.tables.get("name", stem))
+        tables = _merge(tables, layer.tables)
+        # Each in turn, so that a mistake is reported in the file that has it.
+        site = _validate(tables, layer.path)
+    assert site
+    return site
+
+
+def origins_of(layers: Sequence[Layer]) -> dict[str, str]:
+    """Map each key that is set, like `jobs.account`, to the last file that sets it."""
+    return {key: layer.origin for layer in layers for key in flattened(layer.tables)}
+
+
+def flattened(tables: dict[str, Any], start: str = "") -> dict[str, Any]:
+    """Key each value of nested tables by its dotted path."""
+    values: dict[str, Any] = {}
+    for key, value in tables.items():
+        is_table = isinstance(value, dict)
+        values |= flattened(value, f"{start}{key}.") if is_table else {f"{start}{key}": value}
+    return values
 
 
 def _validate(tables: dict[str, Any], path: Path) -> Site:
@@ -68,8 +126,7 @@ def _shipped_name(text: str) -> str | None:
     return next((name for name in shipped_names() if name.replace("-", "") == key), None)
 
 
-def _read_with_bases(path: Path, extended_by: tuple[str, ...]) -> dict[str, Any]:
-    """Read a profile's tables, merged over those of the profiles that it extends."""
+def _read_with_bases(path: Path, extended_by: tuple[str, ...]) -> list[Layer]:
     if os.path.realpath(path) in extended_by or len(extended_by) > MAX_EXTENSIONS:
         raise UsageError(
             f"{path} extends itself, or more than {MAX_EXTENSIONS} profiles extend each other.",
@@ -78,16 +135,10 @@ def _read_with_bases(path: Path, extended_by: tuple[str, ...]) -> dict[str, Any]
     own = read_tables(path, newest=FORMAT_VERSION)
     if isinstance(own.get("scheduler"), str):
         own["scheduler"] = _shipped_name(own["scheduler"]) or own["scheduler"]
-    name = own.get("name", re.sub(r"[^A-Za-z0-9]+", "-", path.stem).strip("-") or "site")
-    default_names = {"name": name, "title": name}
     if "extends" not in own:
-        return default_names | own
-    base_path = _locate(str(own.pop("extends")), path.parent)
-    base = _read_with_bases(base_path, (*extended_by, os.path.realpath(path)))
-    # Checked alone first, so that a mistake is reported in the file that has it.
-    if _validate(base, base_path).is_generic:
-        base |= default_names
-    return _merge(base, own)
+        return [Layer(path, own)]
+    base = _locate(str(own.pop("extends")), path.parent)
+    return [*_read_with_bases(base, (*extended_by, os.path.realpath(path))), Layer(path, own)]
 
 
 def _merge(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:

@@ -13,8 +13,11 @@ _VERSION = r"[0-9]+(?:\.[0-9]+)*"
 _CATEGORY = (
     r"(?:(?:libs?|apps?|tools?|devel|compilers?|system|numlib|nvidia|gpu|core|\w*libs)[/-])*"
 )
+# Cray puts the version of NVIDIA's HPC SDK first, as in cudatoolkit/23.9_12.2.
+_SDK = r"(?:[23][0-9]\.[0-9]+_)?"
 _CUDA = re.compile(
-    rf"{_CATEGORY}(?:nv)?cuda[-_]?(?:core|toolkit)?(?:[-_/]?(?:toolkit/)?v?({_VERSION})|/|$)"
+    rf"{_CATEGORY}(?:nv)?cuda[-_]?(?:core|toolkit)?(?:-standalone)?"
+    rf"(?:[-_/]?(?:toolkit/)?v?{_SDK}({_VERSION})|/|$)"
 )
 _CUDNN = re.compile(rf"{_CATEGORY}(?:cuda[0-9.]*[/-])?(?:lib)?cudnn(?![a-z])")
 _FOR_CUDA = re.compile(rf"cu(?:da)?[-_/]?({_VERSION})")

@@ -45,6 +45,24 @@ def loaded_owner(directory: str, variable: str) -> str | None:
     return None
 
 
+def _adds(shown: str, directory: str, variable: str) -> bool:
+    """Tell from `module show` whether a module puts a directory on a search path."""
+    # Spack writes `/./bin`, and puts --delim before the variable.
+    tidied = re.sub(r"/\.?(?=/)", "", shown)
+    pattern = (
+        rf"path\W.*?\b{variable}\W.*{re.escape(os.path.normpath(directory))}(/\.?)?(?![\w/.-])"
+    )
+    return re.search(pattern, tidied) is not None
+
+
+def _loads(shown: str, module: str) -> bool:
+    """Tell from `module show` whether a module loads another."""
+    package = re.escape(module.rpartition("/")[0] or module)
+    return bool(
+        re.search(rf"(?m)^\s*(\w*load|depends.on|module\s+load)\W(.*\W)?{package}(?![\w-])", shown)
+    )
+
+
 @dataclass(frozen=True)
 class Loaded:
     """Holds the variables after loading some modules into a purged shell."""
@@ -140,11 +158,28 @@ class ModuleSystem:
 
     def owner_of(self, directory: str, variable: str) -> str | None:
         """Return the module, of those that the user has loaded, that put a directory on a path."""
-        pattern = rf"path\W+{variable}\W.*{re.escape(directory.rstrip('/'))}/?(?![\w/.-])"
-        for module in entries_of(os.environ, "LOADEDMODULES"):
-            if re.search(pattern, self._query(os.environ, "show", module)):
-                return module
-        return None
+        modules = entries_of(os.environ, "LOADEDMODULES")
+        shown = ((each, self._query(os.environ, "show", each)) for each in modules)
+        return next((each for each, text in shown if _adds(text, directory, variable)), None)
+
+    def sticky_bases(self, loaded: Loaded) -> list[str]:
+        """List the modules that survive a purge and that the loaded ones rely on, topmost first.
+
+        A site's base, such as `StdEnv/2020`, may be another one after the next login.
+        """
+        still = entries_of(loaded.variables, "LOADEDMODULES")
+        survivors = [each for each in entries_of(loaded.purged, "LOADEDMODULES") if each in still]
+        shown = {each: self._query(loaded.purged, "show", each) for each in reversed(survivors)}
+        needed = {
+            module
+            for module, text in shown.items()
+            if any(f"{module}/".startswith(f"{name}/") for name in loaded.asked)
+            or any(_adds(text, each, "MODULEPATH") for each in loaded.module_directories)
+        }
+        pairs = [{a, b} for a in shown for b in shown if _loads(shown[a], b)]
+        while related := [pair for pair in pairs if pair & needed and pair - needed]:
+            needed = needed.union(*related)
+        return [each for each in shown if each in needed]
 
     def _prerequisite_chains(self, name: str, loaded: Loaded) -> Iterator[Sequence[str]]:
         """Yield the lists of modules that may make a module loadable, best first."""

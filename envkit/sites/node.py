@@ -11,6 +11,7 @@ import msgspec
 
 from envkit.compat.gpus import Gpu
 from envkit.compat.nvidia import nvidia
+from envkit.compat.platforms import MACHINES
 from envkit.compat.verdict import Target
 from envkit.errors import EnvkitError
 from envkit.system.own_python import probe_here
@@ -66,11 +67,16 @@ def glibc_version() -> str | None:
     return version if library == "glibc" else None
 
 
-def require_linux_x86_64() -> None:
+def require_supported_machine() -> None:
     """Raise unless this machine can run the packages that envkit installs."""
-    if sys.platform != "linux" or platform.machine() != "x86_64" or not glibc_version():
+    if (
+        sys.platform != "linux"
+        or platform.machine() not in MACHINES.values()
+        or not glibc_version()
+    ):
         raise EnvkitError(
-            f"This needs Linux on x86_64 with glibc; this machine is {platform.platform()}.",
+            f"This needs Linux on x86_64 or aarch64 with glibc; "
+            f"this machine is {platform.platform()}.",
             "Run it on the cluster. `envkit matrix` works anywhere.",
         )
 

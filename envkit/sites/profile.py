@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from envkit.compat.entry import Dotted, Table
-from envkit.compat.gpus import Gpu, parse_gpu
+from envkit.compat.gpus import Gpu, gigabytes_in, parse_gpu
 from envkit.errors import UsageError, did_you_mean
 from envkit.sites.units import parse_memory, parse_time
 from envkit.sites.variables import expanded
@@ -81,10 +81,17 @@ class GpuKind(Section, frozen=True, kw_only=True):
 
     model: Line
     type: Word | None = None
-    """Slurm's GRES type, or the value of Grid Engine's resource for types."""
+    """Slurm's GRES type, or the value of Grid Engine's or PBS's resource for types."""
     constraint: Word | None = None
     """A Slurm feature that only its nodes have."""
     driver: Dotted | None = None
+    gigabytes: Count | None = None
+    """Its memory, where none of its names says it."""
+
+    @property
+    def stated_gigabytes(self) -> int | None:
+        names = filter(None, (self.type, self.constraint, self.model))
+        return self.gigabytes or next(filter(None, map(gigabytes_in, names)), None)
 
     @property
     def gpu(self) -> Gpu:
@@ -124,6 +131,8 @@ class Partition(Section, frozen=True, kw_only=True):
     account: Line | None = None
     account_suffix: Annotated[str, msgspec.Meta(pattern=r"^(@\w+)?\Z")] = ""
     directives: tuple[Line, ...] = ()
+    rules_of: Word | None = None
+    """Set by envkit: the partition whose rules were taken, as the profile lacks this one."""
 
     def __post_init__(self) -> None:
         self.require_parsable(parse_time, self.max_time)
@@ -133,13 +142,25 @@ class Jobs(Section, frozen=True, kw_only=True):
     """Holds a site's rules and defaults for jobs."""
 
     gpu_partition: Word | None = None
+    short_gpu_partition: Word | None = None
+    """Takes the GPU jobs that fit its time, unless the user names another."""
     cpu_partition: Word | None = None
     gpu_request: Word | None = None
     """How to ask for GPUs: one of the scheduler's `gpu_requests`."""
     gpu_resource: Word | None = None
     gpu_type_resource: Word | None = None
     capability_resource: Word | None = None
+    capability_form: Word = "7.0"
+    """How that resource writes capability 7.0, such as `70` or `compute_70`."""
     memory_resource: Word | None = None
+    memory_is_per_job: bool | None = None
+    """Whether Grid Engine counts that resource once, and not for each slot."""
+    memory_follows_cpus: bool = False
+    """Whether a job cannot ask for memory, and gets its cores' share."""
+    chunk: tuple[Word, ...] = ()
+    """Further resources for each of PBS's chunks."""
+    account_option: Literal["-A", "-P"] = "-A"
+    needs_account: bool = False
     parallel_environment: Word | None = None
     cpus_per_gpu: Count = 2
     least_cpus: Count = 1
@@ -166,6 +187,18 @@ class Jobs(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         self.require_parsable(parse_time, self.time)
         self.require_parsable(parse_memory, self.memory, self.memory_per_cpu)
+        if not self.capability_form.endswith(("7.0", "70")):
+            raise ValueError("capability_form is how the site writes 7.0, like 70 or compute_70")
+
+    def capability_request(self, capability: str | None) -> list[str]:
+        """Return the resource that asks for at least a capability, if the site has one."""
+        if not self.capability_resource or not capability:
+            return []
+        if self.capability_form.endswith("70"):
+            value = self.capability_form.removesuffix("70") + capability.replace(".", "")
+        else:
+            value = self.capability_form.removesuffix("7.0") + capability
+        return [f"{self.capability_resource}={value}"]
 
 
 class Modules(Section, frozen=True, kw_only=True):
@@ -184,6 +217,17 @@ class Recognition(Section, frozen=True, kw_only=True):
     clusters: tuple[str, ...] = ()
 
 
+class Mirrors(Section, frozen=True, kw_only=True):
+    """Says where packages come from, for users whose own settings do not."""
+
+    pypi: Line | None = None
+    """An index's URL, or its directory."""
+    conda: Line | None = None
+    """The URL or directory that has conda-forge, and any other channel, below it."""
+    files: Line | None = None
+    """A directory of package files, which are taken from there and not downloaded."""
+
+
 class Site(Section, frozen=True, kw_only=True):
     """Describes a cluster: its scheduler, storage, partitions and modules."""
 
@@ -194,6 +238,8 @@ class Site(Section, frozen=True, kw_only=True):
     sources: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     scheduler: SchedulerName
+    successor: Word | None = None
+    """The profile that takes this one's place where its scheduler is found."""
     prefix: tuple[str, ...] = ()
     """Storage roles for environments, best first."""
     kind: Literal["conda", "venv", "target"] | None = None
@@ -203,6 +249,13 @@ class Site(Section, frozen=True, kw_only=True):
     nodes_are_offline: bool = False
     login_host: Word | None = None
     """The name that users give ssh."""
+    support: Line | None = None
+    """The help desk's address."""
+    published: tuple[Line, ...] = ()
+    """Prefixes whose shared environments every user can name."""
+    variables: dict[VariableName, Line] = {}
+    """Variables for jobs and for downloads, such as a proxy's, unless the user has set them."""
+    mirrors: Mirrors = Mirrors()
     recognise: Recognition = Recognition()
     storage: dict[str, Storage] = {}
     jobs: Jobs = Jobs()

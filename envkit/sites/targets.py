@@ -1,9 +1,11 @@
 """Work out the nodes that an environment is for: from options, this machine, or the site."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from envkit.compat.entry import Entry
+from envkit.compat.gpus import Gpu
+from envkit.compat.platforms import ARM, Platform
 from envkit.compat.verdict import Target
 from envkit.compat.versions import numbers
 from envkit.sites.node import glibc_version, read_driver
@@ -25,6 +27,15 @@ class Nodes:
     def are_known(self) -> bool:
         """Tell whether anything is known of their GPUs or driver."""
         return self.targets[0].has_gpu_or_driver
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        return [gpu for each in self.targets for gpu in each.gpus]
+
+    def on(self, platform: Platform) -> "Nodes":
+        """Keep a site's Arm nodes, if it has both kinds and the platform is theirs."""
+        arm = tuple(each for each in self.targets if any(gpu.has_arm_host for gpu in each.gpus))
+        return replace(self, targets=arm) if arm and platform == ARM else self
 
     def targets_for(self, entry: Entry) -> tuple[Target, ...]:
         """Return the targets to judge an entry on."""
@@ -67,7 +78,9 @@ def target_of(kind: GpuKind, seen: Iterable[NodeObservation]) -> Target:
 def gpu_nodes(site: Site) -> tuple[Target, ...]:
     """Return one target for each kind of GPU that the site is known to have."""
     seen = observations(site)
-    kinds = (site if site.partition else complete_by_survey(site)).gpu_kinds
+    surveyed = complete_by_survey(site).partition
+    # Partitions that a profile leaves out are seldom open to all.
+    kinds = [kind for name in site.partition or surveyed for kind in surveyed[name].gpus]
     targets = [*(target_of(kind, seen) for kind in kinds), *(each.target for each in seen)]
     return tuple(dict.fromkeys(each for each in targets if each.gpus[0].architecture))
 

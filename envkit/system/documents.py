@@ -68,6 +68,8 @@ def converted(tables: dict[str, Any], shape: type[T], path: Path) -> T:
         # msgspec's error has no attribute for the field.
         unknown = re.search(r"unknown field `(.*?)`", str(error))
         suggestion = did_you_mean(unknown[1].lower(), _keys_of(shape)) if unknown else ""
+        if unknown and not suggestion and (keys := _keys_at(shape, str(error))):
+            suggestion = f"The keys there are {', '.join(keys)}. "
         hint = hint_for_lookalike(error, tables) or suggestion + CORRECT_IT
         raise UsageError(f"Cannot read {path}: {without_regex(error)}.", hint) from error
 
@@ -91,6 +93,18 @@ def hint_for_lookalike(error: msgspec.ValidationError, tables: Any) -> str | Non
             values = [value for each in dicts for name, value in each.items() if key in ("", name)]
     hints = (lookalike_hint(value[:1000]) for value in values if isinstance(value, str))
     return next(filter(None, hints), None)
+
+
+def _keys_at(shape: type, error: str) -> list[str]:
+    """List the keys of the table that a validation error is about."""
+    info = msgspec.inspect.type_info(shape)
+    for key, _ in re.findall(r"\.([\w-]+)|(\[[\d.]+\])", error.partition("`$")[2]):
+        if key:
+            fields = {each.encode_name: each.type for each in getattr(info, "fields", ())}
+            info = fields.get(key, info)
+        else:
+            info = getattr(info, "value_type", None) or getattr(info, "item_type", info)
+    return [each.encode_name for each in getattr(info, "fields", ())]
 
 
 def _keys_of(shape: type) -> set[str]:

@@ -16,7 +16,7 @@ from envkit.errors import EnvkitError
 from envkit.keras.directory import link_if_absent
 from envkit.progress import Progress
 from envkit.projects.project import Project
-from envkit.sites.node import require_linux_x86_64
+from envkit.sites.node import require_supported_machine
 from envkit.sites.profile import Site
 from envkit.system.files import is_same_place, nearest_existing
 from envkit.workflows.finish import configure_dask
@@ -24,7 +24,7 @@ from envkit.workflows.finish import configure_dask
 
 def plan_adopt(path: Path, name: str | None, prefix: Path) -> EnvRecord:
     """Return the record of the layer that a member would get on the environment at a path."""
-    require_linux_x86_64()
+    require_supported_machine()
     base = shared_at(path)
     return layer_on(base, base.name if name is None else name, prefix)
 

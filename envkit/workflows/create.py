@@ -22,7 +22,7 @@ from envkit.planning.existing import Action, Decision, check_place, decide
 from envkit.planning.plan import Plan, Request, make_plan
 from envkit.progress import Progress
 from envkit.registries.workspace import Workspace
-from envkit.sites.node import require_linux_x86_64
+from envkit.sites.node import require_supported_machine
 from envkit.workflows.finish import configure_dask
 from envkit.workflows.remove import leave_old_place
 from envkit.workflows.repair import plan_repair, repair
@@ -39,7 +39,7 @@ class CreateResult:
 
 def plan_create(request: Request, matrix: Matrix) -> tuple[Plan, Decision]:
     """Work out what `create` would do, without writing or downloading anything."""
-    require_linux_x86_64()
+    require_supported_machine()
     _refuse_environment_as_entry(request, matrix)
     plan = make_plan(request, matrix)
     return plan, decide(plan)

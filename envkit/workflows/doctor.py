@@ -1,8 +1,11 @@
 """Examine an environment, on this node or in jobs on GPU nodes, and apply the safe fixes."""
 
+import math
 import shlex
+import sys
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
@@ -15,23 +18,32 @@ from envkit.doctor.context import CheckOptions, NodeFacts
 from envkit.doctor.examine import open_context, run_checks
 from envkit.doctor.foreign import ForeignPython, active_python, named_python
 from envkit.doctor.remote.collect import JobResult, collect, observations_of
-from envkit.doctor.remote.submit import DoctorRun, Examinee, open_runs, submit_run
+from envkit.doctor.remote.coverage import Coverage
+from envkit.doctor.remote.submit import (
+    DoctorRun,
+    Examinee,
+    open_runs,
+    places_for,
+    request_at,
+    submit_run,
+)
 from envkit.doctor.report import REPORT, report_text
 from envkit.envs import catalog
 from envkit.envs.prefix import Prefix
 from envkit.envs.record import EnvRecord
 from envkit.errors import UsageError
+from envkit.jobs.script import header
 from envkit.keras import directory as keras_directory
 from envkit.progress import Progress
-from envkit.sites.loading import load_site
-from envkit.sites.node import require_linux_x86_64
-from envkit.sites.observations import save_observations
+from envkit.sites.node import require_supported_machine
+from envkit.sites.observations import observations_path, save_observations, site_wide_path
 from envkit.sites.profile import Site
-from envkit.sites.recognition import known_site
+from envkit.sites.recognition import find_site, known_site
 from envkit.sites.schedulers.job import JobOptions
-from envkit.sites.storage import choose_prefix
+from envkit.sites.storage import choose_prefix, require_writable
 from envkit.sites.survey import complete_by_survey
 from envkit.system.outputs import require_replaceable, write_output
+from envkit.workflows.other_platform import envkit_for_nodes
 from envkit.workflows.repair import plan_repair, repair
 
 
@@ -97,9 +109,20 @@ class RemoteExamination:
         return [finding for result in self.results for finding in result.findings]
 
 
+@dataclass(frozen=True)
+class Waiting:
+    """Says how long the doctor's jobs may stay in the queue, and who learns what they saw."""
+
+    seconds: float = math.inf
+    site_wide: Path | None = None
+
+
+USUAL_WAITING = Waiting()
+
+
 def require_ready(report: Path | None) -> None:
     """Raise, before any slow work, if the doctor cannot run here or cannot write its report."""
-    require_linux_x86_64()
+    require_supported_machine()
     if report:
         require_replaceable(report, REPORT)
 
@@ -120,7 +143,7 @@ def choose_subject(name: str | None, python: str | None, matrix: Matrix) -> Subj
 
 def choose_site(name: str | None) -> Site | None:
     """Load the named site, or else the one that is known here without asking a scheduler."""
-    return known_site() if name is None else load_site(name)
+    return known_site() if name is None else find_site(name).site
 
 
 def examine(
@@ -186,22 +209,50 @@ def submit(
     site: Site,
     options: CheckOptions,
     job_options: JobOptions,
+    progress: Progress,
     *,
-    all_gpu_types: bool = False,
+    coverage: Coverage = "one",
     check: bool = True,
 ) -> DoctorRun:
-    """Submit the doctor to a GPU node, or to one of each kind. `wait_for` collects the reports."""
-    if examinee.record:
-        require_activatable(examinee.record)
-    return submit_run(
-        examinee,
-        complete_by_survey(site),
-        matrix,
-        job_options,
-        options,
-        all_gpu_types=all_gpu_types,
-        check=check,
-    )
+    """Submit the doctor to a GPU node, to one of each kind, or to all. `wait_for` collects."""
+    site = complete_by_survey(site)
+    places = places_for(examinee, site, matrix, job_options, options, coverage)
+    if record := examinee.record:
+        require_activatable(record)
+        if record.is_for_other_machine:
+            examinee = replace(examinee, envkit=envkit_for_nodes(record, site, progress))
+    return submit_run(examinee, site, matrix, job_options, options, places, check=check)
+
+
+def preview(
+    examinee: Examinee,
+    matrix: Matrix,
+    site: Site,
+    options: CheckOptions,
+    job_options: JobOptions,
+    coverage: Coverage,
+) -> dict[str, list[str]]:
+    """Return the directives of each job that `submit` would send. A node that is down has none."""
+    site = complete_by_survey(site)
+    places = places_for(examinee, site, matrix, job_options, options, coverage)
+    return {
+        label: []
+        if place.node and place.node.outage
+        else header(request_at(place, examinee, site, matrix, job_options), site)[1:]
+        for label, place in places.items()
+    }
+
+
+def site_wide_file() -> Path:
+    """Return the file in which all users find what the doctor saw, if this one can write it."""
+    path = site_wide_path()
+    if path is None:
+        raise UsageError(
+            "--site-wide keeps the drivers beside the system's profile, and there is none.",
+            f"Write one first, such as {sys.prefix}/etc/envkit/site.toml",
+        )
+    require_writable(path.parent, "Run it as the owner of that directory.")
+    return path
 
 
 def uncollected_runs(examinee: Examinee, progress: Progress) -> list[DoctorRun]:
@@ -225,20 +276,24 @@ def wait_for(
     runs: Sequence[DoctorRun],
     on_status: Callable[[str], None],
     progress: Progress,
+    waiting: Waiting = USUAL_WAITING,
 ) -> RemoteExamination:
     """Wait for the runs' reports, and store what they saw of the nodes.
 
     Ctrl-C cancels the jobs of the run that is being waited for, and leaves the later runs.
     """
-    examination = RemoteExamination([])
+    examination, deadline = RemoteExamination([]), time.monotonic() + waiting.seconds
+    path = waiting.site_wide or observations_path()
     for run in runs:
-        results = collect(run, examinee.reference, on_status)
+        results = collect(run, examinee.reference, on_status, deadline)
         examination = RemoteExamination(examination.results + results)
         try:
             if observations := observations_of(run, results):
-                save_observations(observations)
+                save_observations(observations, path)
+                if waiting.site_wide:
+                    path.chmod(0o644)
         except OSError as error:
-            progress.warn(f"Cannot keep what was seen in your home directory ({error.strerror}).")
+            progress.warn(f"Cannot keep what was seen in {path.parent} ({error.strerror}).")
         if examination.was_interrupted:
             break
     return examination

@@ -17,7 +17,7 @@ from envkit.envs.record import EnvRecord
 from envkit.envs.usage import UsageSurvey
 from envkit.errors import EnvkitError, UsageError
 from envkit.progress import Progress
-from envkit.sites.node import require_linux_x86_64
+from envkit.sites.node import require_supported_machine
 from envkit.workflows.rebuild import rebuild, require_place, require_unchanged_build, spec_for_lock
 
 
@@ -57,7 +57,7 @@ def list_revisions(record: EnvRecord) -> list[ListedRevision]:
 
 def plan_rollback(record: EnvRecord, number: int | None) -> RollbackPlan:
     """Find the state before the last change, or else that of the revision with a number."""
-    require_linux_x86_64()
+    require_supported_machine()
     history = history_of(record)
     hint = f"See: envkit history {catalog.reference_to(record)}"
     if number is not None and history.revision(number) is None:

@@ -3,8 +3,10 @@
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import structs
 
 from envkit.activation.gpu_guard import GUARD, guard_of
 from envkit.activation.runner import require_activatable
@@ -23,10 +25,22 @@ from envkit.jobs.submit import Submitted, submit
 from envkit.progress import Progress
 from envkit.releases.exact import with_named_release
 from envkit.sites.profile import Site
-from envkit.sites.schedulers import BATCH_SCHEDULERS, NO_SCHEDULER, SCHEDULERS
+from envkit.sites.schedulers import (
+    BATCH_SCHEDULERS,
+    NO_SCHEDULER,
+    SCHEDULERS,
+    unsupported_scheduler,
+)
 from envkit.sites.schedulers.job import JobOptions, Resources
 from envkit.sites.storage import choose_prefix
 from envkit.sites.survey import complete_by_survey
+from envkit.workflows.member_caches import cache_variables
+
+_SCHEDULERS_OPTIONS = {
+    **{"gpus": "--gpus", "gpu_type": "--gpu-type", "cpus": "--cpus", "time": "--time"},
+    **{"memory": "--mem", "memory_per_cpu": "--mem-per-cpu", "partition": "--partition"},
+    **{"qos": "--qos", "account": "--account", "mail": "--mail", "directives": "--directive"},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +83,7 @@ class _Environment:
     path: Path
     guard: Path
     exists: bool
+    caches: dict[str, str] = field(default_factory=dict)
 
 
 def plan_job(request: JobRequest, matrix: Matrix) -> JobPlan:
@@ -84,6 +99,7 @@ def plan_job(request: JobRequest, matrix: Matrix) -> JobPlan:
         require_scheduler(request.site, request.named_site)
     environment = _find_environment(request, matrix)
     entry = environment.entry
+    site = structs.replace(site, variables=environment.caches | site.variables)
     name = job_name(request.job_name, command)
     job = resources_for(request.options, site, entry, matrix, name, len(tasks))
     job = replace(job, only=only, max_running=request.max_running or max_running)
@@ -95,7 +111,7 @@ def plan_job(request: JobRequest, matrix: Matrix) -> JobPlan:
         warnings.append(
             f"{request.environment} is not created yet. The script expects it at {environment.path}"
         )
-    warnings += job.warnings
+    warnings += [*job.warnings, *_unexpressed(request, len(tasks))]
     if script.ignores_thread_variables(entry, site):
         warnings.append("\n".join(script.OLD_THREADS_NOTE))
     if not request.submit and job.log_directory and not job.log_directory.is_dir():
@@ -142,11 +158,29 @@ def require_scheduler(site: Site, named_site: str | None) -> None:
     """Refuse to start a job on this machine, which may be a login node, unless asked to."""
     is_named = named_site or os.environ.get("ENVKIT_SITE")
     if not SCHEDULERS[site.scheduler].is_batch and not is_named:
-        titles = " nor ".join(scheduler.title for scheduler in BATCH_SCHEDULERS)
-        raise UsageError(
-            f"Neither {titles} was found here.",
-            f"To run it on this machine, add --site {NO_SCHEDULER.name}.",
-        )
+        *others, last = (scheduler.title for scheduler in BATCH_SCHEDULERS)
+        hint = f"To run it on this machine, add --site {NO_SCHEDULER.name}."
+        if unsupported := unsupported_scheduler():
+            hint = f"For {unsupported}, print the script without --submit, and add its directives."
+        raise UsageError(f"Neither {', '.join(others)} nor {last} was found here.", hint)
+
+
+def _unexpressed(request: JobRequest, tasks: int) -> list[str]:
+    """Warn of the options that a script without directives leaves out."""
+    if SCHEDULERS[request.site.scheduler].is_batch:
+        return []
+    given = [flag for key, flag in _SCHEDULERS_OPTIONS.items() if getattr(request.options, key)]
+    if unsupported := unsupported_scheduler():
+        missing = ", ".join(given) or "its GPUs, cores, memory and time"
+        in_turn = " The array's tasks run in turn, in one job." if tasks else ""
+        return [
+            f"envkit does not know {unsupported}, so the script has no directives. "
+            f"Add your own for: {missing}.{in_turn}"
+        ]
+    ignored = [flag for flag in given if flag not in ("--gpus", "--cpus")]
+    if ignored and not request.named_site:
+        return [f"No scheduler is known here, so the script cannot express {', '.join(ignored)}."]
+    return []
 
 
 def _find_environment(request: JobRequest, matrix: Matrix) -> _Environment:
@@ -165,4 +199,5 @@ def _find_environment(request: JobRequest, matrix: Matrix) -> _Environment:
     if not request.dry_run:
         pin_earlier_build(record)
     guard = guard_of(record, may_write=not request.dry_run)
-    return _Environment(record.entry, record.path, guard, exists=True)
+    caches = cache_variables(record, request.site, may_write=not request.dry_run)
+    return _Environment(record.entry, record.path, guard, exists=True, caches=caches)

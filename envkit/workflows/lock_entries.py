@@ -11,7 +11,7 @@ from envkit.errors import EnvkitError
 from envkit.locks.lock import current_lock, lock_path, require_installable, stored_lock
 from envkit.locks.resolve import resolve
 from envkit.registries.workspace import Workspace
-from envkit.sites.node import require_linux_x86_64
+from envkit.sites.node import require_supported_machine
 from envkit.system.documents import as_toml
 from envkit.system.outputs import OutputKind, require_replaceable, write_output
 
@@ -54,7 +54,7 @@ def lock_entries(
     entries = _select(matrix, entry_names)
     if not (entry_names or upgrade or directory):
         entries = [entry for entry in entries if not current_lock(entry)]
-    paths = [directory / e.name / "lock.toml" if directory else lock_path(e) for e in entries]
+    paths = [directory / e.name / lock_path(e).name if directory else lock_path(e) for e in entries]
     for path in paths:
         require_replaceable(path, ENTRY_LOCK)
     with tempfile.TemporaryDirectory(prefix="envkit-") as temporary:
@@ -62,7 +62,7 @@ def lock_entries(
         for entry, path in zip(entries, paths, strict=True):
             require_installable(entry)
             if not dry_run:
-                require_linux_x86_64()
+                require_supported_machine()
                 base = None if upgrade else stored_lock(entry)
                 write_output(path, as_toml(resolve(entry, workspace, base=base)), ENTRY_LOCK)
             yield WrittenLock(entry, path)

@@ -15,7 +15,7 @@ from envkit.envs.prefix import checked_name
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError
 from envkit.progress import Progress
-from envkit.sites.node import require_linux_x86_64
+from envkit.sites.node import require_supported_machine
 from envkit.sites.storage import choose_prefix
 from envkit.system.files import is_mine
 from envkit.workflows.add import AddRequest, plan_add, spec_for_add
@@ -25,7 +25,7 @@ from envkit.workflows.rebuild import rebuild, require_place, spec_for_lock, with
 
 def plan_copy(record: EnvRecord, name: str, prefix: str | None) -> EnvRecord:
     """Return the record of a private copy. Without `prefix`, it is beside one's own original."""
-    require_linux_x86_64()
+    require_supported_machine()
     require_ready(record)
     is_beside = prefix is None and is_mine(record.path) and not record.shared
     new = structs.replace(

@@ -26,7 +26,7 @@ from envkit.locks.lock import Lock, PypiPackage
 from envkit.locks.names import name_of
 from envkit.locks.relative_paths import is_installable
 from envkit.progress import Progress
-from envkit.sites.node import require_linux_x86_64
+from envkit.sites.node import require_supported_machine
 from envkit.sites.profile import Site
 from envkit.sites.storage import choose_prefix
 from envkit.system.files import is_same_place
@@ -53,7 +53,7 @@ class RepairPlan:
 
 def plan_repair(record: EnvRecord, prefix: str | None = None) -> RepairPlan:
     """Hash every file of an environment to find its damage. `prefix` is one to move it to."""
-    require_linux_x86_64()
+    require_supported_machine()
     place = Path(record.prefix) if prefix is None else choose_prefix(prefix).path
     build = current_build(record)
     damage = find_damage(build, thorough=True)

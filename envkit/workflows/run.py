@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from envkit.activation.runner import activated_command, require_activatable
+from envkit.activation.runner import activated_command, require_activatable, require_native
 from envkit.activation.scripts import pin_earlier_build
 from envkit.envs.catalog import reference_to
 from envkit.envs.record import EnvRecord
@@ -14,12 +14,17 @@ from envkit.envs.state import has_index, missing_files
 from envkit.progress import Progress
 from envkit.sites.grant import grant_variables, read_grant
 from envkit.system.probe import run_probe
+from envkit.workflows.member_caches import cache_variables
 
 
 def exec_in_environment(record: EnvRecord, command: Sequence[str], progress: Progress) -> NoReturn:
     """Run a command as a job script would, in place of envkit."""
     script = require_activatable(record)
+    require_native(record)
     pin_earlier_build(record)
+    if record.shared:
+        for name, value in cache_variables(record, None, may_write=True).items():
+            os.environ.setdefault(name, value)
     # Without an index, the whole check would slow every start of a job.
     missing = missing_files(record) if has_index(record) else record.missing
     if missing:

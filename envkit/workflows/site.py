@@ -1,18 +1,24 @@
-"""Describe a site, list the shipped ones, or draft a profile for this cluster."""
+"""Describe or check a site, list the shipped ones, or draft a profile for this cluster."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
+from envkit.compat.matrix import load_configured_matrix
+from envkit.diagnosis.finding import Finding
+from envkit.doctor.site_checks import site_findings
 from envkit.sites.draft import draft_site, draft_text
-from envkit.sites.loading import load_site, shipped_names
+from envkit.sites.loading import flattened, load_site, origins_of, shipped_names
 from envkit.sites.observations import NodeObservation, observations
 from envkit.sites.profile import Site
-from envkit.sites.recognition import find_site, saved_profile
+from envkit.sites.recognition import find_site, known_site, saved_profile
 from envkit.sites.storage import ChosenPrefix, default_prefixes
 from envkit.sites.survey import complete_by_survey
 from envkit.system.outputs import OutputKind, require_replaceable, write_output
 
 SAVED_PROFILE = OutputKind("Edit it, or remove it.")
+_ABOUT_IT = ("version", "name", "title", "as_of", "sources", "notes")
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,8 @@ class SiteDescription:
     """Why this site was chosen."""
     default_prefix: ChosenPrefix
     observations: list[NodeObservation]
+    origins: dict[str, str]
+    """For each key that is set, the file or the scheduler that its value is from."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +48,23 @@ def describe_site(name_or_file: str | None) -> SiteDescription:
     """Describe the named site, or else the one that this machine belongs to."""
     found = find_site(name_or_file)
     site = complete_by_survey(found.site)
-    return SiteDescription(site, found.reason, default_prefixes(site)[0], observations(site))
+    written, surveyed = (flattened(msgspec.to_builtins(each)) for each in (found.site, site))
+    origins = {k: origin for k, origin in origins_of(found.layers).items() if k not in _ABOUT_IT}
+    origins |= {key: "the scheduler" for key in surveyed if surveyed[key] != written.get(key)}
+    prefix = default_prefixes(site)[0]
+    return SiteDescription(site, found.reason, prefix, observations(site), origins)
 
 
-def shipped_sites() -> list[Site]:
-    """Load the profiles that come with envkit."""
-    return [load_site(name) for name in shipped_names()]
+def check_site(name_or_file: str | None) -> tuple[Site, list[Finding]]:
+    """Check the named profile, or else the one in use, against this cluster."""
+    site = find_site(name_or_file).site
+    return site, list(site_findings(site, load_configured_matrix()))
+
+
+def listed_sites() -> list[Site]:
+    """Load the profiles that come with envkit, and the one in use if it is another."""
+    sites, own = [load_site(name) for name in shipped_names()], known_site()
+    return [*sites, own] if own and own.name not in shipped_names() else sites
 
 
 def detect_site(*, save: bool, dry_run: bool) -> Draft:

@@ -8,7 +8,7 @@ say) can take the changes back before it activates again:
     _ENVKIT_OLD_<name>    the value before, if there was one
     _ENVKIT_NEW_<name>    the value set; if the user has changed it since, theirs stays
     _ENVKIT_LEASE         the script that took a lease on the build, and releases it
-    _ENVKIT_MODULES       the script that loaded modules; _OURS are those, _BEFORE those swapped out
+    _ENVKIT_MODULES       the script that loaded modules; _OURS are those, _BEFORE the earlier ones
 """
 
 import re
@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envkit.activation.variables import OWN_BUILD, SHARED_BUILD, XDG_CACHES, Activation
+from envkit.compat.platforms import MACHINES
 from envkit.system.text import fill_template
 
 
@@ -75,9 +76,16 @@ class Shell:
         link, marker, error = map(self.quote, (base.link, base.marker, base.error))
         return self.template("share", path=link, mark=marker, message=error)
 
+    def machine(self, activation: Activation) -> str:
+        """Render the lines that refuse a node with the other processor."""
+        own = MACHINES[activation.platform]
+        [other] = set(MACHINES.values()) - {own}
+        message = f"envkit: {activation.name} is for {own}, and this machine is {other}."
+        return self.template("machine", other=self.quote(other), message=self.quote(message))
+
     def enter(self, activation: Activation) -> str:
         """Render the changes alone, with no prompt and no `deactivate` command."""
-        load = self.share(activation)
+        load = self.machine(activation) + "\n" + self.share(activation)
         if activation.module_helper:
             load += self.template("load", helper=self.quote(activation.module_helper))
         if activation.lease_helper:

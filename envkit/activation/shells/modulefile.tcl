@@ -1,7 +1,7 @@
 #%Module
 # Written by envkit, for Lmod and Environment Modules.
 module-whatis @about@
-conflict envkit
+@opening@
 # Resolved once, so that an update does not reach a job that is running.
 set _envkit_build [file dirname [file normalize [file join @path@ activate]]]
 if {[module-info mode load]} {

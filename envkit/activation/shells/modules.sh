@@ -18,7 +18,7 @@ note() {
 }
 ask() { if [ $# -gt 1 ] && [ -x "$program" ]; then "$program" "$shell" "$@"; fi; }
 
-missing='' rivals='' ours=''
+missing='' rivals='' ours='' earlier=''
 for name in $wanted; do is_loaded "$name" || missing="$missing $name"; done
 
 # shellcheck disable=SC2086 # The lists are of names without spaces.
@@ -33,7 +33,7 @@ make-room)
             if [ "${other%/*}" = "${name%/*}" ]; then rivals="$rivals $other"; fi
         done
     done
-    note _ENVKIT_MODULES_BEFORE "$rivals"
+    note _ENVKIT_MODULES_BEFORE "$(echo "${LOADEDMODULES-}" | tr -d "'" | tr : ' ')"
     ask unload $rivals
     ;;
 load)
@@ -45,6 +45,13 @@ load)
     note _ENVKIT_MODULES_OURS "$missing"
     ask load $missing
     ;;
+compare)
+    # A module system also drops a rival's dependents, and others of its family. A + marks those.
+    for name in ${_ENVKIT_MODULES_BEFORE-}; do
+        if is_loaded "$name"; then earlier="$earlier $name"; else earlier="$earlier +$name"; fi
+    done
+    note _ENVKIT_MODULES_BEFORE "$earlier"
+    ;;
 check)
     if [ -n "$missing" ]; then
         echo "envkit: this environment needs modules that did not load:$missing" >&2
@@ -55,8 +62,16 @@ check)
 unload)
     for name in ${_ENVKIT_MODULES_OURS-}; do if is_loaded "$name"; then ours="$name $ours"; fi; done
     # After a `module purge`, there is nothing to put back.
-    if [ -z "$ours" ]; then note _ENVKIT_MODULES_BEFORE ''; fi
+    if [ -z "$ours" ]; then _ENVKIT_MODULES_BEFORE=''; fi
+    # Nor is what the user has unloaded meanwhile.
+    for name in ${_ENVKIT_MODULES_BEFORE-}; do
+        if [ "${name#+}" != "$name" ] || is_loaded "$name"; then earlier="$earlier ${name#+}"; fi
+    done
+    note _ENVKIT_MODULES_BEFORE "$earlier"
     ask unload $ours
     ;;
-restore) ask load ${_ENVKIT_MODULES_BEFORE-} ;;
+restore)
+    for name in ${_ENVKIT_MODULES_BEFORE-}; do is_loaded "$name" || earlier="$earlier $name"; done
+    ask load $earlier
+    ;;
 esac

@@ -10,6 +10,12 @@ _build=@build@
 _inside=$_build/@mount@
 _image=$_build/@image@
 _tools=$_build/@tools@
+# A build for Arm has none of its own, and takes the node's.
+declare -A _tool
+for _name in mount nsenter squashfuse_ll unshare unsquashfs; do
+    _tool[$_name]=$_tools/bin/$_name
+    [ -d "$_tools/bin" ] || _tool[$_name]=$(type -P "$_name" || echo "/usr/bin/$_name")
+done
 _self=$_build/@enter@
 _marker=@marker@
 _image_bytes=@bytes@
@@ -72,14 +78,14 @@ _mount_and_wait() {
     exec 9<>/dev/fuse || exit
     _group=$(_system id -g)
     _options=ro,nosuid,nodev,fd=9,rootmode=40000,user_id=$EUID,group_id=$_group
-    LIBMOUNT_FORCE_MOUNT2=always "$_tools/bin/mount" --internal-only --no-mtab --no-canonicalize \
+    LIBMOUNT_FORCE_MOUNT2=always "${_tool[mount]}" --internal-only --no-mtab --no-canonicalize \
         --types fuse.squashfuse --options "$_options" envkit "$_inside" || exit
     _complaint=$(
         # A scheduler warns every process of a job, and the program needs its files to save.
         trap '' HUP INT QUIT TERM USR1 USR2 XCPU
         exec /usr/bin/env -i "_ENVKIT_MOUNT=$1" \
-            "$_tools/bin/nsenter" --preserve-credentials --mount=/proc/self/fd/8 \
-            "$_tools/bin/squashfuse_ll" -o "uid=$EUID,gid=$_group" "$_image" /dev/fd/9 2>&1
+            "${_tool[nsenter]}" --preserve-credentials --mount=/proc/self/fd/8 \
+            "${_tool[squashfuse_ll]}" -o "uid=$EUID,gid=$_group" "$_image" /dev/fd/9 2>&1
     )
     exec 9>&-
     if [ ! -e "$_inside/$_marker" ]; then
@@ -107,7 +113,7 @@ _find_mount() {
 }
 
 _make_mount() {
-    _private=("$_tools/bin/unshare" --propagation=unchanged --mount)
+    _private=("${_tool[unshare]}" --propagation=unchanged --mount)
     exec {_answer}< <(
         # No search path may lead into the mount before squashfuse serves it, or that would hang.
         # shellcheck disable=SC2016 # That shell expands it.
@@ -147,7 +153,7 @@ _by_squashfuse() {
     fi
     _plan_again "$@"
     export _ENVKIT_WAY=squashfuse
-    exec "$_tools/bin/nsenter" --preserve-credentials "--user=/proc/self/fd/$_user" \
+    exec "${_tool[nsenter]}" --preserve-credentials "--user=/proc/self/fd/$_user" \
         "--mount=/proc/self/fd/$_mounts" /bin/bash -pc \
         "cd -- \"\$0\" && exec \"\$@\" $_turn>&- $_user<&- $_mounts<&-" "$PWD" "${_again[@]}"
 }
@@ -264,7 +270,7 @@ _slashes() {
 }
 
 _unpack_into() {
-    "$_tools/bin/unsquashfs" -quiet -no-progress -no-xattrs -force -mem 128M -dest "$1" "$_image" &&
+    "${_tool[unsquashfs]}" -quiet -no-progress -no-xattrs -force -mem 128M -dest "$1" "$_image" &&
         cd "$1" || return
     # Some files hold the environment's path. In binaries it is padded, and so keeps its length.
     _pattern=@pattern@
@@ -333,8 +339,8 @@ else
 fi
 
 # These watch a job's other processes and call its scheduler, which is best done from outside.
-case "$1 ${2-} ${3-}" in
-"python -S "*/usage_probe.py | "python -S "*/job_requeue.py)
+case "$1 ${2-} ${3-} ${4-}" in
+"python -S "*"/usage_probe.py "* | "python -S "*"/job_requeue.py "* | "python -S "*"/job_ranks.py pbs")
     for _program in /usr/bin/python3 /usr/libexec/platform-python; do
         if "$_program" -I -S -c 'f"3.6"' 2>/dev/null; then exec "$_program" -I "${@:2}"; fi
     done

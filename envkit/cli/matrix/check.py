@@ -7,6 +7,7 @@ import typer
 from envkit.cli import options, output
 from envkit.cli.schemas.matrix import check_document
 from envkit.compat.matrix import load_configured_matrix
+from envkit.compat.platforms import platform_for
 from envkit.compat.selection import EntryCheck, nodes_text
 from envkit.compat.verdict import Level
 
@@ -21,6 +22,7 @@ def check(
     driver: options.DriverOption = None,
     glibc: options.Glibc = None,
     site: options.SiteOption = None,
+    platform: options.PlatformOption = None,
     matrix: options.MatrixFiles = None,
     as_json: options.Json = False,
 ) -> None:
@@ -31,10 +33,15 @@ def check(
     """
     from envkit.workflows.matrix import check_compatibility
 
+    target = options.parse_target(gpu, driver, glibc)
+    # An entry that Arm lacks is judged as it is, so that the answer is a verdict.
+    chosen = load_configured_matrix(matrix, platform_for(platform, target.gpus))
+    if platform is None and not chosen.has(entry_name):
+        chosen = load_configured_matrix(matrix)
     result = check_compatibility(
-        load_configured_matrix(matrix),
+        chosen,
         entry_name,
-        options.parse_target(gpu, driver, glibc),
+        target,
         lambda: options.choose_site(site),
         is_site_named=bool(site),
     )

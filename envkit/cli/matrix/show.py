@@ -9,6 +9,7 @@ from envkit.compat.entry import Entry
 from envkit.compat.gpus import capability_text
 from envkit.compat.matrix import load_configured_matrix
 from envkit.compat.nvidia import nvidia
+from envkit.compat.platforms import platform_for
 from envkit.progress import size_text
 
 if TYPE_CHECKING:
@@ -19,13 +20,14 @@ def show(
     entry_name: Annotated[
         str, options.entry_argument("The entry to show, like tf-2.4-gpu, or a family: tf-gpu.")
     ],
+    platform: options.PlatformOption = None,
     matrix: options.MatrixFiles = None,
     as_json: options.Json = False,
 ) -> None:
     """Show an entry's facts, pins and verification."""
     from envkit.workflows.matrix import describe_entry
 
-    details = describe_entry(load_configured_matrix(matrix), entry_name)
+    details = describe_entry(load_configured_matrix(matrix, platform_for(platform, ())), entry_name)
     if as_json:
         output.print_json(show_document(details))
     else:

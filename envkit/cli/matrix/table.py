@@ -7,6 +7,7 @@ import typer
 from envkit.cli import options, output
 from envkit.cli.schemas.matrix import entry_item
 from envkit.compat.matrix import load_configured_matrix
+from envkit.compat.platforms import platform_for
 from envkit.compat.selection import require_known_gpus
 from envkit.compat.table import (
     COLUMNS,
@@ -41,6 +42,7 @@ def table(
         bool,
         typer.Option("--all", help="List every entry, also those that fail on --gpu and --driver."),
     ] = False,
+    platform: options.PlatformOption = None,
     matrix: options.MatrixFiles = None,
     as_json: options.Json = False,
 ) -> None:
@@ -50,7 +52,7 @@ def table(
     target = options.parse_target(gpu, driver, glibc)
     require_known_gpus(target)
     listing = list_entries(
-        load_configured_matrix(matrix),
+        load_configured_matrix(matrix, platform_for(platform, target.gpus)),
         target,
         cuda=cuda,
         python=python,

@@ -67,3 +67,15 @@ class Submitted(Struct, frozen=True, kw_only=True):
     environment: Environment
     findings: Sequence[CheckResult]
     jobs: Sequence[SubmittedJob]
+
+
+class PlannedJob(Struct, frozen=True, kw_only=True):
+    gpu: str
+    directives: Sequence[str]
+
+
+class Previewed(Struct, frozen=True, kw_only=True):
+    """Describes the jobs that --submit --dry-run would send."""
+
+    ok: bool
+    jobs: Sequence[PlannedJob]

@@ -37,6 +37,12 @@ class Summary(Struct, frozen=True, kw_only=True):
         )
 
 
+class Published(Summary, frozen=True, kw_only=True):
+    """Is a row of `list` for an environment that is the site's, and not the user's."""
+
+    published: bool
+
+
 class LockedVersions(Struct, frozen=True, kw_only=True):
     pypi: dict[str, str]
     conda: dict[str, str]

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterator
 
 from envkit.activation.runner import LOST_BASE, EnvRunner
+from envkit.compat.platforms import host_platform
 from envkit.diagnosis.explain import causes_in
 from envkit.diagnosis.finding import Finding, Fix
 from envkit.doctor.context import CheckContext
 from envkit.doctor.foreign import ForeignPython
+from envkit.envs.catalog import reference_to
 from envkit.envs.rebuild_command import rebuild_command
 from envkit.envs.record import EnvRecord
 from envkit.envs.state import state_of
@@ -36,6 +38,12 @@ def check(context: CheckContext) -> Iterator[Finding]:
 
 def _own(context: CheckContext, record: EnvRecord) -> Finding:
     runner = context.shared.runner
+    if record.is_for_other_machine:
+        summary = (
+            f"{record.name} is for {record.entry.platform}, and this node is {host_platform()}"
+        )
+        fix = Fix(f"envkit doctor {reference_to(record)} --submit")
+        return Finding("environment", "fail", summary, fix=fix)
     if runner is None:
         gone = [str(record.path / file) for file in record.missing[:3]]
         if record.interpreter and not os.path.exists(record.interpreter):

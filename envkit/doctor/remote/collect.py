@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import math
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from envkit.sites.schedulers.accounting import ENDED
 from envkit.sites.schedulers.base import MAX_PAUSE_SECONDS, JobStatus, Scheduler
 
 MAX_FAILED_QUERIES = 5
+JOBS_AT_FULL_PACE = 10
 # A shared file system may show another node's new file late, and accounts are written late too.
 GRACE_SECONDS = 60
 _NEEDS_SHARED_STORAGE = (
@@ -125,7 +127,7 @@ class JobResult:
 
     @property
     def is_ok(self) -> bool:
-        return self.report is not None and self.report.ok
+        return self.state == "down" or (self.report is not None and self.report.ok)
 
     @property
     def findings(self) -> list[Finding]:
@@ -144,11 +146,16 @@ class JobPoller:
         self.result: JobResult | None = None
         self._next_query, self._pause, self._failed_queries = 0.0, 0.5, 0
         self._ended_at: float | None = None
+        # A run with a job for every node must not ask hundreds of times as often.
+        self._patience = max(1, len(run.jobs) / JOBS_AT_FULL_PACE)
 
     def advance(self) -> None:
         """Look at the job once, and set `result` if it has one."""
         job = self.job
-        if job.id is None:
+        if job.outage:
+            finding = Finding(self._id, "skip", f"{job.label} is {job.outage}, so no job was sent")
+            self.result = JobResult(job, "down", finding)
+        elif job.id is None:
             fix = (
                 "Name your own --partition, --account or --qos. If its nodes are down: --no-check."
             )
@@ -163,9 +170,18 @@ class JobPoller:
             self.scheduler.cancel(self.job.id)
             self._fail("cancelled", f"Job {self.job.id} was cancelled", "", "")
 
+    def give_up(self) -> None:
+        """Cancel the job, unless it has started."""
+        if self.job.id and self.result is None and self.status and self.status.state == "waiting":
+            if not self._query(self.job.id) or not self.status or self.status.state != "waiting":
+                return
+            self.scheduler.cancel(self.job.id)
+            summary = f"Job {self.job.id} did not start in time, and was cancelled"
+            self._fail("not-started", summary, self.status.reason, "Give a longer --wait.")
+
     def _query(self, job_id: str) -> bool:
         self._pause = min(self._pause * 1.3, 5 if self._ended_at else MAX_PAUSE_SECONDS)
-        self._next_query = time.monotonic() + self._pause
+        self._next_query = time.monotonic() + self._pause * self._patience
         try:
             self.status, self._failed_queries = self.scheduler.status(job_id), 0
         except EnvkitError as error:
@@ -240,18 +256,23 @@ class JobPoller:
         return f"job.{self.job.label}"
 
 
-def collect(run: DoctorRun, environment: str, on_status: Callable[[str], None]) -> list[JobResult]:
+def collect(
+    run: DoctorRun, environment: str, on_status: Callable[[str], None], deadline: float = math.inf
+) -> list[JobResult]:
     """Wait for each job of a run, and close the run unless a job is held.
 
     `environment` is the word for it in suggested commands. Ctrl-C cancels the jobs still out.
+    So does the `deadline`, on the monotonic clock, for those that have not started.
     """
     pollers = [JobPoller(run, job, environment) for job in run.jobs]
     try:
         while waiting := [each for each in pollers if each.result is None]:
             for poller in waiting:
                 poller.advance()
+                if time.monotonic() > deadline:
+                    poller.give_up()
             if waiting := [each for each in waiting if each.result is None]:
-                on_status("; ".join(map(_status_text, waiting)))
+                on_status("; ".join(map(_status_text, waiting[:JOBS_AT_FULL_PACE])))
                 time.sleep(0.25)
     except KeyboardInterrupt:
         for poller in pollers:

@@ -27,7 +27,7 @@ def rank_lines(
     script, limit = quote(str(guard.with_name(RANKS_SCRIPT))), str(plan.seconds)
     timeout = ["timeout", f"--kill-after={KILL_AFTER_SECONDS}", limit]
     # A node that fails must not end the others' checks.
-    index = "$SLURM_NODEID" if plan.nodes > 1 else "0"
+    index = "${ENVKIT_NODEID:-$SLURM_NODEID}" if plan.nodes > 1 else "0"
     examine = f'file="$0/node-{index}"; echo "${{SLURMD_NODENAME:-$HOSTNAME}}" >"$file.name"; '
     examine += f'{doctor} >"$file.json" || true'
     probe = ["python", str(PROBES / "ranks_probe.py"), import_name(record.entry)]
@@ -37,7 +37,11 @@ def rank_lines(
         *meeting_lines(job, site, script),
         "set +e",
         " ".join(
-            [*timeout, *on_each_node(job, site), join(["bash", "-c", examine, str(directory)])]
+            [
+                *timeout,
+                *on_each_node(job, site, script),
+                join(["bash", "-c", examine, str(directory)]),
+            ]
         ),
         " ".join([*timeout, *launch_words(job, site, script), join(probe)]),
         f"touch {quote(str(report))}",

@@ -5,7 +5,7 @@ import hashlib
 import os
 import secrets
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -17,13 +17,19 @@ from envkit.compat.matrix import Matrix
 from envkit.compat.packages import ecosystem_of
 from envkit.compat.versions import is_older
 from envkit.doctor.context import CheckOptions
+from envkit.doctor.remote.coverage import Coverage, place_for_each_kind, place_for_each_node
 from envkit.doctor.remote.ranks import RankPlan
 from envkit.doctor.remote.ranks_script import rank_lines
 from envkit.envs.catalog import reference_to
 from envkit.envs.prefix import Prefix
 from envkit.envs.record import EnvRecord
 from envkit.errors import EnvkitError, UsageError
-from envkit.jobs.placement import Place, cpu_place, gpu_place, partition_named, selectable
+from envkit.jobs.placement import (
+    Place,
+    cpu_place,
+    gpu_place,
+    usual_for,
+)
 from envkit.jobs.quoting import join, quote
 from envkit.jobs.resources import resources_for
 from envkit.jobs.script import header, purge_lines, resource_lines, thread_lines
@@ -31,7 +37,7 @@ from envkit.jobs.submit import submit
 from envkit.sites.profile import SchedulerName, Site
 from envkit.sites.schedulers import SCHEDULERS, scheduler_named
 from envkit.sites.schedulers.base import RefusedError
-from envkit.sites.schedulers.job import JobOptions
+from envkit.sites.schedulers.job import JobOptions, Resources
 from envkit.sites.storage import require_writable
 from envkit.sites.units import parse_time
 from envkit.system.documents import as_json, read_document
@@ -56,6 +62,8 @@ class DoctorJob(msgspec.Struct, frozen=True, kw_only=True):
     log: str | None = None
     refusal: str = ""
     """The scheduler's words, if it took no job."""
+    outage: str = ""
+    """The state of its node, if that is why no job was sent."""
     warnings: tuple[str, ...] = ()
     ranks: RankPlan | None = None
     """With ranks, `report` is empty, and each node and rank has a file beside it."""
@@ -83,6 +91,8 @@ class Examinee:
     reference: str
     """The shell words by which `envkit doctor` finds it."""
     record: EnvRecord | None = None
+    envkit: str | None = None
+    """The shell words that start envkit on its nodes, if this one would not run there."""
 
     @classmethod
     def of_record(cls, record: EnvRecord) -> Self:
@@ -118,36 +128,49 @@ def _read_run(file: Path) -> DoctorRun:
     return msgspec.structs.replace(run, directory=str(file.parent))
 
 
-def submit_run(
+def places_for(
     examinee: Examinee,
     site: Site,
     matrix: Matrix,
     job_options: JobOptions,
     checks: CheckOptions,
-    *,
-    all_gpu_types: bool,
-    check: bool,
-) -> DoctorRun:
-    """Submit one job, or one for each kind of GPU. `check` has the scheduler test each first."""
+    coverage: Coverage,
+) -> dict[str, Place]:
+    """Decide where the doctor's jobs go, and give each a label."""
     if not SCHEDULERS[site.scheduler].is_batch:
         raise UsageError(
             "There is no scheduler here to send the doctor through.",
             "Run `envkit doctor` without --submit, or name your cluster with --site.",
         )
     if job_options.nodes:
-        _require_ranks_examinable(examinee, checks, all_gpu_types=all_gpu_types)
+        _require_ranks_examinable(examinee, checks, coverage)
     elif not examinee.entry.is_gpu:
         raise UsageError(
             f"{examinee.name} is a CPU build, which has no use for a GPU node.",
             "Run `envkit doctor` without --submit, or create a -gpu entry.",
         )
-    if all_gpu_types:
-        places = _place_for_each_kind(site, job_options.partition)
-    elif job_options.gpus == 0 or not examinee.entry.is_gpu:
-        places = {"cpu": cpu_place(site, job_options.partition)}
-    else:
-        partition, gpu_type = job_options.partition, job_options.gpu_type
-        places = {"gpu": gpu_place(site, examinee.entry, matrix, partition, gpu_type)}
+    site = usual_for(site, job_options.time or DEFAULT_TIME)
+    partition, gpu_type = job_options.partition, job_options.gpu_type
+    if coverage == "nodes":
+        return place_for_each_node(site, examinee.entry, partition)
+    if coverage == "kinds":
+        return place_for_each_kind(site, partition)
+    if job_options.gpus == 0 or not examinee.entry.is_gpu:
+        return {"cpu": cpu_place(site, partition)}
+    return {"gpu": gpu_place(site, examinee.entry, matrix, partition, gpu_type)}
+
+
+def submit_run(
+    examinee: Examinee,
+    site: Site,
+    matrix: Matrix,
+    job_options: JobOptions,
+    checks: CheckOptions,
+    places: Mapping[str, Place],
+    *,
+    check: bool,
+) -> DoctorRun:
+    """Submit a job to each place. `check` has the scheduler test each first."""
     directory = examinee.runs_directory / secrets.token_hex(4)
     require_writable(directory, "The reports are written there, so it must be yours.")
     run = DoctorRun(
@@ -171,13 +194,11 @@ def submit_run(
     return run
 
 
-def _require_ranks_examinable(
-    examinee: Examinee, checks: CheckOptions, *, all_gpu_types: bool
-) -> None:
-    if examinee.record is None or all_gpu_types or checks.quick:
+def _require_ranks_examinable(examinee: Examinee, checks: CheckOptions, coverage: Coverage) -> None:
+    if examinee.record is None or coverage != "one" or checks.quick:
         raise UsageError(
             "--nodes and --gpus train across ranks, in one job and one of envkit's environments.",
-            "Leave out --python, --all-gpu-types and --quick.",
+            "Leave out --python, --all-gpu-types, --all-nodes and --quick.",
         )
     first = ecosystem_of(examinee.entry).ranks_examined_from
     if is_older(examinee.entry.version, first):
@@ -223,26 +244,31 @@ def _delete_run(directory: Path) -> None:
         remove_tree(directory)
 
 
-def _place_for_each_kind(site: Site, only: str | None) -> dict[str, Place]:
-    places: dict[str, Place] = {}
-    usual = site.jobs.gpu_partition
-    seen = set()
-    for name in [only] if only else sorted(site.partition, key=lambda name: name != usual):
-        partition = partition_named(site, name, is_named_by_user=bool(only))
-        for kind in partition.gpus:
-            # Two features of one model, such as its sizes of memory, are one kind to the doctor.
-            if (kind.gpu, kind.type) in seen:
-                continue
-            seen.add((kind.gpu, kind.type))
-            chosen, warnings = selectable(site, (kind,), partition)
-            label = kind.label if kind.model in places or kind.type else kind.model
-            places.setdefault(label, Place(name, partition, chosen, tuple(warnings)))
-    if not places:
-        raise EnvkitError(
-            f"No kinds of GPU are known for {site.title}{f' in {only}' if only else ''}.",
-            "Leave out --all-gpu-types, or list them in a profile of your own.",
+def request_at(
+    place: Place, examinee: Examinee, site: Site, matrix: Matrix, job_options: JobOptions
+) -> Resources:
+    """Work out what a doctor's job asks for."""
+    limit = place.partition.max_time
+    default_time = min(filter(None, (DEFAULT_TIME, limit)), key=parse_time)
+    gibibytes = GIBIBYTES_ON_UNKNOWN_SITE * (job_options.gpus or 1)
+    needs_memory = site.is_generic and SCHEDULERS[site.scheduler].has_small_default_memory
+    job_options = replace(
+        job_options,
+        gpus=job_options.gpus if job_options.nodes else 1,
+        time=job_options.time or default_time,
+        memory=job_options.memory or (f"{gibibytes}G" if needs_memory else None),
+        mail="none",
+        log_directory=job_options.log_directory or str(examinee.runs_directory),
+    )
+    resources = resources_for(
+        job_options, site, examinee.entry, matrix, "envkit-doctor", place=place
+    )
+    if resources.ranks and resources.ranks.launch == "none":
+        raise UsageError(
+            f"Without Slurm or PBS, {examinee.entry.title} uses a node's GPUs from one process.",
+            "Leave out --nodes and --gpus.",
         )
-    return places
+    return resources
 
 
 def _submit_job(
@@ -256,33 +282,19 @@ def _submit_job(
     report: Path,
     check: bool,
 ) -> DoctorJob:
-    limit = place.partition.max_time
-    default_time = min(filter(None, (DEFAULT_TIME, limit)), key=parse_time)
-    gibibytes = GIBIBYTES_ON_UNKNOWN_SITE * (job_options.gpus or 1)
-    needs_memory = site.is_generic and SCHEDULERS[site.scheduler].has_small_default_memory
-    job_options = replace(
-        job_options,
-        gpus=job_options.gpus if job_options.nodes else 1,
-        time=job_options.time or default_time,
-        memory=job_options.memory or (f"{gibibytes}G" if needs_memory else None),
-        mail="none",
-        log_directory=str(report.parent),
-    )
-    resources = resources_for(
-        job_options, site, examinee.entry, matrix, "envkit-doctor", place=place
-    )
-    if resources.ranks and resources.ranks.launch == "none":
-        raise UsageError(
-            f"Without Slurm, {examinee.entry.title} uses a node's GPUs from one process.",
-            "Leave out --nodes and --gpus.",
-        )
+    if place.node and place.node.outage:
+        return DoctorJob(label=label, kind=None, report=report.name, outage=place.node.outage)
+    job_options = replace(job_options, log_directory=str(report.parent))
+    resources = request_at(place, examinee, site, matrix, job_options)
     subject = [str(examinee.path)] if examinee.record else ["--python", str(examinee.path)]
     arguments = ["doctor", *subject, "--json", f"--timeout={checks.training_seconds}"]
     if resources.gpus:
         arguments.append("--require-gpu")
     if checks.quick or resources.ranks:
         arguments.append("--quick")
-    doctor = f"{shell_command()} -m envkit {join(arguments)}"
+    if checks.home:
+        arguments.append(f"--home={checks.home}")
+    doctor = f"{examinee.envkit or f'{shell_command()} -m envkit'} {join(arguments)}"
     lines, plan = header(resources, site), None
     if resources.ranks and examinee.record:
         plan = RankPlan(

@@ -60,7 +60,9 @@ def _examine_in_job(member: Member, record: EnvRecord, progress: Progress) -> li
     if earlier := workflow.uncollected_runs(examinee, progress):
         run = earlier[-1]
     else:
-        run = workflow.submit(examinee, planner.matrix, planner.site, CheckOptions(), JobOptions())
+        run = workflow.submit(
+            examinee, planner.matrix, planner.site, CheckOptions(), JobOptions(), progress
+        )
     progress.say(
         "All else is done. Ctrl-C stops waiting; `envkit doctor --submit` does this later."
     )

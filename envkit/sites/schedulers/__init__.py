@@ -4,19 +4,26 @@ To add one, subclass `Scheduler` in a module here, list it in `BATCH_SCHEDULERS`
 generic profile of the same name in `sites/profiles/`.
 """
 
+import shutil
+
 from envkit.errors import UsageError, did_you_mean
 from envkit.sites.schedulers.base import Scheduler
 from envkit.sites.schedulers.gridengine import GridEngine
 from envkit.sites.schedulers.local import Local
+from envkit.sites.schedulers.pbs import Pbs
 from envkit.sites.schedulers.slurm import Slurm
 
 # Where several are set up, the first wins.
-BATCH_SCHEDULERS: tuple[Scheduler, ...] = (Slurm(), GridEngine())
+BATCH_SCHEDULERS: tuple[Scheduler, ...] = (Slurm(), GridEngine(), Pbs())
 NO_SCHEDULER: Scheduler = Local()
 SCHEDULERS = {scheduler.name: scheduler for scheduler in (*BATCH_SCHEDULERS, NO_SCHEDULER)}
 
-# envkit cannot submit to PBS or LSF, but must know when it runs in one of their jobs.
-UNSUPPORTED_JOB_ID_VARIABLES = ("PBS_JOBID", "LSB_JOBID")
+# envkit cannot submit to these, but must know when it runs in one of their jobs.
+UNSUPPORTED_JOB_ID_VARIABLES = ("LSB_JOBID", "FLUX_JOB_ID", "_CONDOR_JOB_AD", "OAR_JOB_ID")
+_UNSUPPORTED_PROGRAMS = {
+    **{"bsub": "LSF", "condor_submit": "HTCondor", "flux": "Flux", "oarsub": "OAR"},
+    **{"pjsub": "Fujitsu's scheduler", "msub": "Moab", "momctl": "Torque"},
+}
 
 
 def scheduler_named(name: str) -> Scheduler:
@@ -36,3 +43,10 @@ def detect_scheduler() -> Scheduler:
         if scheduler.is_available():
             return scheduler
     return NO_SCHEDULER
+
+
+def unsupported_scheduler() -> str | None:
+    """Name a scheduler that is installed here, and that envkit writes no directives for."""
+    return next(
+        (title for name, title in _UNSUPPORTED_PROGRAMS.items() if shutil.which(name)), None
+    )

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import socket
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from envkit.errors import EnvkitError
 from envkit.sites.profile import GpuKind, Jobs, Partition
 from envkit.sites.schedulers.accounting import JobRun, State, overall_state
 from envkit.sites.schedulers.directives import words_of
+from envkit.sites.schedulers.inventory import GpuNode, Survey
 from envkit.sites.schedulers.job import Resources
 from envkit.system import process
 
@@ -22,7 +24,6 @@ SURVEY_TIMEOUT = 20
 MAX_PAUSE_SECONDS = 30
 COMMAND_NOT_FOUND = 127
 RECENT_DAYS = 14
-UNNAMED_GPU = "unknown"
 
 
 class RefusedError(EnvkitError):
@@ -53,16 +54,6 @@ class QueuedJob:
     id: str
     submitted: float
     """In seconds since the epoch. 0 if the scheduler does not say."""
-
-
-@dataclass(frozen=True)
-class Survey:
-    """Holds what a scheduler reports of its cluster."""
-
-    partitions: dict[str, Partition]
-    jobs: Jobs
-    selectors: dict[str, set[str]] = field(default_factory=dict)
-    """For each partition, the GPU types and features that a job can ask for, in lower case."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,8 +95,8 @@ class DaskCluster:
 
 
 def split_id(job_id: str) -> tuple[str, int | None]:
-    """Take the job's number, and its task's, from the likes of `12_3`, `12.3` or `12;gpu`."""
-    number, *task = re.split(r"[_.]", job_id.partition(";")[0])
+    """Take the job's number, and its task's, from the likes of `12_3`, `12[3].pbs` or `12;gpu`."""
+    number, *task = re.split(r"[][_.]", job_id.partition(";")[0])
     return number, int(task[0]) if task and task[0].isdigit() else None
 
 
@@ -114,6 +105,13 @@ def ssh_command(node: str, command: str) -> list[str]:
     options = ["-o", "BatchMode=yes", "-o", "ConnectTimeout=20"]
     # The login shell may be tcsh.
     return ["ssh", *options, "--", node, shlex.join(["/bin/sh", "-c", command])]
+
+
+def login_command(node: str, command: str) -> list[str]:
+    """Return the arguments that run a shell command on a node, by ssh unless it is this one."""
+    if node.split(".")[0] in ("localhost", socket.gethostname().split(".")[0]):
+        return ["/bin/sh", "-c", command]
+    return ssh_command(node, command)
 
 
 class Scheduler(ABC):
@@ -140,6 +138,8 @@ class Scheduler(ABC):
     directive_prefix: str
     log_directive_pattern: str | None = None
     """Matches a directive that names the log."""
+    first_lines: tuple[str, ...] = ()
+    """What a script must do before anything else."""
     first_task = 0
     """The number of an array's first task."""
     gpu_requests: tuple[str, ...] = ()
@@ -152,6 +152,8 @@ class Scheduler(ABC):
     """Whether a job that asks for no memory may get too little to start a framework on a GPU."""
     starts_ranks = False
     """Whether `task_starter` reaches several nodes, and starts several tasks on one."""
+    starts_tasks_from_file = False
+    """Whether `task_starter` needs a directory that all nodes see, as $ENVKIT_JOB_FILES."""
     warns_early_by = 0
     """How many seconds too soon its warning of the time limit may come."""
     needed_by_ranks: tuple[str, ...] = ()
@@ -174,12 +176,16 @@ class Scheduler(ABC):
         """Ask the scheduler for the name of its cluster."""
         return None
 
-    def survey(self, gpu_resource: str | None) -> Survey | None:
+    def survey(self, rules: Jobs) -> Survey | None:
         """Ask for the cluster's partitions, GPUs and resource names. Return None without an answer.
 
-        `gpu_resource` is the profile's name for the resource that counts GPUs, if it has one.
+        `rules` has the profile's names for resources, if it has any.
         """
         return None
+
+    def gpu_nodes(self, rules: Jobs) -> list[GpuNode]:
+        """List the nodes that have GPUs. Raise without an answer."""
+        return []
 
     # Writing a job
 
@@ -201,8 +207,24 @@ class Scheduler(ABC):
         """Name what a directive decides, of the things that envkit's own directives do."""
         return set()
 
-    def task_starter(self, nodes: int, tasks_on_node: int) -> list[str]:
-        """Return the shell words that start a job's tasks, and end all of them if one fails."""
+    def options_from_variables(self) -> dict[str, str]:
+        """Return the fields of `JobOptions` for which the user's variables give a default."""
+        return {}
+
+    def overriding_variables(self, directives: Sequence[str]) -> list[str]:
+        """List the user's variables that would undo one of a script's directives."""
+        return []
+
+    @property
+    def number_word(self) -> str:
+        """Return the shell word for the number of the job that a script runs in."""
+        return f"${{{self.variables.job_id or '$'}}}"
+
+    def task_starter(self, nodes: int, tasks_on_node: int, script: str) -> list[str]:
+        """Return the shell words that start a job's tasks, and end all of them if one fails.
+
+        `script` is job_ranks.py, quoted.
+        """
         return []
 
     def directive_warnings(self, directives: Sequence[str], kinds: Sequence[GpuKind]) -> list[str]:
@@ -213,7 +235,7 @@ class Scheduler(ABC):
         """Return the shell words, already quoted, that a script puts before its command."""
         return []
 
-    def dask_settings(self, job: Resources, memory: int) -> dict[str, object]:
+    def dask_settings(self, job: Resources, rules: Jobs, memory: int) -> dict[str, object]:
         """Return the settings that only this scheduler's Dask class has."""
         return {}
 
@@ -221,15 +243,22 @@ class Scheduler(ABC):
     def log_pattern(self, job: Resources, job_id: str) -> str:
         """Return the file name of a job's log, with `*` for an array's tasks."""
 
-    def task_id(self, job_id: str, task: int) -> str:
-        """Return the id of one task of an array."""
-        return f"{job_id}.{task}"
+    def completed_id(self, typed: str, submitted: str) -> str:
+        """Add to the id that the user typed what the submitted id has after its number."""
+        return typed + submitted.removeprefix(split_id(submitted)[0])
 
     # Running a job
 
     @abstractmethod
-    def check(self, script: Path) -> None:
-        """Raise if the scheduler would refuse a script, or could never run it."""
+    def check(self, script: Path, job: Resources | None = None) -> None:
+        """Raise if the scheduler would refuse a script, or could never run it.
+
+        `job` is what the script asks for, if envkit wrote it.
+        """
+
+    def rehearse(self, script: Path, job: Resources) -> None:
+        """Check a script that will not be submitted, so that nothing else would find a fault."""
+        self.check(script, job)
 
     @abstractmethod
     def submit(self, script: Path, job: Resources) -> str:
@@ -283,8 +312,8 @@ class Scheduler(ABC):
         runs = self.runs(job_id)
         return JobStatus(*overall_state(runs)) if runs else None
 
-    def _run_submit_command(self, *arguments: str | Path) -> process.Outcome:
-        inherited = self.variables_of_this_job()
+    def _run_submit_command(self, job: Resources | None, *arguments: str | Path) -> process.Outcome:
+        inherited = [*self.variables_of_this_job(), *(job.overruled if job else ())]
         variables = {name: value for name, value in os.environ.items() if name not in inherited}
         outcome = process.ask([self.submit_command, *arguments], COMMAND_TIMEOUT, variables)
         if outcome.status:

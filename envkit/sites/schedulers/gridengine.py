@@ -6,46 +6,35 @@ import os
 import re
 import shlex
 import shutil
-import socket
 from pathlib import Path
 from xml.etree import ElementTree
 
-from msgspec import structs
-
-from envkit.compat.gpus import parse_gpu
 from envkit.errors import UsageError
-from envkit.sites.profile import WORD, GpuKind, Jobs, Partition
+from envkit.sites.profile import GpuKind, Jobs, Partition
+from envkit.sites.schedulers import gridengine_survey
 from envkit.sites.schedulers.accounting import JobRun
 from envkit.sites.schedulers.base import (
     COMMAND_TIMEOUT,
     RECENT_DAYS,
     SURVEY_TIMEOUT,
-    UNNAMED_GPU,
     DaskCluster,
     JobStatus,
     QueuedJob,
     Scheduler,
-    Survey,
     Variables,
+    login_command,
     split_id,
-    ssh_command,
 )
 from envkit.sites.schedulers.directives import without_replaced, words_of
 from envkit.sites.schedulers.gridengine_accounting import read_qacct
+from envkit.sites.schedulers.gridengine_survey import parse_xml
+from envkit.sites.schedulers.inventory import GpuNode, Survey
 from envkit.sites.schedulers.job import Resources
 from envkit.sites.units import GIBIBYTE, MEBIBYTE, clock_text, memory_text
 from envkit.sites.variables import user_name
 from envkit.system import process
 
-# Grid Engine has no names of its own for these. They are the ones that sites commonly choose.
-_COMMON_RESOURCE_NAMES = {
-    "gpu_resource": ("gpu", "gpus", "ngpus", "gpu_card", "num_gpus", "cuda"),
-    "gpu_type_resource": ("gpu_type", "gputype", "gpu_model", "gpu_arch"),
-    "capability_resource": ("gpu_c", "gpu_compute_capability", "gpu_cc"),
-    "memory_resource": ("mem_per_core", "m_mem_free", "h_vmem"),
-}
 _OWN_OPTIONS = {"-cwd", "-S", "-N", "-P", "-q", "-pe", "-t", "-tc", "-j", "-o", "-M", "-m", "-r"}
-_ONE_NODE_ENVIRONMENTS = ("smp", "omp", "sharedmem", "shared", "openmp", "threaded", "threads")
 
 
 class GridEngine(Scheduler):
@@ -79,7 +68,7 @@ class GridEngine(Scheduler):
     directive_prefix = "#$"
     log_directive_pattern = r"(^|\s)-o\s"
     first_task = 1
-    gpu_requests = ("whole", "per-core")
+    gpu_requests = ("whole", "per-core", "slots")
     queues_share_gpus = True
     only_for_batch = ("-S", "-j", "-o", "-M", "-m")
     needed_by_requeue = ("-r", "-l h_rt")
@@ -91,29 +80,14 @@ class GridEngine(Scheduler):
     def is_available(self) -> bool:
         return bool(os.environ.get("SGE_ROOT") and shutil.which(self.submit_command))
 
-    def survey(self, gpu_resource: str | None) -> Survey | None:
-        outcome = process.ask(["qconf", "-sc"], SURVEY_TIMEOUT)
-        if outcome.status:
-            return None
-        # Name, shortcut, type, relation, requestable, consumable.
-        rows = [row for line in outcome.output.splitlines() if len(row := line.split()) >= 6]
-        full_names = {spelling: row[0] for row in rows for spelling in row[:2]}
-        consumable = {spelling: row[5] for row in rows for spelling in row[:2]}
-        jobs = _find_resource_names(full_names, gpu_resource)
-        if jobs.gpu_resource is None:
-            return Survey({}, jobs)
-        kinds = _find_gpu_kinds(
-            full_names[jobs.gpu_resource],
-            full_names.get(jobs.gpu_type_resource or "", ""),
-            full_names.get(jobs.capability_resource or "", ""),
-        )
-        # A resource that is consumable `YES` is counted once for each core.
-        gpu_request = "per-core" if consumable[jobs.gpu_resource] == "YES" else "whole"
-        return Survey(
-            {"gpu": Partition(gpus=kinds, implied=True)},
-            structs.replace(jobs, gpu_partition="gpu", gpu_request=gpu_request),
-            {"gpu": {kind.type.lower() for kind in kinds if kind.type}},
-        )
+    def survey(self, rules: Jobs) -> Survey | None:
+        return gridengine_survey.survey(rules)
+
+    def gpu_nodes(self, rules: Jobs) -> list[GpuNode]:
+        nodes = gridengine_survey.gpu_nodes(rules)
+        if nodes is None:
+            raise self._unreachable_error(process.ask(["qconf", "-sc"], SURVEY_TIMEOUT))
+        return nodes
 
     def select_gpus(
         self, kinds: tuple[GpuKind, ...], partition: Partition, rules: Jobs
@@ -131,11 +105,14 @@ class GridEngine(Scheduler):
             directives.append(f"-P {job.account}")
         if job.partition:
             directives.append(f"-q {job.partition}")
-        if job.cpus > 1:
-            directives.append(f"-pe {rules.parallel_environment or 'smp'} {job.cpus}")
+        slots = job.gpus if job.gpus and rules.gpu_request == "slots" else job.cpus
+        if slots > 1:
+            directives.append(f"-pe {rules.parallel_environment or 'smp'} {slots}")
         directives += [f"-l {resource}" for resource in _gpu_resources(job, rules)]
+        if job.node:
+            directives.append(f"-l hostname={job.node}")
         if job.memory:
-            memory = _memory_per_core(job.memory, job.cpus)
+            memory = _memory_per_core(job.memory, 1 if rules.memory_is_per_job else slots)
             directives.append(f"-l {rules.memory_resource or 'h_vmem'}={memory}")
         directives.append(f"-l h_rt={clock_text(job.seconds)}")
         directives += [*_array_directives(job), "-j y"]
@@ -166,12 +143,12 @@ class GridEngine(Scheduler):
             return f"{job.name}.o{job_id}.*"
         return f"{job.name}.o{job_id}"
 
-    def check(self, script: Path) -> None:
+    def check(self, script: Path, job: Resources | None = None) -> None:
         # Without this, a job that can never run is accepted, and waits for ever.
-        self._run_submit_command("-w", "v", script)
+        self._run_submit_command(job, "-w", "v", script)
 
     def submit(self, script: Path, job: Resources) -> str:
-        outcome = self._run_submit_command("-terse", script)
+        outcome = self._run_submit_command(job, "-terse", script)
         return self._submitted_id(outcome, r"^([0-9]+)(?:\.[0-9:-]+)?$")
 
     def interactive_command(
@@ -215,7 +192,7 @@ class GridEngine(Scheduler):
             raise self._unreachable_error(outcome)
         return [
             row
-            for row in _parse_xml(outcome.output).iter("job_list")
+            for row in parse_xml(outcome.output).iter("job_list")
             if row.findtext("JB_job_number") == number and task in ("", row.findtext("tasks"))
         ]
 
@@ -224,7 +201,7 @@ class GridEngine(Scheduler):
         outcome = process.ask(["qstat", "-xml", "-u", owner], SURVEY_TIMEOUT)
         if outcome.status:
             raise self._unreachable_error(outcome)
-        rows = _parse_xml(outcome.output).iter("job_list")
+        rows = parse_xml(outcome.output).iter("job_list")
         # Of a running job, this list has the start in place of the submission.
         numbers = dict.fromkeys(row.findtext("JB_job_number") or "" for row in rows)
         submitted = _submission_times(list(numbers))
@@ -234,10 +211,8 @@ class GridEngine(Scheduler):
         self._run_cancel_command("qdel", job_id)
 
     def command_on_node(self, status: JobStatus, node: str, command: str) -> list[str]:
-        if node.split(".")[0] in ("localhost", socket.gethostname().split(".")[0]):
-            return ["/bin/sh", "-c", command]
         # Grid Engine cannot add a process to a job, so sites let its owner log in to the node.
-        return ssh_command(node, command)
+        return login_command(node, command)
 
 
 def _status_of(row: ElementTree.Element) -> JobStatus:
@@ -292,63 +267,18 @@ def _task_range(job: Resources) -> str:
     return f"{job.only[0] + 1}-{job.only[-1] + 1}:{step or 1}"
 
 
-def _find_resource_names(defined: dict[str, str], gpu_resource: str | None) -> Jobs:
-    """Pick the site's names for its resources, and its parallel environment for one node."""
-    candidates = dict(_COMMON_RESOURCE_NAMES)
-    if gpu_resource:
-        candidates["gpu_resource"] = (gpu_resource,)
-    found = {
-        key: next((name for name in names if name in defined), None)
-        for key, names in candidates.items()
-    }
-    environments = process.ask(["qconf", "-spl"], SURVEY_TIMEOUT).output.split()
-    one_node = next((name for name in _ONE_NODE_ENVIRONMENTS if name in environments), None)
-    return structs.replace(Jobs(parallel_environment=one_node), **found)
-
-
-def _find_gpu_kinds(
-    count_resource: str, type_resource: str, capability_resource: str
-) -> tuple[GpuKind, ...]:
-    """List the kinds of GPU that the hosts have. A resource that the site lacks is empty."""
-    resources = ",".join(filter(None, (count_resource, type_resource, capability_resource)))
-    output = process.ask(["qhost", "-xml", "-F", resources], SURVEY_TIMEOUT).output
-    kinds = []
-    for host in _parse_xml(output).iter("host"):
-        values = {each.get("name", ""): each.text or "" for each in host.iter("resourcevalue")}
-        if count_resource in values:
-            kinds.append(_gpu_kind(values.get(type_resource), values.get(capability_resource)))
-    return tuple(dict.fromkeys(kinds))
-
-
-def _gpu_kind(gpu_type: str | None, capability_text: str | None) -> GpuKind:
-    if not gpu_type or not re.fullmatch(WORD, gpu_type):
-        gpu_type = None
-    capability = re.match(r"[0-9]+\.[0-9]", capability_text or "")
-    if gpu_type and (parse_gpu(gpu_type).architecture or not capability):
-        return GpuKind(model=parse_gpu(gpu_type).name, type=gpu_type)
-    return GpuKind(model=capability[0] if capability else UNNAMED_GPU, type=gpu_type)
-
-
 def _submission_times(numbers: list[str]) -> dict[str, float]:
     """Ask when jobs were submitted. Jobs past the first thousand are left out."""
     if not numbers:
         return {}
     outcome = process.ask(["qstat", "-xml", "-j", ",".join(numbers[:1000])], SURVEY_TIMEOUT)
     times = {}
-    for job in _parse_xml(outcome.output).iterfind("djob_info/element"):
+    for job in parse_xml(outcome.output).iterfind("djob_info/element"):
         time = job.findtext("JB_submission_time") or ""
         # Seconds have ten digits. Later versions count milliseconds or microseconds.
         if time.isdigit():
             times[job.findtext("JB_job_number") or ""] = float(time[:10])
     return times
-
-
-def _parse_xml(output: str) -> ElementTree.Element:
-    """Parse the XML between a command's warnings. Return an empty element if there is none."""
-    try:
-        return ElementTree.fromstring(output[output.find("<?xml") : output.rfind(">") + 1])
-    except ElementTree.ParseError:
-        return ElementTree.Element("empty")
 
 
 def _gpu_resources(job: Resources, rules: Jobs) -> list[str]:
@@ -359,9 +289,8 @@ def _gpu_resources(job: Resources, rules: Jobs) -> list[str]:
         count = f"{math.floor(job.gpus / job.cpus * 10_000) / 10_000:g}"
     else:
         count = str(job.gpus)
-    resources = [f"{rules.gpu_resource or 'gpu'}={count}"]
-    if rules.capability_resource and job.min_capability:
-        resources.append(f"{rules.capability_resource}={job.min_capability}")
+    resources = [] if rules.gpu_request == "slots" else [f"{rules.gpu_resource or 'gpu'}={count}"]
+    resources += rules.capability_request(job.min_capability)
     if job.kinds:
         resources.append(f"{rules.gpu_type_resource}={'|'.join(k.label for k in job.kinds)}")
     return resources

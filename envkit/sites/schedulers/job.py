@@ -89,6 +89,10 @@ class Resources:
     ranks: Ranks | None = None
     requeue: Requeue | None = None
     is_offline: bool = False
+    node: str | None = None
+    """The one node that it must run on."""
+    overruled: tuple[str, ...] = ()
+    """The user's variables that are kept from the scheduler, as they would undo the request."""
 
     @property
     def nodes(self) -> int:

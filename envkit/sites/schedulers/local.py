@@ -39,7 +39,7 @@ class Local(Scheduler):
     def log_pattern(self, job: Resources, job_id: str) -> str:
         return f"{job.name}-{job_id}.out"
 
-    def check(self, script: Path) -> None:
+    def check(self, script: Path, job: Resources | None = None) -> None:
         """Accept any script, as nothing limits a job here."""
 
     def submit(self, script: Path, job: Resources) -> str:

@@ -3,31 +3,32 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from envkit.compat.gpus import Gpu, parse_gpu
+from msgspec import structs
+
 from envkit.errors import UsageError
-from envkit.sites.profile import WORD, GpuKind, Jobs, Partition
-from envkit.sites.schedulers import slurm_accounting, slurm_options
+from envkit.sites.profile import GpuKind, Jobs, Partition
+from envkit.sites.schedulers import slurm_accounting, slurm_options, slurm_survey
 from envkit.sites.schedulers.accounting import ENDED, JobRun
 from envkit.sites.schedulers.base import (
     COMMAND_TIMEOUT,
     RECENT_DAYS,
     SURVEY_TIMEOUT,
-    UNNAMED_GPU,
     DaskCluster,
     JobStatus,
     QueuedJob,
     Scheduler,
-    Survey,
     Variables,
+    split_id,
     ssh_command,
 )
 from envkit.sites.schedulers.directives import without_replaced
+from envkit.sites.schedulers.inventory import GpuNode, Survey
 from envkit.sites.schedulers.job import Resources, checked_word
-from envkit.sites.units import clock_text, memory_text, parse_time
+from envkit.sites.units import clock_text, memory_text
 from envkit.system import process
 
 _OF_A_JOB = re.compile(r"SLURMD?_|SRUN_|PMIX?_|(CUDA|ROCR)_VISIBLE_DEVICES$|GPU_DEVICE_ORDINAL$")
@@ -90,9 +91,16 @@ class Slurm(Scheduler):
         match = re.search(r"^ClusterName\s*= (\S+)", settings, re.M)
         return match[1] if match else None
 
-    def survey(self, gpu_resource: str | None) -> Survey | None:
-        outcome = process.ask(["sinfo", "--noheader", "--format=%P|%a|%l|%G|%f"], SURVEY_TIMEOUT)
-        return None if outcome.status else read_sinfo(outcome.output)
+    def survey(self, rules: Jobs) -> Survey | None:
+        options = ["--noheader", f"--format={slurm_survey.PARTITION_FORMAT}"]
+        outcome = _query("sinfo", *options, timeout=SURVEY_TIMEOUT)
+        return None if outcome.status else slurm_survey.read_sinfo(outcome.output)
+
+    def gpu_nodes(self, rules: Jobs) -> list[GpuNode]:
+        outcome = _query("sinfo", "--noheader", "--Node", f"--format={slurm_survey.NODE_FORMAT}")
+        if outcome.status:
+            raise self._unreachable_error(outcome)
+        return slurm_survey.read_nodes(outcome.output)
 
     def parse_gpu_feature(self, text: str) -> GpuKind | None:
         """Take a feature like `GPU_SKU:V100_SXM2` as it is, whether or not the profile has it."""
@@ -109,6 +117,9 @@ class Slurm(Scheduler):
         # Features can be joined with `or`; a request has only one type.
         if len(by_feature) > 1 or not by_type:
             return by_feature, []
+        unwanted_types = {kind.type for kind in partition.gpus if kind not in kinds}
+        if by_feature and by_type[0].type in unwanted_types:
+            return (structs.replace(by_feature[0], type=None),), []
         first, *others = by_type
         if not others or partition.must_choose:
             return (first,), []
@@ -127,6 +138,7 @@ class Slurm(Scheduler):
             "account": job.account,
             "qos": job.qos,
             "nodes": job.nodes,
+            "nodelist": job.node,
             "ntasks": None if job.ranks or has_own_nodes else 1,
             "ntasks-per-node": tasks if job.ranks else None,
             **_gpu_options(job, rules),
@@ -150,7 +162,13 @@ class Slurm(Scheduler):
     def subjects_of(self, directive: str) -> set[str]:
         return slurm_options.subjects_of(directive)
 
-    def task_starter(self, nodes: int, tasks_on_node: int) -> list[str]:
+    def options_from_variables(self) -> dict[str, str]:
+        return slurm_options.defaults_in(os.environ)
+
+    def overriding_variables(self, directives: Sequence[str]) -> list[str]:
+        return slurm_options.overriding_variables(directives, os.environ)
+
+    def task_starter(self, nodes: int, tasks_on_node: int, script: str) -> list[str]:
         return [
             "srun",
             f"--ntasks={nodes * tasks_on_node}",
@@ -173,23 +191,18 @@ class Slurm(Scheduler):
         # In some Slurm versions from 22.05, srun does not inherit the job's cores.
         return ["srun", f'--cpus-per-task="${self.variables.cores}"']
 
-    def dask_settings(self, job: Resources, memory: int) -> dict[str, object]:
+    def dask_settings(self, job: Resources, rules: Jobs, memory: int) -> dict[str, object]:
         return {"job-cpu": job.cpus, "job-mem": memory_text(memory)}
 
     def log_pattern(self, job: Resources, job_id: str) -> str:
-        if job.tasks:
-            return f"{job.name}-{job_id}_*.out"
-        return f"{job.name}-{job_id}.out"
+        number = split_id(job_id)[0]
+        return f"{job.name}-{number}_*.out" if job.tasks else f"{job.name}-{number}.out"
 
-    def task_id(self, job_id: str, task: int) -> str:
-        number, separator, cluster = job_id.partition(";")
-        return f"{number}_{task}{separator}{cluster}"
-
-    def check(self, script: Path) -> None:
-        self._run_submit_command("--test-only", script)
+    def check(self, script: Path, job: Resources | None = None) -> None:
+        self._run_submit_command(job, "--test-only", script)
 
     def submit(self, script: Path, job: Resources) -> str:
-        outcome = self._run_submit_command("--parsable", script)
+        outcome = self._run_submit_command(job, "--parsable", script)
         return self._submitted_id(outcome, r"^([0-9]+(?:;\S+)?)$")
 
     def interactive_command(
@@ -225,6 +238,9 @@ class Slurm(Scheduler):
             rows, key=lambda row: (row[0] != "RUNNING", row[0] != "PENDING")
         )
         state = slurm_accounting.state_of(slurm_state, reason)
+        if state == "stuck":
+            partitions = _query("squeue", *cluster, "--noheader", f"--jobs={number}", "--format=%P")
+            state = slurm_accounting.state_of(slurm_state, reason, partitions.output)
         if reason == "None":
             reason = ""
         if state not in ("waiting", "held", "stuck"):
@@ -333,79 +349,6 @@ def _array_option(job: Resources) -> str | None:
         return None
     tasks = ",".join(map(str, job.only)) or f"0-{job.tasks - 1}"
     return f"{tasks}%{job.max_running}" if job.max_running else tasks
-
-
-def read_sinfo(output: str) -> Survey:
-    """Parse sinfo's lines of partition, availability, time limit, GRES and features."""
-    rows = [row for line in output.splitlines() if len(row := line.strip().split("|")) == 5]
-    partitions: dict[str, Partition] = {}
-    selectors: dict[str, set[str]] = {}
-    default = None
-    for starred_name, availability, limit, gres, feature_list in rows:
-        name = starred_name.rstrip("*")
-        if availability != "up" or not re.fullmatch(WORD, name):
-            continue
-        if starred_name.endswith("*"):
-            default = name
-        features = [each for each in feature_list.split(",") if re.fullmatch(WORD, each)]
-        kinds = [_gpu_kind(gpu_type, features) for gpu_type in _gpu_types(gres)]
-        earlier_kinds = partitions.get(name, Partition()).gpus
-        partitions[name] = Partition(
-            gpus=tuple(dict.fromkeys([*earlier_kinds, *kinds])),
-            max_time=_time_limit(limit),
-        )
-        offered = [*features, *(kind.type for kind in kinds if kind.type)]
-        selectors.setdefault(name, set()).update(each.lower() for each in offered)
-    # The site's default, else the one that is called for its GPUs and for nothing else.
-    gpu_partition = min(
-        (name for name, partition in partitions.items() if partition.gpus),
-        key=lambda name: (name != default, "gpu" not in name.lower(), len(name)),
-        default=None,
-    )
-    return Survey(partitions, Jobs(gpu_partition=gpu_partition), selectors)
-
-
-def _time_limit(text: str) -> str | None:
-    """Return a partition's time limit, or None for `infinite` and for zero."""
-    try:
-        parse_time(text)
-    except UsageError:
-        return None
-    return text
-
-
-def _gpu_types(gres: str) -> list[str | None]:
-    """List the GPU types in the likes of `gpu:a100:4(S:0-1),shard:8`, with None for `gpu:2`."""
-    types: list[str | None] = []
-    for resource in re.sub(r"\([^)]*\)", "", gres).split(","):
-        name, *rest = [part for part in resource.split(":") if part != "no_consume"]
-        has_type = len(rest) > 1 or (rest and not rest[0].isdigit())
-        if name == "gpu":
-            types.append(rest[0] if has_type and re.fullmatch(WORD, rest[0]) else None)
-    return types
-
-
-def _gpu_kind(gpu_type: str | None, features: Iterable[str]) -> GpuKind:
-    """Work out a node's GPU from its GRES type, or else from its features."""
-    gpu = parse_gpu(gpu_type or "")
-    # A bare number is more often a system's version than a capability.
-    parsed = {each: parse_gpu(each) for each in features if not re.fullmatch(r"[0-9.]+", each)}
-    gpu_features = [
-        feature
-        for feature, its_gpu in parsed.items()
-        if its_gpu.facts and gpu.architecture in (None, its_gpu.architecture)
-    ]
-    feature = min(gpu_features, key=lambda each: _vagueness(parsed[each]), default=None)
-    if feature and not gpu.architecture:
-        gpu = parsed[feature]
-    model = gpu.capability if gpu.is_capability_only else gpu.model
-    return GpuKind(model=model or UNNAMED_GPU, type=gpu_type, constraint=feature)
-
-
-def _vagueness(gpu: Gpu) -> tuple[bool, bool]:
-    """Rank a model's name before its capability's, and that before its generation's."""
-    is_generation = gpu.facts is not None and gpu.facts.generation == gpu.model
-    return is_generation, gpu.is_capability_only
 
 
 def _gpu_options(job: Resources, rules: Jobs) -> dict[str, str]:

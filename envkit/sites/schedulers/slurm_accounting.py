@@ -33,6 +33,7 @@ _PERMANENT_REASONS = re.compile(
     r"PartitionTimeLimit|PartitionConfig|BadConstraints|DependencyNeverSatisfied"
     r"|Invalid(Account|QOS)|(Account|QOS)NotAllowed|(QOS|Assoc)(Max\w+Per(Job|Node)\w*|Min\w+)"
 )
+_OF_ONE_PARTITION = re.compile(r"Partition|BadConstraints|\w+NotAllowed|(QOS|Assoc)(Max|Min)")
 _USUAL_FIELDS = (
     *("JobID", "JobIDRaw", "State", "ExitCode", "Elapsed", "Timelimit", "MaxRSS", "AllocTRES"),
     *("NodeList", "User", "JobName", "WorkDir"),
@@ -43,11 +44,14 @@ DELIMITER = "\x1f"
 MAX_TASKS = 100_000
 
 
-def state_of(word: str, reason: str) -> State:
+def state_of(word: str, reason: str, partitions: str = "") -> State:
     """Translate a job's state, telling a wait that will end from one that will not."""
     state = STATES.get(word, "running")
     if state == "waiting" and re.search("held", reason, re.I):
         return "held"
+    # Of several partitions, one that does not fit gives the reason, and the others may still do.
+    if "," in partitions and _OF_ONE_PARTITION.match(reason):
+        return state
     return "stuck" if state == "waiting" and _PERMANENT_REASONS.match(reason) else state
 
 
@@ -104,7 +108,7 @@ def read_scontrol(output: str) -> list[JobRun]:
 def _runs_of(row: Mapping[str, str]) -> Iterator[JobRun]:
     """Yield a row's job, or each of the tasks that wait together as `12_[3-9%2]`."""
     word, reason = row["State"].partition(" ")[0], row.get("Reason", "")
-    state = state_of(word, reason)
+    state = state_of(word, reason, row.get("Partition", ""))
     code, _, signal = row.get("ExitCode", "").partition(":")
     exit_status = None
     if state in ENDED and code.isdigit() and signal.isdigit():

@@ -1,9 +1,12 @@
-"""Tell what each of sbatch's options decides."""
+"""Tell what each of sbatch's options, and each of its variables, decides."""
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from envkit.errors import UsageError
 from envkit.sites.schedulers.directives import words_of
+from envkit.sites.units import clock_text, parse_time
 
 _SHORT = {
     **{"A": "account", "a": "array", "C": "constraint", "c": "cpus-per-task", "G": "gpus"},
@@ -19,6 +22,13 @@ _SUBJECTS = {
     **dict.fromkeys(["requeue", "no-requeue"], "requeue"),
     "cpus-per-gpu": "cpus-per-task",
 }
+# sbatch(1) lists them. Each is named for its option, but for these.
+_OPTION_OF_VARIABLE = {
+    **{"TIMELIMIT": "time", "MEM_PER_NODE": "mem", "ARRAY_INX": "array"},
+    # It would take part of the output away from the log.
+    "ERROR": "output",
+}
+_DEFAULTS = {"ACCOUNT": "account", "QOS": "qos", "PARTITION": "partition", "TIMELIMIT": "time"}
 _GRES = re.compile(r"(?<!\S)--gres[= ]+(\S+)")
 
 
@@ -43,3 +53,29 @@ def with_one_gres(directives: Sequence[str]) -> list[str]:
         return list(directives)
     others = [each for each in directives if not _GRES.fullmatch(each)]
     return [*others, f"--gres={','.join(dict.fromkeys(match[1] for match in found))}"]
+
+
+def defaults_in(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the options of `envkit job` that the user's SBATCH_* variables have values for."""
+    values = {option: variables.get(f"SBATCH_{name}", "") for name, option in _DEFAULTS.items()}
+    return {option: value.strip() for option, value in values.items() if value.strip()}
+
+
+def overriding_variables(directives: Sequence[str], variables: Mapping[str, str]) -> list[str]:
+    """List the SBATCH_* variables that contradict a directive. sbatch prefers them."""
+    decided = set().union(*map(subjects_of, directives))
+    names = []
+    for name, value in sorted(variables.items()):
+        key = name.removeprefix("SBATCH_")
+        option = _OPTION_OF_VARIABLE.get(key, key.lower().replace("_", "-"))
+        subject = "gpus" if option == "gres" else _SUBJECTS.get(option)
+        if key != name and subject in decided and not _says(directives, option, value):
+            names.append(name)
+    return names
+
+
+def _says(directives: Sequence[str], option: str, value: str) -> bool:
+    if option == "time":
+        with contextlib.suppress(UsageError):
+            value = clock_text(parse_time(value))
+    return f"--{option}={value}" in directives
