@@ -8,6 +8,13 @@ from envkit.compat.data import shipped
 from envkit.errors import EnvkitError
 from maintenance import arm, image_tools, package_facts, page, releases, uploads, verify
 
+TABLES = {
+    "packages": package_facts.write_tables,
+    "releases": releases.write_table,
+    "uploads": uploads.write_table,
+    "tools": image_tools.write_table,
+}
+
 
 def main() -> int:
     """Run the command, rewrite docs/matrix.md, and return the exit status."""
@@ -35,14 +42,8 @@ def main() -> int:
         parser.error("envkit must be this checkout's: pip install -e .")
     passed = True
     try:
-        if arguments.command == "packages":
-            package_facts.write_tables()
-        elif arguments.command == "releases":
-            releases.write_table()
-        elif arguments.command == "uploads":
-            uploads.write_table()
-        elif arguments.command == "tools":
-            image_tools.write_table()
+        if arguments.command in TABLES:
+            TABLES[arguments.command]()
         elif arguments.command == "arm":
             arm.print_lines(arguments.entries, arguments.work)
         elif arguments.command == "verify":

@@ -32,29 +32,34 @@ create queue closed queue_type=Execution, enabled=False, started=False
 
 
 class Pbs(Cluster):
+    def root(self, *command):
+        is_its_own = self.tool(str(command[0])).exists()
+        return super().root(self.tool(str(command[0])) if is_its_own else command[0], *command[1:])
+
     def tool(self, name):
         return Path(self.variables["PBS_EXEC"], "bin", name)
 
     def field(self, job, name):
-        shown = self.must(self.tool("qstat"), "-xfw", job)
+        shown = self.must("qstat", "-xfw", job)
         return re.search(rf"(?m)^ +{re.escape(name)} = (.*)", shown)[1]
 
     def is_busy(self, job=None):
-        listed = self.must(self.tool("qselect"), "-s", "QRHWEBST")
+        listed = self.must("qselect", "-s", "QRHWEBST")
         return bool(re.search(rf"^{job or '[0-9]+'}\b", listed, re.M))
 
     def cancel_all(self):
-        if jobs := self.must(self.tool("qselect")).split():
-            self.root(self.tool("qdel"), *jobs)
+        if jobs := self.must("qselect").split():
+            self.root("qdel", *jobs)
         wait_until(lambda: not self.is_busy())
 
     def manage(self, *commands):
         for command in commands:
-            self.must(self.tool("qmgr"), "-c", command)
+            self.must("qmgr", "-c", command)
 
     def login(self, account):
         logged_in = super().login(account)
-        logged_in.variables["PATH"] += f":{self.variables['PBS_EXEC']}/bin"
+        # Grid Engine's commands have the same names.
+        logged_in.variables["PATH"] = f"{self.tool('')}:{self.folder}/bin:/usr/bin:/bin"
         logged_in.namespaces = NAMESPACES
         return logged_in
 
@@ -83,8 +88,12 @@ def prepare_host(cluster, driver):
     cluster.must(
         "sed", "-i", rf"/^nobody:/s|:[^:]*:[^:]*$|:{folder}/nobody:/bin/bash|", "/etc/passwd"
     )
-    profile = cluster.script("profile", f"PATH=$PATH:{cluster.variables['PBS_EXEC']}/bin:{driver}")
+    start = f"PATH=$PATH:{driver}\n" + 'sleep "${NODE_DELAY:-0}"\n'
+    profile = cluster.script("profile", start + '[ -z "$NO_DRIVER" ] || unset LD_LIBRARY_PATH')
     cluster.must("cp", profile, "/etc/profile.d/node.sh")
+    # All nodes are this machine, which runs no sshd.
+    (folder / "bin").mkdir()
+    cluster.script("bin/ssh", f'shift 6; PATH=$PATH:{driver}; eval "$1"')
 
 
 def write_configuration(cluster, name, **settings):
@@ -135,12 +144,12 @@ def running_pbs(request, public, simulated_driver):
         configuration.write_text(re.sub(r'(?m)^resources: "', r"\g<0>ngpus, gpu_type, ", text))
         cluster.must(f"{programs}/sbin/pbs_comm")
         cluster.must(f"{programs}/sbin/pbs_server")
-        wait_until(lambda: "FAILED" not in cluster.root(cluster.tool("qstat"), "-B"), 30)
+        wait_until(lambda: "FAILED" not in cluster.root("qstat", "-B"), 30)
         cluster.manage(*SETTINGS.strip().splitlines())
         cluster.must(f"{programs}/sbin/pbs_sched")
         for number, name in enumerate(NODES):
             start_node(cluster, name, 15102 + 10 * number, simulated_driver)
-        nodes = [cluster.tool("pbsnodes"), "-a"]
+        nodes = ["pbsnodes", "-a"]
         wait_until(lambda: cluster.root(*nodes).count("state = free") == len(NODES), 30)
         yield cluster
 

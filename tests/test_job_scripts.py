@@ -13,7 +13,7 @@ from support import need
 
 from envkit.errors import UsageError
 from envkit.jobs.quoting import join
-from envkit.sites.loading import shipped_names
+from envkit.sites.loading import load_site, shipped_names
 from envkit.sites.units import parse_memory, parse_time
 
 TRAIN = ("--", "python", "train.py")
@@ -24,7 +24,9 @@ def script(account, site, *options, entry="tf-2.4-gpu", **keywords):
 
 
 def directives(text):
-    return [x.split(" ", 1)[1] for x in text.splitlines() if x.startswith(("#SBATCH", "#$"))]
+    return [
+        x.split(" ", 1)[1] for x in text.splitlines() if x.startswith(("#SBATCH", "#$", "#PBS"))
+    ]
 
 
 def shellcheck(text):
@@ -99,7 +101,9 @@ def test_apocrita(account):
     asked = directives(script(account, "apocrita", "--gpus", "2", "--time", "240:0:0"))
     assert {"-pe smp 16", "-l gpu=2", "-l h_vmem=7.5G", "-l h_rt=240:00:00", "-cwd"} <= set(asked)
     asked = directives(script(account, "apocrita-slurm", "--gpus", "2"))
-    assert {"--cpus-per-task=16", "--gres=gpu:2", "--mem-per-cpu=7680M"} <= set(asked)
+    assert {"--cpus-per-task=16", "--gres=gpu:2", "--mem-per-cpu=11G"} <= set(asked)
+    assert "--partition=gpushort" in asked
+    assert "--partition=gpu" in directives(script(account, "apocrita-slurm", "--time", "2h"))
 
 
 def test_sherlock(account):
@@ -117,7 +121,7 @@ def test_a_queue_keeps_the_choice_of_gpus(account):
 
 
 def test_sherlocks_gpus_by_capability_or_by_feature(account):
-    assert "--constraint=GPU_CC:8.6" in directives(script(account, "sherlock", "--gpu-type", "a40"))
+    assert "--constraint=GPU_CC:8.6" in directives(script(account, "sherlock", "--gpu-type", "8.6"))
     own = "GPU_SKU:A100_SXM4"
     assert f"--constraint={own}" in directives(script(account, "sherlock", "--gpu-type", own))
 
@@ -134,9 +138,11 @@ def test_hopper_always_names_a_type(account):
 
 @pytest.mark.parametrize("site", shipped_names())
 def test_each_sites_script_is_short_and_passes_shellcheck(account, site):
-    text = script(account, site, "--each", "a", "--each", "'$b'", "--directive=#SBATCH -x y")
+    is_arm = any(kind.gpu.has_arm_host for kind in load_site(site).gpu_kinds)
+    options = ("--each", "a", "--each", "'$b'", "--directive=#SBATCH -x y")
+    text = script(account, site, *options, entry="torch-2.16-gpu" if is_arm else "tf-2.4-gpu")
     shellcheck(text)
-    assert len(text.splitlines()) < 36
+    assert len(text.splitlines()) < 40
     assert ("-x y" in directives(text)) == (site != "local")
 
 

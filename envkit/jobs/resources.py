@@ -200,8 +200,6 @@ def _memory(options: JobOptions, site: Site, cpus: int) -> tuple[int | None, boo
     if options.memory is not None and options.memory_per_cpu is not None:
         raise UsageError("--mem and --mem-per-cpu exclude each other.", "Give one of them.")
     rules = site.jobs
-    if rules.memory_follows_cpus:
-        return None, False
     for text, is_per_cpu in (
         (options.memory, False),
         (options.memory_per_cpu, True),
@@ -210,6 +208,8 @@ def _memory(options: JobOptions, site: Site, cpus: int) -> tuple[int | None, boo
     ):
         if text is not None:
             size = parse_memory(text)
+            if rules.memory_follows_cpus:
+                break
             return (size * cpus if is_per_cpu else size), is_per_cpu
     return None, False
 

@@ -12,7 +12,8 @@ from envkit.activation.gpu_guard import GUARD, guard_of
 from envkit.activation.runner import require_activatable
 from envkit.activation.scripts import pin_earlier_build
 from envkit.compat.entry import Entry
-from envkit.compat.matrix import Matrix
+from envkit.compat.matrix import Matrix, load_configured_matrix
+from envkit.compat.platforms import platform_for
 from envkit.envs import catalog
 from envkit.envs.prefix import Prefix
 from envkit.errors import UsageError
@@ -189,6 +190,9 @@ def _find_environment(request: JobRequest, matrix: Matrix) -> _Environment:
         record = catalog.find(name)
     except UsageError:
         # A script can be written ahead, or on a laptop, for an entry that is not created yet.
+        platform = platform_for(None, [kind.gpu for kind in request.site.gpu_kinds])
+        if platform != matrix.platform:
+            matrix = load_configured_matrix(platform=platform)
         entries = with_named_release(matrix, name).entries
         entry = next((each for each in entries if each.name == name), None)
         if request.submit or entry is None:

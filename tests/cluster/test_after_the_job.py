@@ -1,4 +1,4 @@
-"""`envkit jobs` and `envkit explain JOB`, on Slurm with accounting and on Grid Engine."""
+"""`envkit jobs` and `envkit explain JOB`, on Slurm with accounting, Grid Engine and PBS."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from pbs_cluster import Pbs
 from schedulers import Slurm, finished
 from support import wait_until
 
@@ -19,7 +20,7 @@ time.sleep(float(sys.argv[1]))
 """
 
 
-@pytest.fixture(params=["accounted_slurm", "running_gridengine"])
+@pytest.fixture(params=["accounted_slurm", "running_gridengine", "pbs"])
 def cluster(request):
     cluster = request.getfixturevalue(request.param)
     yield cluster
@@ -97,10 +98,10 @@ def test_each_ending_is_explained_from_the_jobs_number(cluster, member):
 
 
 def test_an_arrays_tasks_are_grouped_and_the_failed_ones_run_again(cluster, member):
-    account, first = cluster.login(member), int(not isinstance(cluster, Slurm))
+    account, first = cluster.login(member), int(not isinstance(cluster, Slurm | Pbs))
     (member.home / "tasks").write_text("key\nfine\nzero\nkey\n")
     job = submit(account, "0", options=("--gpus", "0", "--array", "tasks%3"))
-    assert re.search("--array=0-3%3|-tc 3", job["script"])
+    assert re.search("--array=0-3%3|-tc 3|-J 0-3%3", job["script"])
     wait_until(lambda: account.json("jobs")[0]["reason"] == "3 of 4 tasks failed", 120)
     wait_for_states(account, **{job["id"]: "failed"})
     assert "3 of 4 tasks failed" in account.json("watch", job["id"], status=1)["error"]
@@ -123,6 +124,7 @@ def test_an_arrays_tasks_are_grouped_and_the_failed_ones_run_again(cluster, memb
     )
 
 
+@pytest.mark.parametrize("cluster", ["accounted_slurm", "running_gridengine"], indirect=True)
 def test_a_job_that_envkit_did_not_submit(cluster, member):
     account = cluster.login(member)
     directives = "#SBATCH -o by-hand.txt\n#$ -cwd -S /bin/sh -N mine\n"

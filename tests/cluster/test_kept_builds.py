@@ -21,7 +21,9 @@ def login(cluster, user):
     """The user with an environment `kept`, on a login node that sees no job's processes."""
     user.envkit("create", "tiny-1.0-gpu", "--kind", "venv", "--name", "kept", "--with", "middle<2")
     account = cluster.login(user.after_mounting(""))
-    network = [need("nsenter"), f"--target={cluster.init}", "--net"]
+    network = [need("nsenter"), f"--target={cluster.init}", *account.namespaces]
+    if "--mount" in account.namespaces:
+        network.append(f"--wdns={user.home}")
     own_processes = [need("unshare"), "--pid", "--fork", "--mount-proc"]
     account.command, account.network = [*network, *own_processes, *account.command], None
     yield account

@@ -56,6 +56,7 @@ def warn_of_the_limit(slurm, job, log, starts):
     wait_until(lambda: slurm.field(job, "JobState") in ("PENDING", "FAILED"))
 
 
+@pytest.mark.parametrize("cluster", ["slurm", "gridengine"], indirect=True)
 def test_a_job_saves_is_requeued_on_its_build_and_not_for_ever(cluster, user):
     user.envkit("copy", "tiny", "long")
     account, build = cluster.login(user), user.environment("long").resolve()
@@ -86,6 +87,7 @@ def test_a_program_that_fails_is_not_requeued(slurm, user):
     assert (slurm.field(job["id"], "ExitCode"), slurm.field(job["id"], "Restarts")) == ("3:0", "0")
 
 
+@pytest.mark.parametrize("cluster", ["slurm", "gridengine"], indirect=True)
 def test_a_shell_is_in_a_job_with_the_environment(cluster, user):
     account = cluster.login(user)
     typed = 'echo "job ${SLURM_JOB_ID:-$JOB_ID} has $(command -v python)"; exit 7\n'

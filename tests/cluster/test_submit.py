@@ -4,8 +4,11 @@ import json
 import re
 
 import pytest
+from pbs_cluster import Pbs
 from schedulers import Slurm, finished
 from support import wait_until
+
+from envkit.sites.units import parse_memory, parse_time
 
 ECHO = ["python", "-c", "import json, sys; print(json.dumps(sys.argv[1:]))"]
 AWKWARD = [
@@ -60,6 +63,12 @@ def test_times_and_sizes_mean_the_same_to_each(cluster, user, time, memory, slur
     if isinstance(cluster, Slurm):
         assert (cluster.field(job, "TimeLimit"), cluster.field(job, "MinMemoryNode")) == slurms
         assert cluster.field(job, "TresPerNode") == "gres:gpu:2"
+    elif isinstance(cluster, Pbs):
+        asked = [
+            cluster.field(job, f"Resource_List.{each}") for each in ("walltime", "mem", "ngpus")
+        ]
+        assert (parse_time(asked[0]), asked[2]) == (int(gridengines[0]), "2")
+        assert parse_memory(asked[1]) == parse_memory(memory)
     else:
         asked = dict(re.findall(r"(\w+)=([\w.]+)", cluster.must("qstat", "-j", job)))
         assert (asked["h_rt"], asked["mem_per_core"], asked["gpu"]) == (*gridengines, "2")
@@ -69,7 +78,7 @@ def test_a_job_that_could_never_run_is_refused_with_the_schedulers_words(cluster
     folder = user.scratch / "unmade"
     error = submit(cluster.login(user), "--gpus", "9", "--log-dir", folder, "--", "true", status=1)
     assert "refused the job" in error["error"]
-    assert re.search("node configuration|no suitable queues", error["detail"])
+    assert re.search("node configuration|no suitable queues|pbsnodes lists 0", error["detail"])
     assert not folder.exists()
     assert not cluster.is_busy()
 

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 
+from pbs_cluster import Pbs
 from schedulers import Slurm
 from support import wait_until
 
@@ -28,6 +29,8 @@ def collected(account):
 def wait_for_start(cluster, job):
     if isinstance(cluster, Slurm):
         wait_until(lambda: cluster.field(job, "JobState") == "RUNNING")
+    elif isinstance(cluster, Pbs):
+        wait_until(lambda: cluster.field(job, "substate") == "42")
     else:
         wait_until(lambda: re.search(rf"{job} .* r ", cluster.must("qstat", "-u", "*")))
 
@@ -82,7 +85,7 @@ def test_detach_then_collect_once(cluster, user):
 def test_a_rejected_job(cluster, user):
     report = cluster.login(user).json(*QUICK, "--submit", "--partition", "nowhere", status=1)
     assert report["jobs"][0]["state"] == "rejected"
-    assert "nowhere" in report["findings"][0]["evidence"]
+    assert re.search("nowhere|Unknown queue", report["findings"][0]["evidence"])
 
 
 def test_a_held_job_is_kept_until_it_is_released(cluster, user):
@@ -98,11 +101,13 @@ def test_a_job_that_can_never_start_is_cancelled(cluster, user):
     account = cluster.login(user)
     if isinstance(cluster, Slurm):
         job = detach(account, "--directive=--time=9-0")
+    elif isinstance(cluster, Pbs):
+        job = detach(account, "--directive=-l select=1:ngpus=9")
     else:
         job = detach(account, "--directive=-o /nowhere/log")
     state, finding = collected(account)
     assert state == "stuck"
-    assert re.search("Partition(TimeLimit|Config)|/nowhere/log", finding["evidence"])
+    assert re.search("Partition(TimeLimit|Config)|/nowhere/log|Can Never Run", finding["evidence"])
     wait_until(lambda: not cluster.is_busy(job))
 
 

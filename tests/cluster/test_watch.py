@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from pbs_cluster import Pbs
 from schedulers import Slurm
 from support import wait_until
 
@@ -17,7 +18,7 @@ HOLD_GPU = (
 def account(cluster, user, simulated_driver):
     account = cluster.login(user)
     # Grid Engine's node is this machine.
-    path = {} if isinstance(cluster, Slurm) else {"PATH": f"/usr/bin:/bin:{simulated_driver}"}
+    path = {} if isinstance(cluster, Slurm | Pbs) else {"PATH": f"/usr/bin:/bin:{simulated_driver}"}
     return replace(account, variables=account.variables | path)
 
 
@@ -58,7 +59,7 @@ def test_a_task_is_not_taken_for_its_sibling(cluster, account):
     tasks = ("--gpu-type", "v100", "--each", "SIMULATED_GPU_USE=90", "--each", "IDLE=1")
     job = start(account, "sh", "-c", f'env "$1" python -c "{HOLD_GPU}"', "sh", options=tasks)
     busy, idle = (
-        (f"{job}_0", f"{job}_1") if isinstance(cluster, Slurm) else (f"{job}.1", f"{job}.2")
+        (f"{job}_0", f"{job}_1") if isinstance(cluster, Slurm | Pbs) else (f"{job}.1", f"{job}.2")
     )
     logs = f"sh-{job}_*" if isinstance(cluster, Slurm) else f"sh.o{job}.*"
     wait_until(lambda: sum(bool(log.read_text()) for log in account.home.glob(logs)) == 2)
@@ -66,6 +67,7 @@ def test_a_task_is_not_taken_for_its_sibling(cluster, account):
     assert not account.json("watch", idle, *BRIEFLY, status=1)["ok"]
 
 
+@pytest.mark.parametrize("cluster", ["slurm", "gridengine"], indirect=True)
 def test_the_second_of_two_gpus_is_idle(cluster, account):
     is_slurm = isinstance(cluster, Slurm)
     options = ("--each", "task") if is_slurm else ('--directive=-v SGE_HGR_gpu_card="0 1"',)
