@@ -122,7 +122,7 @@ def test_a_server_without_a_history_is_asked_for_its_queue(replayed):
 
 
 def test_nodes_as_centres_publish_them():
-    """ALCF's has `gputype`, and MetaCentrum ties queues to nodes by a list. A host has two vnodes."""
+    """ALCF's have `gputype`, and MetaCentrum's a list of queues. Here, a host has two vnodes."""
     queues = "Queue: gpu\n    default_chunk.queue_list = q_gpu\n    enabled = True\n\n"
     queues += "Queue: cpu\n    resources_max.ngpus = 0\n    enabled = True\n"
     vnode = "{0}[{1}]\n" + "".join(

@@ -64,7 +64,8 @@ def _logs_with_number(job: Job, runs: Sequence[JobRun]) -> Iterator[tuple[Path, 
             if number == job.number
         ]
         if logs:
-            yield from dict(logs).items()
+            # The task may have the job's own number, as in `1_1`.
+            yield from dict(reversed(logs)).items()
             return
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 import tiny
-from module_systems import write_module
+from module_systems import find_module_system, write_module
 from schedulers import finished
 from support import in_full_run, is_worked_in, need, wait_until
 
@@ -163,6 +163,57 @@ def test_activation_swaps_modules_and_deactivate_swaps_back(apocrita, module_sys
     assert (during, after) == ("cuda/11.0.3:cudnn/8.0.5-cuda11.0", "cuda/11.2.2")
     assert path.endswith("cuda-11.2.2/lib64")
     assert ":" not in path
+
+
+def test_all_that_activation_displaced_comes_back(site, software, module_system):
+    # Lmod swaps a family's members. Environment Modules unloads a rival's dependents.
+    if module_system.is_lmod:
+        for name in ("intel/19", "gcc/9"):
+            below = site.folder / name.replace("/", "-")
+            write_module(site.tree, name, "family compiler", f"prepend-path MODULEPATH {below}")
+        write_module(site.folder / "intel-19", "mkl/19")
+        earlier = ["intel/19", "mkl/19"]
+    else:
+        for name in ("gcc/8", "gcc/9"):
+            write_module(site.tree, name, "conflict gcc")
+        write_module(site.tree, "git/2", "prereq gcc/8")
+        earlier = ["gcc/8", "git/2"]
+    write_module(site.tree, "vim/9")
+    site.envkit("create", "tiny-1.0-cpu", "--module", "gcc/9")
+    steps = [
+        f"{module_system.function}module load {' '.join(earlier)} vim/9",
+        f". {site.environment('tiny-1.0-cpu')}/activate",
+        "module unload vim; echo $LOADEDMODULES; deactivate; echo $LOADEDMODULES",
+    ]
+    assert site.run("bash", "-ec", "\n".join(steps)).stdout.split() == ["gcc/9", ":".join(earlier)]
+
+
+def test_a_sticky_base_is_recorded_with_what_it_leads_to(site):
+    lmod = find_module_system("LMOD_CMD")
+    for year in ("2020", "2023"):
+        lines = (f"prepend-path MODULEPATH {site.folder / year}", f"module load gcc/{year}")
+        write_module(site.tree, f"StdEnv/{year}", "add-property lmod sticky", *lines)
+        write_module(site.folder / year, f"gcc/{year}")
+    write_module(site.folder / "2020", "hdf5/1")
+    write_module(site.tree, "slurm/22", "add-property lmod sticky")
+    load, envkit = f"{lmod.function}module load slurm StdEnv", site.command[0]
+    variables = {"MODULES_CMD": None, **lmod.variables(site.tree)}
+    site.run("bash", "-ec", f"{load}/2020; {envkit} create tiny-1.0-cpu --module hdf5", **variables)
+    assert site.json("info")["modules"] == ["StdEnv/2020", "gcc/2020", "hdf5/1"]
+    later = f"{load}/2023; {envkit} run tiny-1.0-cpu -- printenv LOADEDMODULES"
+    loaded = site.run("bash", "-ec", later, **variables).stdout.strip().split(":")
+    assert sorted(loaded) == ["StdEnv/2020", "gcc/2020", "hdf5/1", "slurm/22"]
+
+
+def test_a_python_module_of_spacks_is_recognised(site, software, module_system):
+    paths = {"PATH": "./bin", "LD_LIBRARY_PATH": "lib"}
+    lines = (
+        f"prepend-path --delim : {name} {software}/python/{end}" for name, end in paths.items()
+    )
+    write_module(site.tree, "python/site", *lines)
+    create = f"{site.command[0]} create tiny-1.0-cpu --kind venv"
+    site.run("bash", "-ec", f"{module_system.function}module load python; {create}")
+    assert site.json("info")["modules"] == ["python/site"]
 
 
 def test_sticky_modules_and_those_of_the_same_category_stay(site, software, module_system):
