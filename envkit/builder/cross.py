@@ -9,35 +9,13 @@ from pathlib import Path
 from msgspec import structs
 
 from envkit.builder.installers import Installer
-from envkit.builder.spec import BuildSpec
 from envkit.compat.platforms import host_platform
 from envkit.envs.kinds import kind_of
 from envkit.envs.record import EnvRecord
-from envkit.errors import EnvkitError
 from envkit.locks.resolve_conda import resolve_conda
 from envkit.system.files import point_link, write_new
 
 _STAND_IN = "python-of-this-machine"
-
-
-def require_possible(spec: BuildSpec) -> None:
-    """Raise if a build for another processor would have to run one of its own programs."""
-    record = spec.record
-    if not record.is_for_other_machine:
-        return
-    obstacles = {
-        f"--kind {record.kind}": record.kind != "venv",
-        "modules": record.modules,
-        "conda packages": spec.project.conda or record.extras,
-        "--build-tools": spec.compiles_for is not None,
-        "a bundle": spec.bundle,
-    }
-    if found := [name for name, is_there in obstacles.items() if is_there]:
-        raise EnvkitError(
-            f"From {host_platform()}, envkit cannot build for {record.entry.platform} with "
-            f"{' or '.join(found)}.",
-            f"Leave that out, or run envkit on a {record.entry.platform} node.",
-        )
 
 
 def install_stand_in(record: EnvRecord, installer: Installer) -> Path:

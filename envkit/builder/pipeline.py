@@ -6,7 +6,6 @@ from pathlib import Path
 from msgspec import structs
 
 from envkit.builder.assemble import assemble, choose_sentinel_files, uv_options
-from envkit.builder.cross import require_possible
 from envkit.builder.handover import Handover, Predecessor, carry_code, has_code
 from envkit.builder.image_tools import install_tools
 from envkit.builder.installers import Installer
@@ -30,6 +29,7 @@ from envkit.inspection.imports_check import main_modules
 from envkit.inspection.load_check import FrameworkImportError, LoadCheck, check_loads
 from envkit.locks.bundle import unpack
 from envkit.locks.lock import Lock, write_lock
+from envkit.planning.other_platform import require_possible_from_here
 from envkit.progress import Progress
 from envkit.projects.changes import Change
 from envkit.registries.workspace import Workspace
@@ -61,7 +61,13 @@ def build(spec: BuildSpec, workspace: Workspace, progress: Progress) -> BuildRes
     The caller makes it an environment with `publish`. Otherwise it is deleted when the prefix is
     unlocked.
     """
-    require_possible(spec)
+    needing_node = {
+        "conda packages": spec.project.conda or spec.record.extras,
+        "--build-tools": spec.compiles_for is not None,
+        "its machine's Python or modules": spec.record.interpreter or spec.record.modules,
+        f"--kind {spec.record.kind}": spec.record.kind != "venv",
+    }
+    require_possible_from_here(spec.record.entry.platform, needing_node)
     spec = _with_sources_found(spec)
     directory, tree, workspace = _start_build(spec, workspace)
     tools = None

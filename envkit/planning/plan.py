@@ -24,6 +24,7 @@ from envkit.locks.lock import Lock
 from envkit.planning.framework_build import choose_build
 from envkit.planning.given_file import leave_out, redirect_local_sources
 from envkit.planning.modules import ModulePlan
+from envkit.planning.other_platform import require_possible_from_here
 from envkit.planning.selection import Selection, select
 from envkit.projects.changes import require_unchanged
 from envkit.projects.choose_release import nearest_to, running_most, with_resolving_date
@@ -229,6 +230,14 @@ def make_plan(request: Request, matrix: Matrix) -> Plan:
     ):
         plan = replace(plan, prefix=ChosenPrefix(Path(existing.prefix), f"where {name} is"))
     require_short(plan.layout, name)
+    run_while_building = {
+        f"--kind {plan.kind}": plan.kind != "venv",
+        "modules": plan.modules,
+        "conda packages": plan.conda_specs,
+        "--build-tools": compiles_for is not None,
+        "a bundle": plan.bundle,
+    }
+    require_possible_from_here(entry.platform, run_while_building)
     return replace(plan, is_packed=_is_packed(plan))
 
 

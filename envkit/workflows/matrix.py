@@ -11,7 +11,7 @@ from envkit.compat.verification import Verification
 from envkit.locks.lock import current_lock
 from envkit.locks.verification_status import current_verification, standing
 from envkit.releases.exact import with_named_release
-from envkit.sites.observations import observations_path
+from envkit.sites.observations import observations_path, site_wide_path
 from envkit.sites.profile import Site
 from envkit.sites.targets import Nodes, nodes_for, with_seen_driver
 
@@ -49,7 +49,7 @@ def check_compatibility(
     """
     if not requested.has_gpu_or_driver and not requested.glibc:
         nodes = nodes_for(requested, load_site(), is_site_named=is_site_named)
-    elif is_site_named or observations_path().exists():
+    elif is_site_named or observations_path().exists() or site_wide_path():
         # The requested target is another machine, so this machine's glibc is not filled in.
         nodes = Nodes((with_seen_driver(requested, load_site()),))
     else:

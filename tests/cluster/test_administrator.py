@@ -17,6 +17,7 @@ extends = "slurm"
 name = "centre"
 title = "The Centre"
 prefix = ["scratch"]
+kind = "venv"
 support = "help@example.org"
 published = ["{root}/environments"]
 
@@ -152,7 +153,8 @@ def test_the_sites_files_spare_a_download(centre, colleague, newcomer, registry)
     next(files.glob("pypi/helper-*")).unlink()
     registry.requests.clear()
     newcomer.envkit("create", ENTRY, "--kind=venv", ENVKIT_SITE=newcomer.folder / "more.toml")
-    assert registry.requests and all("helper" in each for each in registry.requests)
+    downloads = [each for each in registry.requests if not each.endswith("/")]
+    assert downloads == ["/simple/helper/helper-1.0-py3-none-any.whl"]
 
 
 def test_a_profile_that_contradicts_slurm_is_caught(centre, newcomer, slurm):
@@ -230,4 +232,4 @@ def test_another_users_environment_is_examined_with_their_home(colleague, user):
     administrator, path = colleague("help-desk", None), user.environment("tiny")
     assert faults(administrator.findings(path, "--quick"))["owner"] == "warn"
     findings = administrator.findings(path, "--quick", "--home", user.home)
-    assert "owner" not in findings and str(user.home) in str(findings["keras"])
+    assert "owner" not in findings and str(user.scratch) in findings["keras"]["summary"]
