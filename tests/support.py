@@ -151,9 +151,11 @@ class Account:
         if self.network:
             user = pwd.getpwnam(self.user or "root")
             ids = [f"--setuid={user.pw_uid}", f"--setgid={self.gid}"]
-            entering = [shutil.which("nsenter"), f"--target={self.network}", *self.namespaces, *ids]
+            entering = [shutil.which("nsenter"), f"--target={self.network}", *self.namespaces]
             if "--mount" in self.namespaces:
-                entering.append(f"--wdns={self.home}")
+                # That namespace's /proc shows only the cluster's own processes.
+                entering += [f"--wdns={self.home}", shutil.which("unshare"), "--mount-proc"]
+            entering += ids
         return list(map(str, [*entering, *command]))
 
     def run(self, *command, status=0, **variables):

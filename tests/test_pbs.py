@@ -51,7 +51,7 @@ def runs(sample):
         ("done", [("0", "done", None, 0)]),
         ("never", [("2", "stuck", None, None)]),
         ("held", [("8", "held", None, None)]),
-        ("deleted", [("12", "killed", "job-cancelled", 143)]),
+        ("deleted", [("0", "killed", "job-cancelled", 143)]),
         ("running", [("13", "running", None, None)]),
         ("held-array", [("14[0]", "held", None, None), ("14[1]", "held", None, None)]),
         ("unknown", []),

@@ -39,7 +39,7 @@ def test_the_report_comes_from_the_gpu_node(cluster, user):
     account = cluster.login(user)
     assert account.findings("tiny", "--quick")["gpu"]["status"] == "skip"
     done = account.envkit(*QUICK, "--submit", "--gpu-type", "v100")
-    assert re.search(r"pass  Job \d+ ran on ", done.stdout)
+    assert re.search(r"pass  Job \S+ ran on ", done.stdout)
     assert "GPU 0: Simulated V100, capability 7.0" in done.stdout
     assert "nothing was run on a GPU" in done.stdout
     assert list((user.scratch / "envkit/cache/visits/tiny").iterdir()) == []

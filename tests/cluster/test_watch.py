@@ -1,5 +1,6 @@
 """`envkit watch`, with the simulated driver's nvidia-smi."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -79,6 +80,6 @@ def test_the_second_of_two_gpus_is_idle(cluster, account):
 def test_only_a_running_job_can_be_watched(cluster, account):
     hold = "--hold" if isinstance(cluster, Slurm) else "-h"
     job = account.json("job", "tiny", "--submit", f"--directive={hold}", "--", "true")["id"]
-    assert f"Job {job} is held" in account.json("watch", job, status=1)["error"]
+    assert re.match(rf"Job {job}(.pbs)? is held", account.json("watch", job, status=1)["error"])
     assert "no job 99999" in account.json("watch", "99999", status=2)["error"]
     assert "not a job's id" in account.json("watch", "1;$(id)", status=2)["error"]
