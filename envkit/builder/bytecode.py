@@ -9,8 +9,8 @@ from pathlib import Path
 from envkit.builder.installers import Installer
 from envkit.envs.prefix import PRIVATE
 from envkit.system import process
-from envkit.system.files import walk
 from envkit.system.probe import run_probe
+from envkit.system.round_trips import calls_in_flight, for_each, list_tree
 
 # No job imports these.
 _UNUSED = re.compile(r"/(tests?|idlelib|turtledemo|lib2to3)/|_test\.py$")
@@ -23,9 +23,8 @@ def date_files(build: Path, dated: Set[str]) -> None:
 
     Packages carry their build dates, so a purge by age would take them the day they arrive.
     """
-    for entry in walk(build):
-        if entry.path not in dated:
-            os.utime(entry, follow_symlinks=False)
+    undated = [entry for entry in list_tree(build) if entry.path not in dated]
+    for_each(partial(os.utime, follow_symlinks=False), undated, build)
 
 
 def sources_in(directories: Iterable[Path]) -> set[str]:
@@ -33,7 +32,7 @@ def sources_in(directories: Iterable[Path]) -> set[str]:
     return {
         entry.path
         for directory in filter(Path.is_dir, directories)
-        for entry in walk(directory, but=PRIVATE)
+        for entry in list_tree(directory, but=PRIVATE)
         if entry.name.endswith(".py") and entry.is_file(follow_symlinks=False)
     }
 
@@ -45,9 +44,11 @@ def compile_bytecode(
 
     The sources are dated first, as Python 3.6's bytecode holds the date.
     """
-    for source in sources:
-        os.utime(source)
-    workspace, workers = installer.workspace, process.worker_count()
+    for_each(os.utime, sorted(sources), build)
+    workspace, workers = (
+        installer.workspace,
+        max(process.worker_count(), calls_in_flight(build) // 2),
+    )
     used = sorted(each for each in sources if not _UNUSED.search(each, len(str(build))))
     if not is_read_only:
         used = [each for each in used if not _INSTALLERS.search(each, len(str(build)))]

@@ -5,6 +5,7 @@ it joins the environment's current build, or is set aside.
 """
 
 import contextlib
+import itertools
 import os
 import stat
 from collections.abc import Set
@@ -19,6 +20,7 @@ from envkit.envs.prefix import PRIVATE, Mark, Prefix
 from envkit.envs.record import RECORD, EnvRecord
 from envkit.progress import Progress, some_of
 from envkit.system.files import remove_tree
+from envkit.system.round_trips import for_each
 from envkit.system.trees import move
 
 
@@ -36,8 +38,9 @@ def delete_build(
     """
     build = read_build(path, environment)
     inventory = take_inventory(path, build, thorough=True, successor=successor)
-    for file in sorted([*inventory.own, *inventory.duplicates], key=_deletion_order):
-        _unlink(path / file)
+    ordered = sorted([*inventory.own, *inventory.duplicates], key=_deletion_order)
+    for _, files in itertools.groupby(ordered, _deletion_order):
+        for_each(_unlink, [path / file for file in files], path)
     for directory in reversed(inventory.directories):
         _remove_if_empty(path / directory)
     left = inventory.users_paths

@@ -101,7 +101,7 @@ def build(spec: BuildSpec, workspace: Workspace, progress: Progress) -> BuildRes
     editable = [] if record.packed else editable_links(directory)
 
     def seal() -> None:
-        unshare(editable)
+        unshare(editable, directory)
         write_index(directory)
 
     sentinel_files = choose_sentinel_files(record, directory)

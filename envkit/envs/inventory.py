@@ -26,6 +26,7 @@ from envkit.envs.settings_files import is_as_written
 from envkit.errors import UsageError
 from envkit.system.documents import as_json, read_document
 from envkit.system.files import write_atomically
+from envkit.system.round_trips import for_each
 
 FORMAT_VERSION = 1
 CARRIED = f"{PRIVATE}/carried"
@@ -165,7 +166,7 @@ class _Sorter:
         self.inventory = Inventory()
 
     def sort(self) -> Inventory:
-        pending = [""]
+        pending, files = [""], []
         while pending:
             directory = pending.pop()
             for entry in list(os.scandir(self.path / directory)):
@@ -173,12 +174,15 @@ class _Sorter:
                 if file == MOUNT and self.is_packed and os.path.ismount(entry):
                     continue
                 if not entry.is_dir(follow_symlinks=False):
-                    self._list_for(file, entry).append(file)
+                    files.append((file, entry))
                 elif self._may_hold_own_files(file) and os.access(entry, os.R_OK | os.X_OK):
                     self.inventory.directories.append(file)
                     pending.append(file)
                 else:
                     self.inventory.added.append(file)
+        lists = for_each(lambda each: self._list_for(*each), files, self.path)
+        for (file, _), its_list in zip(files, lists, strict=True):
+            its_list.append(file)
         return self.inventory
 
     def _may_hold_own_files(self, directory: str) -> bool:

@@ -25,7 +25,8 @@ from envkit.envs.wheel_records import digest_of_file, locked_dist_infos, matches
 from envkit.errors import UsageError
 from envkit.locks.lock import Lock
 from envkit.system.documents import as_json, read_document
-from envkit.system.files import walk, write_atomically
+from envkit.system.files import write_atomically
+from envkit.system.round_trips import list_tree
 
 FORMAT_VERSION = 1
 MANIFEST = f"{PRIVATE}/manifest.json"
@@ -72,7 +73,7 @@ def write_manifest(record: EnvRecord, lock: Lock, build: Path, omitted: Sequence
     """Record a finished build's files. `omitted` are those that --slim deleted."""
     claimed = read_claims(record, lock, build, None).files
     files, links, directories, parents = {}, {}, set(), set()
-    for entry in walk(build):
+    for entry in list_tree(build):
         relative = entry.path.removeprefix(f"{build}/")
         parents.add(os.path.dirname(relative))
         if entry.is_symlink():

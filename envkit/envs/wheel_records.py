@@ -20,6 +20,7 @@ from packaging.utils import canonicalize_name, canonicalize_version
 from envkit.envs.prefix import PRIVATE
 from envkit.locks.lock import UNKNOWN_VERSION, Lock
 from envkit.system.files import remove_tree, write_new
+from envkit.system.round_trips import for_each
 
 
 def installed_records(site_packages: Path) -> dict[str, Path]:
@@ -89,18 +90,26 @@ def main_module(record: Path) -> str | None:
 
 def unlike_records(site_packages: Path, *, thorough: bool) -> dict[Path, list[str]]:
     """Map each file that is missing or of the wrong size or, if `thorough`, hash to its owners."""
-    records, unlike = installed_records(site_packages), {}
+    records = installed_records(site_packages)
     # Namespace packages may each claim the same file. One of them must be right.
     claims: defaultdict[str, list[tuple[str, str, str]]] = defaultdict(list)
     for name, record in records.items():
         for file, digest, size in rows_of(record):
             if digest and not file.endswith(".pyc"):
                 claims[file].append((name, digest, size))
-    for file, owners in claims.items():
+
+    def is_as_recorded(file: str) -> bool:
         path = os.path.join(site_packages, file)
-        if not any(matches(path, size, digest if thorough else None) for _, digest, size in owners):
-            unlike[Path(path)] = [name for name, _, _ in owners]
-    return unlike
+        return any(
+            matches(path, size, digest if thorough else None) for _, digest, size in claims[file]
+        )
+
+    verdicts = for_each(is_as_recorded, list(claims), site_packages)
+    return {
+        Path(site_packages, file): [name for name, _, _ in claims[file]]
+        for file, is_right in zip(claims, verdicts, strict=True)
+        if not is_right
+    }
 
 
 def broken_packages(

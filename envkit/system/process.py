@@ -177,6 +177,12 @@ def run_in_parallel(tasks: Sequence[Callable[[], object]]) -> None:
             _cancelled.clear()
 
 
+def stop_if_cancelled() -> None:
+    """Raise in a task of `run_in_parallel`, once another has failed or Ctrl-C was pressed."""
+    if _cancelled.is_set():
+        raise InterruptedError
+
+
 @contextlib.contextmanager
 def in_background(task: Callable[[], object] | None) -> Iterator[None]:
     """Run a short task in a thread during the block, and wait for it however the block ends."""
@@ -193,8 +199,7 @@ def _wait(child: subprocess.Popen[str], reader: threading.Thread, timeout: float
     """Wait for a child to end. Return False if it ran out of time."""
     started = time.monotonic()
     while child.poll() is None:
-        if _cancelled.is_set():
-            raise InterruptedError
+        stop_if_cancelled()
         if timeout is not None and time.monotonic() - started > timeout:
             return False
         if reader.is_alive():

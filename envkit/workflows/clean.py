@@ -15,7 +15,8 @@ from envkit.envs.record import EnvRecord
 from envkit.envs.usage import Use
 from envkit.progress import Progress
 from envkit.sites.storage import choose_prefix, default_prefixes
-from envkit.system.files import is_mine, is_same_place, remove_tree, walk
+from envkit.system.files import is_mine, is_same_place
+from envkit.system.round_trips import for_each, list_tree, remove_large_tree
 
 # The driver's cache of compiled kernels stays: jobs use it, and it is slow to fill.
 CACHES = ("bytecode", "complete", "conda", "pip", "uv")
@@ -65,7 +66,7 @@ def clean(
     if not dry_run:
         with locked_for_deleting(prefix, progress):
             for directory in doomed:
-                remove_tree(directory)
+                remove_large_tree(directory)
             delete_unused(on_this_node)
             freed = _free(prefix, progress, dry_run=False, force=force)
             for build in prefix.marked(Mark.RETIRED):
@@ -101,8 +102,8 @@ def _bytes_only_in(directories: list[Path]) -> int:
     for directory in directories:
         if not directory.is_dir() or directory.is_symlink():
             continue
-        for entry in walk(directory):
-            status = entry.stat(follow_symlinks=False)
+        entries = list_tree(directory)
+        for entry, status in zip(entries, for_each(os.lstat, entries, directory), strict=True):
             links[status.st_ino] += 1
             if entry.is_dir(follow_symlinks=False) or links[status.st_ino] == status.st_nlink:
                 size += status.st_blocks * 512

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -13,6 +14,11 @@ ARM_LIBRARIES = "/usr/aarch64-linux-gnu"
 # The start of an ELF file for aarch64, and the bits of it that count.
 MAGIC = r"\x7fELF\x02\x01\x01" + r"\x00" * 9 + r"\x02\x00\xb7\x00"
 MASK = r"\xff" * 7 + r"\x00" + r"\xff" * 8 + r"\xfe\xff\xff\xff"
+# XLA picks its instructions by this file, which qemu would take from the x86-64 host.
+PROCESSOR = (
+    "processor\t: {}\nFeatures\t: fp asimd aes sha2 crc32 atomics fphp asimdhp cpuid asimddp\n"
+    "CPU implementer\t: 0x41\nCPU architecture: 8\nCPU part\t: 0xd0c\n\n"
+)
 SBATCH = '#!/bin/sh\nfor last; do :; done\ncp "$last" "$HOME/job.sh"\necho 1\n'
 
 
@@ -29,12 +35,26 @@ def account(newcomer):
     delete_later(account.folder)
 
 
+def system_of_node(account):
+    """Return a directory with the files that an Arm node has in place of this machine's."""
+    root = account.folder / "system"
+    if not root.exists():
+        shutil.copytree(f"{ARM_LIBRARIES}/lib", root / "lib")
+        # Every real node has zlib, which cuDNN needs.
+        for library in account.scratch.glob("envkit/builds/*/.envkit/conda/lib/libz.so.1"):
+            shutil.copy(library, root / "lib")
+        (root / "proc").mkdir()
+        (root / "proc/cpuinfo").write_text("".join(map(PROCESSOR.format, range(os.cpu_count()))))
+    return root
+
+
 def on_arm_node(account, line):
     """Run a shell command where Arm's programs start, as only its own namespace has qemu."""
     rule = f":arm:M::{MAGIC}:{MASK}:{need('qemu-aarch64-static')}:F"
     start = "mount -t binfmt_misc none /proc/sys/fs/binfmt_misc\n"
     start += f"printf %s {shlex.quote(rule)} >/proc/sys/fs/binfmt_misc/register\n"
-    variables = {"QEMU_LD_PREFIX": ARM_LIBRARIES, "PATH": f"{account.folder}/node:/usr/bin:/bin"}
+    variables = {"QEMU_LD_PREFIX": system_of_node(account), "QEMU_CPU": "neoverse-n1"}
+    variables |= {"PATH": f"{account.folder}/node:/usr/bin:/bin"}
     command = ["unshare", "--user", "--map-root-user", "--mount", "bash", "-ec", start + line]
     done = subprocess.run(
         command, capture_output=True, timeout=3000, **account.options(**variables)
