@@ -1,6 +1,7 @@
 """An unprivileged user's packed TensorFlow, by each way in. The training is on the CPU."""
 
 import json
+from pathlib import Path
 
 import pytest
 from datasets import dataset_proxy
@@ -8,13 +9,18 @@ from images import WAYS, allowing_fuse
 from schedulers import finished
 from support import faults
 
-from envkit.compat.gpus import parse_gpu
 from envkit.doctor.smoke import STEPS
-from envkit.envs.catalog import find
-from maintenance.rehearsal import rehearse
 
 pytestmark = [pytest.mark.real, pytest.mark.full, pytest.mark.xdist_group("packed")]
 ENTRY = "tf-2.4-gpu"
+REHEARSAL = """
+import json, pathlib, sys
+sys.path.append(sys.argv[1])
+from envkit.compat.gpus import parse_gpu
+from envkit.envs.catalog import find
+from maintenance.rehearsal import rehearse
+print(json.dumps(rehearse(find(sys.argv[2]), [parse_gpu("v100")], pathlib.Path.home())))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -31,10 +37,11 @@ def packer(newcomer, public):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_it_passes_the_doctor_is_rehearsed_and_trains_in_a_job(
-    packer, way, slurm, source, apptainer, tmp_path, monkeypatch
+    packer, way, slurm, source, apptainer, from_wheel
 ):
     variables = {"ENVKIT_ENTER": way, "PATH": f"{apptainer}:/usr/bin:/bin"}
-    findings = packer.after_mounting(allowing_fuse(packer.folder)).findings(**variables)
+    node = packer.after_mounting(allowing_fuse(packer.folder))
+    findings = node.findings(**variables)
     assert faults(findings) == {}
     assert way in findings["image"]["summary"].lower()
     assert any(name.startswith("training") for name in findings)
@@ -45,7 +52,6 @@ def test_it_passes_the_doctor_is_rehearsed_and_trains_in_a_job(
     assert (result["learned"], result["network"]) == (True, False)
     assert ("/envkit-unpacked-" in result["cudart"]) == (way == "unpack")
 
-    for name, value in (variables | {"ENVKIT_TMPDIR": str(tmp_path)}).items():
-        monkeypatch.setenv(name, value)
-    record = find(str(packer.environment(ENTRY)))
-    assert rehearse(record, [parse_gpu("v100")], tmp_path) == list(STEPS)
+    python = Path(from_wheel[0]).with_name("python")
+    rehearsed = node.run(python, "-c", REHEARSAL, source, ENTRY, **variables)
+    assert json.loads(rehearsed.stdout) == list(STEPS)
