@@ -1,6 +1,7 @@
 """An unprivileged user's packed TensorFlow, by each way in. The training is on the CPU."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,7 @@ def test_it_passes_the_doctor_is_rehearsed_and_trains_in_a_job(
     assert (result["learned"], result["network"]) == (True, False)
     assert ("/envkit-unpacked-" in result["cudart"]) == (way == "unpack")
 
-    python = Path(from_wheel[0]).with_name("python")
-    rehearsed = node.run(python, "-c", REHEARSAL, source, ENTRY, **variables)
+    python = replace(packer, command=[Path(from_wheel[0]).with_name("python")])
+    python = python.after_mounting(allowing_fuse(packer.folder))
+    rehearsed = python.run(*python.command, "-c", REHEARSAL, source, ENTRY, CC=None, **variables)
     assert json.loads(rehearsed.stdout) == list(STEPS)
