@@ -158,7 +158,7 @@ def test_activation_starts_no_python(made):
     done = made.run("bash", "-c", f"{trace}; {source('bash', made.environment(NAME))}")
     programs = {word for word in done.stderr.split() if shutil.which(word)}
     assert "mkdir" in programs
-    assert programs <= {"[", "chmod", "mkdir", "readlink", "true"}
+    assert programs <= {"[", "chmod", "mkdir", "readlink", "true", "uname"}
 
 
 def test_the_prompt_names_the_environment_once(made):

@@ -74,6 +74,16 @@ def test_the_scheduler_adds_gpus_and_corrects_features_and_limits(account):
     assert origins["jobs.gpu_request"] == "the shipped profile sherlock"
 
 
+def test_a_partition_that_the_scheduler_has_dropped_is_not_used(account):
+    answering(account, sinfo="h100|up|1-00:00:00|gpu:4|hopper\n")
+    for options in ((), ("--time=1h",), ("--gpu-type=h100",)):
+        job = ("job", "torch-2.7-gpu", "--site=apocrita-slurm", *options, "--", "true")
+        done = account.envkit(*job)
+        assert "--partition=h100" in directives(done.stdout)
+        assert "does not offer the profile's partition gpu," in done.stderr
+    assert "--partition=gpu" in asked(account, "apocrita-slurm", "--partition=gpu")
+
+
 def test_a_partition_takes_the_rules_of_the_one_that_it_is_called_after(account):
     for name in ("gpu_p2l", "gpu_p2x"):
         found = asked(account, "jean-zay", "--partition", name, "--time", "30h", IDRPROJ="abc")

@@ -315,8 +315,9 @@ def test_a_member_of_a_uv_workspace_comes_from_its_folder(plan, repo):
 
 
 def test_a_rerun_keeps_the_release_that_a_name_has_unless_it_is_forced(plan, repo, monkeypatch):
-    earlier = SimpleNamespace(entry=MATRIX.candidates("torch-2.7-gpu")[-1])
+    earlier = SimpleNamespace(entry=MATRIX.candidates("torch-2.7-gpu")[-1], packed=False)
     monkeypatch.setattr(catalog, "by_name", {"paper": earlier}.get)
+    monkeypatch.setattr(catalog, "is_here", lambda record: True)
     commit(repo, {"requirements.txt": "torch"}, "2023-06-01")
     assert plan(name="paper").entry.name == "torch-2.7-gpu"
     assert plan(name="paper", force=True).entry.name == "torch-2.0-gpu"

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from envkit.cli import doctor_local, doctor_remote, job_options, options
-from envkit.cli.findings import OutputOptions
+from envkit.cli.doctor_local import OutputOptions
 from envkit.cli.progress import Lines
 from envkit.compat.matrix import load_configured_matrix
 from envkit.doctor.context import TRAINING_SECONDS, CheckOptions

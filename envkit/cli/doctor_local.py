@@ -1,11 +1,13 @@
 """Show `envkit doctor` on this node."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import typer
 
 from envkit.cli import output
-from envkit.cli.findings import OutputOptions, conclusion, name_help_desk, print_finding
+from envkit.cli.findings import conclusion, name_help_desk, print_finding
 from envkit.cli.progress import showing_progress
 from envkit.cli.schemas import doctor as schemas
 from envkit.compat.matrix import load_configured_matrix
@@ -13,6 +15,21 @@ from envkit.diagnosis.finding import Finding, Fix
 from envkit.doctor.context import CheckOptions
 from envkit.workflows import doctor as workflow
 from envkit.workflows.doctor import Examination, Subject
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    """Holds --verbose, --json and --report."""
+
+    verbose: bool
+    as_json: bool
+    report: Path | None
+
+    def write_report(self, environment: Path | None, findings: Sequence[Finding]) -> None:
+        """Write the file that --report names, if it was given."""
+        if self.report:
+            workflow.write_report(self.report, environment, findings)
+            output.note(f"Wrote {self.report}")
 
 
 def examine(

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 import typer
 
 from envkit.cli import output
-from envkit.cli.findings import OutputOptions, conclusion, name_help_desk, print_finding
+from envkit.cli.doctor_local import OutputOptions
+from envkit.cli.findings import conclusion, name_help_desk, print_finding
 from envkit.cli.progress import Lines, status_line
 from envkit.cli.schemas import doctor as schemas
 from envkit.doctor.remote.collect import JobResult

@@ -1,8 +1,6 @@
 """Print the doctor's findings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 import typer
 
@@ -11,25 +9,9 @@ from envkit.diagnosis.finding import Finding
 from envkit.doctor.wording import counted
 from envkit.envs.record import EnvRecord
 from envkit.sites.recognition import known_site
-from envkit.workflows import doctor as workflow
 
 COLOURS = {"pass": "green", "warn": "yellow", "fail": "red", "skip": "blue"}
 INDENT = " " * 6
-
-
-@dataclass(frozen=True)
-class OutputOptions:
-    """Holds --verbose, --json and --report."""
-
-    verbose: bool
-    as_json: bool
-    report: Path | None
-
-    def write_report(self, environment: Path | None, findings: Sequence[Finding]) -> None:
-        """Write the file that --report names, if it was given."""
-        if self.report:
-            workflow.write_report(self.report, environment, findings)
-            output.note(f"Wrote {self.report}")
 
 
 def print_finding(finding: Finding, record: EnvRecord | None, verbose: bool) -> None:

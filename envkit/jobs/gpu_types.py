@@ -21,6 +21,18 @@ def is_in_family(kind: GpuKind, text: str) -> bool:
     return parse_gpu(text).includes(kind.gpu) and _has_size(kind, text)
 
 
+SURE_MATCHES = (is_called, is_model, is_in_family)
+"""From the closest to the loosest."""
+
+
+def could_be(kind: GpuKind, text: str) -> bool:
+    """Tell whether a text names the usual card of a kind that is known only by its generation."""
+    facts = kind.gpu.facts
+    if facts is None or kind.gpu.model != facts.generation:
+        return False
+    return parse_gpu(text).model == facts.models[0] and _has_size(kind, text)
+
+
 def _has_size(kind: GpuKind, text: str) -> bool:
     if is_slice(kind.label) != is_slice(text):
         return False

@@ -1,6 +1,6 @@
 """Choose a job's partition and GPUs, keeping it off those that its entry fails on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import structs
 
@@ -18,7 +18,7 @@ from envkit.sites.profile import GpuKind, Partition, Site
 from envkit.sites.schedulers import SCHEDULERS
 from envkit.sites.schedulers.inventory import GpuNode
 from envkit.sites.schedulers.job import checked_word
-from envkit.sites.survey import unlisted_partition
+from envkit.sites.survey import is_gone, survey_of, unlisted_partition
 from envkit.sites.targets import target_of
 from envkit.sites.units import parse_time
 
@@ -49,8 +49,12 @@ def usual_for(site: Site, time: str | None) -> Site:
     """Make the site's short partition its usual one, if a job's time fits that."""
     name = site.jobs.short_gpu_partition
     limit = partition_named(site, name).max_time
-    if not limit or parse_time(time or site.jobs.time) > parse_time(limit):
+    if not limit or is_gone(site, name) or parse_time(time or site.jobs.time) > parse_time(limit):
         return site
+    return _with_usual_partition(site, name)
+
+
+def _with_usual_partition(site: Site, name: str | None) -> Site:
     return structs.replace(site, jobs=structs.replace(site.jobs, gpu_partition=name))
 
 
@@ -58,6 +62,15 @@ def gpu_place(
     site: Site, entry: Entry, matrix: Matrix, partition_name: str | None, gpu_type: str | None
 ) -> Place:
     """Place a job on the GPUs that fit the user's options, and that its entry runs on."""
+    stale, survey = site.jobs.gpu_partition, survey_of(site)
+    live = survey.jobs.gpu_partition if survey else None
+    if not partition_name and live and is_gone(site, stale):
+        place = gpu_place(_with_usual_partition(site, live), entry, matrix, None, gpu_type)
+        warning = (
+            f"The scheduler does not offer the profile's partition {stale}, so the job goes to "
+            f"{place.name}. --partition chooses another."
+        )
+        return replace(place, warnings=(warning, *place.warnings))
     if gpu_type is None:
         name = partition_name or site.jobs.gpu_partition
         if not partition_name and entry.platform == ARM:
@@ -89,6 +102,11 @@ def gpu_place(
             f"A job cannot ask {site.title} for {gpu_type} alone, and could get "
             f"{', '.join(dict.fromkeys(kind.model for kind in others))}.",
             "Leave out --gpu-type, or name the site's own feature or resource with --directive.",
+        )
+    if gpu_type and not any(match(candidates[0], gpu_type) for match in gpu_types.SURE_MATCHES):
+        warnings.append(
+            f"{site.title} names these GPUs only as {candidates[0].label}, taken to be {gpu_type}. "
+            "`envkit doctor --submit` shows the model."
         )
     caveats = [verdicts[k] for k in kinds or usable if verdicts[k].level == Level.CAVEAT]
     warnings += dict.fromkeys(verdict.deciding[0] for verdict in caveats)
@@ -172,8 +190,9 @@ def _find_gpu_type(
     if partition_name:
         names = [partition_name]
     else:
-        names = sorted(site.partition, key=lambda name: name != default)
-    for matches in (gpu_types.is_called, gpu_types.is_model, gpu_types.is_in_family):
+        offered_names = [name for name in site.partition if not is_gone(site, name)]
+        names = sorted(offered_names, key=lambda name: name != default)
+    for matches in (*gpu_types.SURE_MATCHES, gpu_types.could_be):
         for name in names:
             offered = partition_named(site, name).gpus
             if kinds := tuple(kind for kind in offered if matches(kind, gpu_type)):
@@ -181,7 +200,7 @@ def _find_gpu_type(
     known = [kind for name in names for kind in partition_named(site, name).gpus]
     if not known:
         return default, (GpuKind(model=gpu_type, type=checked_word("GPU type", gpu_type)),)
-    labels = dict.fromkeys(text for kind in known for text in (kind.model, kind.label))
+    labels = {text.lower(): text for kind in known for text in (kind.label, kind.model)}.values()
     where = f" in {partition_name}" if partition_name else ""
     raise UsageError(
         f"{site.title} has no GPU of type {gpu_type!r}{where}.",

@@ -29,6 +29,14 @@ def complete_by_survey(site: Site) -> Site:
     return structs.replace(site, partition=partitions, jobs=_corrected_rules(site, survey))
 
 
+def is_gone(site: Site, name: str | None) -> bool:
+    """Tell whether scripts name a partition of the profile's that the scheduler does not offer."""
+    partition, survey = site.partition.get(name or ""), survey_of(site)
+    if partition is None or partition.implied or SCHEDULERS[site.scheduler].queues_share_gpus:
+        return False
+    return survey is not None and bool(survey.partitions) and name not in survey.partitions
+
+
 def unlisted_partition(site: Site, name: str) -> Partition:
     """Describe a partition that the profile does not have."""
     survey = survey_of(site)

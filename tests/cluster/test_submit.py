@@ -126,6 +126,14 @@ def test_each_slurm_profile_is_accepted(slurm, user, site):
     account.run("sbatch", "--test-only", user.folder / "job.sh")
 
 
+def test_a_card_is_found_by_its_generation_where_no_model_is_named(gridengine, user):
+    account, job = gridengine.login(user), ("job", "tiny", "--gpu-type")
+    assert "only as volta" in account.envkit(*job, "v100", "--", "true").stderr
+    assert "only as" not in account.envkit(*job, "volta", "--", "true").stderr
+    for other in ("v100-32gb", "titan v", "t4"):
+        assert "has no GPU of type" in account.json(*job, other, "--", "true", status=2)["error"]
+
+
 def test_bu_counts_gpus_as_the_scheduler_defines_them(gridengine, user):
     threads = "echo $NSLOTS $TF_NUM_INTRAOP_THREADS $TF_NUM_INTEROP_THREADS $OMP_NUM_THREADS"
     options = ("--site", "bu-scc", "--cpus", "3", "--gpus", "2", "--mem", "12G")
