@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from support import unavailable
+from support import in_full_run, unavailable
 
 PROGRAMS = {
     "LMOD_CMD": ["usr/share/lmod/lmod/libexec/lmod"],
@@ -51,3 +51,9 @@ def write_module(tree, name, *lines):
 @pytest.fixture(params=list(PROGRAMS), ids=["lmod", "environment-modules"])
 def module_system(request):
     return find_module_system(request.param)
+
+
+with_lmod_in_ci = pytest.mark.parametrize(
+    "module_system", ["LMOD_CMD", *in_full_run("MODULES_CMD")], indirect=True
+)
+"""Marks a test that Environment Modules repeats only in the full run."""

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 import tiny
-from support import files_under
+from support import files_under, in_full_run
 
 NAME = "tiny-1.0-gpu"
 
@@ -73,7 +73,7 @@ def test_the_old_build_stays_for_running_jobs_until_clean(made):
     assert list(old.parent.glob(f"{NAME}*")) == []
 
 
-@pytest.mark.parametrize("prefix", ["plain", "with space"])
+@pytest.mark.parametrize("prefix", [*in_full_run("plain"), "with space"])
 def test_pip_is_constrained_and_its_packages_can_be_locked(member, prefix):
     member.scratch /= prefix
     member.envkit("create", NAME, "--kind", "venv", "--prefix", member.scratch)

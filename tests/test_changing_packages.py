@@ -1,6 +1,7 @@
 """Removing and upgrading packages, following a file, and what pip changed."""
 
 import pytest
+from support import in_full_run
 
 NAME = "tiny-1.0-gpu"
 VERSION = "import middle; print(middle.VERSION)"
@@ -61,7 +62,7 @@ def test_the_progress_counts_only_what_is_new(made):
     assert "3 Python packages (no download)" in told and "CUDA 11.0 (no download)" in told
 
 
-@pytest.mark.parametrize("change", ["add", "repair"])
+@pytest.mark.parametrize("change", ["add", *in_full_run("repair")])
 def test_what_pip_installed_upgraded_and_removed_is_shown_and_survives(made, change):
     made.envkit("add", NAME, "middle==1.0", "addon")
     made.pip(NAME, "install", "middle==2.0", "ipykernel")

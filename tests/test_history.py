@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from support import in_full_run
 
 NAME = "tiny-1.0-gpu"
 VERSION = "import middle; print(middle.VERSION)"
@@ -42,7 +43,7 @@ def test_a_rollback_to_a_kept_build_needs_no_network_and_can_be_repeated(changed
     assert "no revision 99" in changed.json("rollback", "--to", "99", status=2)["error"]
 
 
-@pytest.mark.parametrize("loss", ["clean", "damage", "purge"])
+@pytest.mark.parametrize("loss", [*in_full_run("clean", "damage"), "purge"])
 def test_a_build_that_is_gone_is_made_again_from_its_lock(changed, loss):
     if loss == "clean":
         changed.envkit("clean")

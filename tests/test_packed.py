@@ -15,7 +15,7 @@ from test_shared import USE, Group
 
 from envkit.builder.rewrite_path import rewrite_path
 
-pytestmark = pytest.mark.usefixtures("image_tools")
+pytestmark = [pytest.mark.usefixtures("image_tools"), pytest.mark.xdist_group("images")]
 ENTRY = "tiny-1.0-gpu"
 IMAGE = ".envkit/image.sqfs"
 # A spawned worker and a script start Python anew, and each must find the packages and CUDA.
@@ -213,7 +213,7 @@ def flip_a_byte(image):
 
 
 @pytest.mark.parametrize(
-    "harm", [flip_a_byte, lambda image: os.truncate(image, 500), *in_full_run(Path.unlink)]
+    "harm", [flip_a_byte, *in_full_run(lambda image: os.truncate(image, 500), Path.unlink)]
 )
 def test_a_damaged_image_is_found_and_rebuilt(packed, harm):
     harm(packed.environment("one") / IMAGE)

@@ -5,7 +5,7 @@ import sys
 import pytest
 from labs import MINIMAL, onboard, write_lab
 from running_job import SOURCING, RunningJob
-from support import need, need_root
+from support import in_full_run, need, need_root
 
 NAME = "tiny-1.0-gpu"
 VERSION = "import middle; print(middle.VERSION)"
@@ -32,7 +32,9 @@ def old(made):
 
 
 @pytest.mark.parametrize(
-    "options", [("--kind", "venv"), ("--kind", "target"), ("--kind", "venv", "--shared")], ids=str
+    "options",
+    [("--kind", "venv"), *in_full_run(("--kind", "target"), ("--kind", "venv", "--shared"))],
+    ids=str,
 )
 def test_no_command_changes_what_a_job_imports(member, options):
     create = ("create", NAME, *options)

@@ -45,7 +45,9 @@ def adopted(colleague):
     return group
 
 
-@pytest.mark.parametrize(("umask", "kind"), [("077", "venv"), ("000", "target")])
+@pytest.mark.parametrize(
+    ("umask", "kind"), [("077", "venv"), pytest.param("000", "target", marks=pytest.mark.full)]
+)
 def test_a_member_adopts_it_for_nothing_and_cannot_alter_it(colleague, registry, umask, kind):
     group = Group(colleague, f"umask{umask}", umask)
     member = group.member

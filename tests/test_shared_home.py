@@ -5,7 +5,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from support import need, need_root
+from support import in_full_run, need, need_root
 
 CREATE = ("create", "tiny-1.0-gpu", "--kind", "venv", "--name", "e")
 
@@ -33,7 +33,7 @@ class Clusters:
         path.rename(unmounted)
 
 
-@pytest.fixture(params=["equal paths", "different paths"])
+@pytest.fixture(params=["equal paths", *in_full_run("different paths")])
 def clusters(request, member):
     """Cluster a has the environment, with a package and a note."""
     need_root()

@@ -7,7 +7,7 @@ import tarfile
 from dataclasses import replace
 
 import pytest
-from module_systems import write_module
+from module_systems import with_lmod_in_ci, write_module
 from schedulers import finished
 from support import UV, faults, wait_until
 
@@ -89,6 +89,7 @@ def in_login_shell(account, module_system, centre, lines, status=0):
     return account.run("bash", "-c", script, status=status, **variables)
 
 
+@with_lmod_in_ci
 def test_from_module_load_to_a_finished_job(centre, newcomer, slurm, module_system):
     # The test cluster's login node has no network.
     in_login_shell(newcomer, module_system, centre, f"envkit create {ENTRY}")
@@ -124,6 +125,7 @@ def test_a_users_settings_go_on_top_and_each_origin_is_shown(centre, newcomer):
     assert "secret" not in planned
 
 
+@with_lmod_in_ci
 def test_a_published_environment_is_used_by_name_and_as_a_module(centre, newcomer, module_system):
     assert [(each["name"], each["published"]) for each in newcomer.json("list")] == [
         ("common", True)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from schedulers import Slurm, finished
-from support import need, wait_until
+from support import in_full_run, need, wait_until
 
 WAITING = """\
 import os, sys, time
@@ -54,6 +54,7 @@ def test_a_running_job_keeps_its_build_until_it_has_ended(cluster, user, login):
     assert not old.exists()
 
 
+@pytest.mark.parametrize("cluster", ["slurm", *in_full_run("gridengine"), "pbs"], indirect=True)
 def test_a_queued_job_gets_the_build_that_is_current_when_it_starts(cluster, user, login):
     hold, release = (
         ("--hold", ["scontrol", "release"]) if isinstance(cluster, Slurm) else ("-h", ["qrls"])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from schedulers import Slurm, finished
-from support import wait_until
+from support import in_full_run, wait_until
 
 PLACE = """
 import json, os, sys, time
@@ -56,7 +56,7 @@ def warn_of_the_limit(slurm, job, log, starts):
     wait_until(lambda: slurm.field(job, "JobState") in ("PENDING", "FAILED"))
 
 
-@pytest.mark.parametrize("cluster", ["slurm", "gridengine"], indirect=True)
+@pytest.mark.parametrize("cluster", ["slurm", *in_full_run("gridengine")], indirect=True)
 def test_a_job_saves_is_requeued_on_its_build_and_not_for_ever(cluster, user):
     user.envkit("copy", "tiny", "long")
     account, build = cluster.login(user), user.environment("long").resolve()

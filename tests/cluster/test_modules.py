@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 import tiny
-from module_systems import find_module_system, write_module
+from module_systems import find_module_system, with_lmod_in_ci, write_module
 from schedulers import finished
 from support import in_full_run, is_worked_in, need, wait_until
 
@@ -96,6 +96,7 @@ def chosen(account, *options, **keywords):
         ("cudatoolkit/11", "cudnn/cuda-11.x/8.0.5"),
     ],
 )
+@with_lmod_in_ci
 def test_any_spelling(site, software, cuda, cudnn):
     offer(site.tree, cuda, software / "cuda-11.0.3")
     offer(site.tree, cudnn, software / "cudnn-8.0.5")
@@ -130,6 +131,7 @@ def test_a_hierarchy(site, software, module_system):
     assert "cudnn-8.0.5" in site.envkit("run", ENTRY, "--", "python", "-c", WHICH).stdout
 
 
+@with_lmod_in_ci
 def test_when_none_fit_it_lists_what_is_there_and_what_is_needed(apocrita):
     (apocrita.tree / "cuda/11.0.3").unlink()
     error = chosen(apocrita, status=1)
@@ -138,6 +140,7 @@ def test_when_none_fit_it_lists_what_is_there_and_what_is_needed(apocrita):
     assert "cuda/11.2.2 has no libcusolver.so.10" in error["detail"]
 
 
+@with_lmod_in_ci
 def test_a_named_module_is_never_replaced(apocrita):
     error = chosen(apocrita, "--module", "cudnn/8.1.1-cuda11.2", status=1)
     assert "has no libcusolver.so.10" in error["detail"]
@@ -205,6 +208,7 @@ def test_a_sticky_base_is_recorded_with_what_it_leads_to(site):
     assert sorted(loaded) == ["StdEnv/2020", "gcc/2020", "hdf5/1", "slurm/22"]
 
 
+@with_lmod_in_ci
 def test_a_python_module_of_spacks_is_recognised(site, software, module_system):
     paths = {"PATH": "./bin", "LD_LIBRARY_PATH": "lib"}
     lines = (
@@ -262,6 +266,7 @@ def test_a_job_with_no_module_command_loads_them(apocrita, module_system, griden
 
 
 @pytest.mark.parametrize("kind", ["venv", "target"])
+@with_lmod_in_ci
 def test_the_python_of_a_loaded_module_is_recorded(site, software, module_system, kind):
     create = f"{site.command[0]} create tiny-1.0-cpu --kind {kind}"
     site.run("sh", "-c", f"{module_system.function}module load python; {create}")
@@ -284,6 +289,7 @@ def argo(site, software):
     return site
 
 
+@with_lmod_in_ci
 def test_a_target_on_a_module_gets_only_what_the_module_lacks(argo, software):
     argo.envkit("create", "--kind", "target", "--module", "tiny/cpu/1.0.0-py3", "--with", "addon")
     info = argo.json("info", "tiny-1.0-cpu")
@@ -296,6 +302,7 @@ def test_a_target_on_a_module_gets_only_what_the_module_lacks(argo, software):
     assert argo.findings("--quick")["environment"]["status"] == "pass"
 
 
+@with_lmod_in_ci
 def test_what_would_need_to_shadow_the_module_is_refused(argo):
     options = ("create", "--kind", "target", "--module", "tiny/cpu")
     error = argo.json(*options, "--with", "addon>=2", status=1)
@@ -308,6 +315,7 @@ def test_what_would_need_to_shadow_the_module_is_refused(argo):
     assert argo.json("list") == []
 
 
+@with_lmod_in_ci
 def test_a_modules_gpu_build_gets_the_cuda_modules_that_fit(apocrita, software):
     lines = ["module load python/site", f"prepend-path PYTHONPATH {software}/tiny"]
     write_module(apocrita.tree, "tiny/gpu", *lines)

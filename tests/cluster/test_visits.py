@@ -5,9 +5,10 @@ import re
 import shutil
 import signal
 
+import pytest
 from pbs_cluster import Pbs
 from schedulers import Slurm
-from support import wait_until
+from support import in_full_run, wait_until
 
 QUICK = ("doctor", "tiny", "--quick")
 
@@ -88,6 +89,7 @@ def test_a_rejected_job(cluster, user):
     assert re.search("nowhere|Unknown queue", report["findings"][0]["evidence"])
 
 
+@pytest.mark.parametrize("cluster", ["slurm", *in_full_run("gridengine"), "pbs"], indirect=True)
 def test_a_held_job_is_kept_until_it_is_released(cluster, user):
     account = cluster.login(user)
     detach(account, f"--directive={'--hold' if isinstance(cluster, Slurm) else '-h'}")
@@ -120,6 +122,7 @@ def test_a_killed_job(cluster, user):
     assert (state, finding["summary"]) == ("killed", f"Job {job} was killed")
 
 
+@pytest.mark.parametrize("cluster", ["gridengine", *in_full_run("slurm"), "pbs"], indirect=True)
 def test_a_job_that_runs_out_of_time(cluster, user):
     account = cluster.login(user)
     job = detach(account, slowly(cluster), "--time", "2s")
@@ -159,6 +162,7 @@ def test_the_visit_keeps_to_the_gpu_that_grid_engine_lists(gridengine, user):
     assert re.findall(r"pass  GPU \d", done.stdout) == ["pass  GPU 0"]
 
 
+@pytest.mark.parametrize("cluster", ["slurm", *in_full_run("gridengine"), "pbs"], indirect=True)
 def test_an_environment_that_envkit_did_not_make_is_sent_to_a_node(cluster, user):
     account, root = cluster.login(user), user.scratch / "by-hand"
     account.run("python3", "-m", "venv", "--without-pip", root)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from pbs_cluster import Pbs
 from schedulers import Slurm
-from support import wait_until
+from support import in_full_run, wait_until
 
 BRIEFLY = ("--count", "2", "--interval", "0.1")
 HOLD_GPU = (
@@ -45,11 +45,13 @@ def test_it_shows_the_jobs_own_processes_over_time(account):
     assert "is in use: 87% busy" in account.envkit("watch", job, *BRIEFLY).stdout
 
 
+@pytest.mark.parametrize("cluster", ["slurm", *in_full_run("gridengine"), "pbs"], indirect=True)
 def test_a_gpu_that_is_held_and_not_used_is_idle(account):
     job = start(account, *training(0, "waiting"))
     assert "is idle: 0% busy" in account.envkit("watch", job, *BRIEFLY, status=1).stderr
 
 
+@pytest.mark.parametrize("cluster", ["slurm", *in_full_run("gridengine"), "pbs"], indirect=True)
 def test_a_job_on_the_cpu_is_told_so(account):
     job = start(account, "sh", "-c", "echo on; sleep 99")
     done = account.envkit("watch", job, *BRIEFLY, status=1)

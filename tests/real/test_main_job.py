@@ -137,6 +137,7 @@ def test_conda_itself_activates_it(researcher, public, simulated_driver):
     assert json.loads("".join(listed))[0]["version"] == "11.0.3"
 
 
+@pytest.mark.full
 def test_an_installation_from_a_git_url_has_its_data_files(researcher, public, public_python):
     need("git")
     venv = public / "from-git"
@@ -160,6 +161,7 @@ def test_the_entrys_facts_are_those_of_its_binaries(researcher):
     assert "the wheel's native is (35, 50, 60, 70, 75, 80)" in disagreements(wrong)
 
 
+@pytest.mark.full
 def test_inspect_drafts_a_table_that_a_matrix_file_takes(account):
     options = ["--no-deps", "--only-binary=:all:", "--python-version=3.6", "--no-cache-dir"]
     download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", account.scratch]

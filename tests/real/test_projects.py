@@ -75,6 +75,7 @@ def small(researcher):
     researcher.envkit("remove", "small", "--yes")
 
 
+@pytest.mark.full
 def test_repair_brings_back_lost_files_of_python_and_of_tensorflow(researcher, small):
     library = researcher.environment("small") / "lib/python3.6"
     for name in ("json/decoder.py", "site-packages/tensorflow/__init__.py"):

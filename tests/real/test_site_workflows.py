@@ -169,6 +169,7 @@ def test_apocrita_on_its_cuda_modules(gridengine, user, train, cuda_modules, sys
     assert "libcudart.so.11.0" in result["cudart"]
 
 
+@pytest.mark.full
 def test_a_module_with_a_gpu_build(slurm, user, researcher, train, cuda_modules):
     bin_folder = researcher.environment(ENTRY).resolve() / "bin"
     write_module(cuda_modules, "tensorflow/gpu/2.4", f"prepend-path PATH {bin_folder}")

@@ -1,6 +1,7 @@
 """A mirror that misbehaves."""
 
 import pytest
+from support import in_full_run
 
 CREATE = ("create", "tiny-1.0-gpu", "--kind", "venv")
 FILES = ["tiny-1.0.0-py3", "tinycuda-1.0"]
@@ -30,7 +31,7 @@ def fetches(registry, file):
     return sum(file in path for path in registry.requests)
 
 
-@pytest.mark.parametrize("file", FILES)
+@pytest.mark.parametrize("file", [FILES[0], *in_full_run(FILES[1])])
 def test_each_lasting_fault_gets_its_advice_and_a_rerun_succeeds(patient, registry, file):
     for fault, advice in ADVICE.items():
         registry.requests.clear()

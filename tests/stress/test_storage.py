@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import FROM_CHECKOUT, files_under, need, need_root
+from support import FROM_CHECKOUT, files_under, in_full_run, need, need_root
 
 NAME = "tiny-1.0-gpu"
 BAD_PREFIXES = ("it's", 'a"b', "$HOME", "a:b", "a\nb")
@@ -42,7 +42,7 @@ def disks(member):
         yield replace(member, command=[*inside, *member.command], variables=variables), resize
 
 
-@pytest.mark.parametrize("what", ["bytes", "inodes"])
+@pytest.mark.parametrize("what", [*in_full_run("bytes"), "inodes"])
 def test_a_prefix_that_fills_up_in_the_middle(disks, registry, what):
     account, resize = disks
     account.envkit("create", NAME, "--kind", "venv")
@@ -63,7 +63,7 @@ def test_a_prefix_that_fills_up_in_the_middle(disks, registry, what):
     account.envkit("add", NAME, "pure")
 
 
-@pytest.mark.parametrize("what", ["bytes", "inodes"])
+@pytest.mark.parametrize("what", ["bytes", *in_full_run("inodes")])
 def test_a_full_home_and_a_full_temporary_folder(disks, what):
     account, resize = disks
     account.envkit("create", "tiny-1.0-cpu")
@@ -157,7 +157,7 @@ def test_clean_and_remove_follow_no_link_out(made, place):
     assert files_under(mine) == before
 
 
-@pytest.mark.parametrize("what", ["bytes", "inodes"])
+@pytest.mark.parametrize("what", ["bytes", *in_full_run("inodes")])
 @pytest.mark.parametrize("words", [("clean",), ("remove", NAME, "--yes")], ids=str)
 def test_clean_and_remove_work_on_a_disk_with_nothing_free(disks, what, words):
     account, resize = disks
