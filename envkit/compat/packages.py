@@ -340,6 +340,8 @@ def companion_needs(entry: Entry, name: str) -> tuple[str, ...]:
     return _value_for_release(entry, companion.requires, ())
 
 
+# Each line of a project is asked about for each entry.
+@functools.lru_cache(maxsize=2**16)
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
