@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 import pytest
+from installed import copy_checkout
 from support import delete_later, faults, need, unavailable
 
 pytestmark = [pytest.mark.real, pytest.mark.full, pytest.mark.xdist_group("arm")]
@@ -89,10 +90,20 @@ def test_it_is_made_here_and_loads_and_trains_there(account, entry):
     )
 
 
-def test_envkit_on_arm_builds_for_itself(account):
-    account.envkit("create", "jax-0.12-gpu", "--platform=linux-aarch64")
-    made = on_arm_node(account, f"{envkit_on_node(account, 'jax-0.12-gpu')} create jax-0.12-cpu")
+def test_the_launcher_installs_envkit_for_arm_which_builds_there(account):
+    launcher = copy_checkout(account.home / "envkit") / "scripts/envkit"
+    account.run(launcher, "--version")
+    account.envkit("create", "jax-0.12-cpu", "--platform=linux-aarch64", "--name=first")
+    [stamp] = account.scratch.glob("envkit/tool/*/venv/stamp")
+    python = account.environment("first") / "bin/python"
+    made = on_arm_node(account, f"ENVKIT_PYTHON={python} {launcher} create jax-0.12-cpu")
     assert "JAX 0.12.1 imports." in made
+    assert {each.name for each in stamp.parents[2].iterdir()} == {
+        f"{os.getuid()}{suffix}" for suffix in ("", "-aarch64")
+    }
+    assert "Installing" not in account.run(launcher, "--version").stderr
+    told = on_arm_node(account, f"{python.with_name('envkit')} list 2>&1 || true")
+    assert "is for another processor" in told
     assert "is for linux-aarch64" in account.json("create", "jax-0.12-cpu", status=1)["error"]
 
 

@@ -16,6 +16,11 @@ for folder in $PATH; do
         exec "$folder/envkit" "$@"
     fi
 done
+if [ "$(uname -m 2>/dev/null)" = @other@ ]; then
+    echo "envkit is not on your PATH, and the copy that made this environment is for another" \
+        "processor. Install it on this node too." >&2
+    exit 127
+fi
 @guard@python=@python@
 if [ -x "$python" ]; then
     exec "$python" -P -m envkit "$@"

@@ -270,8 +270,10 @@ _slashes() {
 }
 
 _unpack_into() {
-    "${_tool[unsquashfs]}" -quiet -no-progress -no-xattrs -force -mem 128M -dest "$1" "$_image" &&
-        cd "$1" || return
+    _flags=(-quiet -no-progress -no-xattrs -force)
+    # A node's own unsquashfs may be older than this option.
+    if [ -d "$_tools/bin" ]; then _flags+=(-mem 128M); fi
+    "${_tool[unsquashfs]}" "${_flags[@]}" -dest "$1" "$_image" && cd "$1" || return
     # Some files hold the environment's path. In binaries it is padded, and so keeps its length.
     _pattern=@pattern@
     export LC_ALL=C

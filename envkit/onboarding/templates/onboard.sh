@@ -39,7 +39,7 @@ load_python() {
 }
 
 try_place() {
-    root=$(readlink -m -- "$1")/envkit/tool/$(id -u)/lab
+    root=$(readlink -m -- "$1")/envkit/tool/$(id -u)$suffix/lab
     [ -d "$root/venv" ] || can_hold "$root"
 }
 

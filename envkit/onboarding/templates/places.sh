@@ -1,6 +1,10 @@
 # shellcheck shell=sh
 # Judge the directories in which envkit could be installed.
 
+# Arm nodes share their storage with x86-64 ones, and each kind needs an installation of its own.
+# shellcheck disable=SC2034  # The caller's paths end in it.
+case $(uname -m) in aarch64) suffix=-aarch64 ;; *) suffix='' ;; esac
+
 # is_under DIRECTORY PARENT, after following links. An empty PARENT holds nothing.
 is_under() {
     [ -n "$2" ] || return 1
