@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from installed import copy_checkout
@@ -51,11 +52,14 @@ def system_of_node(account):
 
 def on_arm_node(account, line):
     """Run a shell command where Arm's programs start, as only its own namespace has qemu."""
-    rule = f":arm:M::{MAGIC}:{MASK}:{need('qemu-aarch64-static')}:F"
+    # Not by qemu's variables, as envkit starts some programs without the user's.
+    qemu, options = account.folder / "qemu", f"-L {system_of_node(account)} -cpu neoverse-n1"
+    qemu.write_text(f'#!/bin/sh\nexec {need("qemu-aarch64-static")} {options} "$@"\n')
+    qemu.chmod(0o755)
+    rule = f":arm:M::{MAGIC}:{MASK}:{qemu}:"
     start = "mount -t binfmt_misc none /proc/sys/fs/binfmt_misc\n"
     start += f"printf %s {shlex.quote(rule)} >/proc/sys/fs/binfmt_misc/register\n"
-    variables = {"QEMU_LD_PREFIX": system_of_node(account), "QEMU_CPU": "neoverse-n1"}
-    variables |= {"PATH": f"{account.folder}/node:/usr/bin:/bin"}
+    variables = {"PATH": f"{account.folder}/node:/usr/bin:/bin"}
     command = ["unshare", "--user", "--map-root-user", "--mount", "bash", "-ec", start + line]
     done = subprocess.run(
         command, capture_output=True, timeout=3000, **account.options(**variables)
@@ -90,13 +94,16 @@ def test_it_is_made_here_and_loads_and_trains_there(account, entry):
     )
 
 
-def test_the_launcher_installs_envkit_for_arm_which_builds_there(account):
+def test_the_launcher_fetches_a_python_for_arm_and_envkit_builds_there(account):
     launcher = copy_checkout(account.home / "envkit") / "scripts/envkit"
     account.run(launcher, "--version")
     account.envkit("create", "jax-0.12-cpu", "--platform=linux-aarch64", "--name=first")
     [stamp] = account.scratch.glob("envkit/tool/*/venv/stamp")
     python = account.environment("first") / "bin/python"
-    made = on_arm_node(account, f"ENVKIT_PYTHON={python} {launcher} create jax-0.12-cpu")
+    # The launcher uses an environment's Python only to fetch its own. These hide this machine's.
+    for each in Path("/usr/bin").glob("python*"):
+        (account.folder / "node" / each.name).symlink_to(os.path.realpath(python))
+    made = on_arm_node(account, f"{launcher} create jax-0.12-cpu")
     assert "JAX 0.12.1 imports." in made
     assert {each.name for each in stamp.parents[2].iterdir()} == {
         f"{os.getuid()}{suffix}" for suffix in ("", "-aarch64")
