@@ -1,6 +1,7 @@
 """Make one build from a spec, check that it loads, and make it the environment."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -34,6 +35,7 @@ from envkit.progress import Progress
 from envkit.projects.changes import Change
 from envkit.registries.workspace import Workspace
 from envkit.system import process
+from envkit.system.files import remove_tree
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,12 @@ def build(spec: BuildSpec, workspace: Workspace, progress: Progress) -> BuildRes
 
     progress.say(f"Checking that {record.entry.title} works")
     imports = spec.project.evidence.code.imports
-    with process.in_background(None if spec.predecessor else seal):
+    # Without a project or a predecessor no second try can follow, which would need the cache.
+    is_cache_spent = record.packed and not spec.predecessor and not spec.project.dependencies
+    with (
+        process.in_background(None if spec.predecessor else seal),
+        process.in_background(partial(remove_tree, workspace.cache) if is_cache_spent else None),
+    ):
         load_check = check_loads(record, directory, workspace.temporary, modules, imports)
     if record.slim and not record.packed:
         drop_from_cache(lock, workspace)
