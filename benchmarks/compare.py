@@ -36,7 +36,8 @@ class Account:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         (directory / "home").mkdir(parents=True)
-        unwanted = ("XDG_", "MAMBA_", "ENVKIT_", "PIP_CACHE", "UV_CACHE", "SCRATCH")
+        # With PYTHONDONTWRITEBYTECODE, the tools that compile nothing would do so at each import.
+        unwanted = ("XDG_", "MAMBA_", "ENVKIT_", "PIP_CACHE", "UV_CACHE", "SCRATCH", "PYTHON")
         self.variables = {
             name: value for name, value in os.environ.items() if not name.startswith(unwanted)
         }
