@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 from images import allowing_fuse
-from support import need, need_root, wait_until
+from support import in_full_run, need, need_root, wait_until
 
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 NAMESPACES = ("--net", "--mount", "--uts")
@@ -348,3 +348,9 @@ def gridengine(running_gridengine):
 @pytest.fixture(params=["slurm", "gridengine", "pbs"])
 def cluster(request):
     return request.getfixturevalue(request.param)
+
+
+with_slurm_in_ci = pytest.mark.parametrize(
+    "cluster", ["slurm", *in_full_run("gridengine"), "pbs"], indirect=True
+)
+"""Marks a test that Grid Engine repeats only in the full run."""

@@ -12,7 +12,7 @@ NICENESS = 5
 
 
 def pytest_addoption(parser):
-    parser.addoption("--sequences", type=int, default=4, help="Random sequences of commands.")
+    parser.addoption("--sequences", type=int, default=2, help="Random sequences of commands.")
     parser.addoption("--sequence-seed", type=int, default=0, help="Their seed.")
     parser.addoption("--full", action="store_true", help="Also run the tests marked `full`.")
     parser.addoption("--pbs", metavar="PBS_EXEC", help="Also test with this OpenPBS.")

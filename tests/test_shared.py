@@ -123,6 +123,7 @@ def test_an_update_reaches_new_jobs_and_not_running_ones(colleague):
     group.python("import pure, tiny")
 
 
+@pytest.mark.full
 def test_the_lab_file_builds_it_and_onboarding_adopts_it(colleague):
     group = Group(colleague, "lab")
     lab = write_lab(group.maintainer, f'{MINIMAL}shared = "{group.prefix}"\n')

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from pbs_cluster import Pbs
 from schedulers import Slurm, finished
-from support import wait_until
+from support import in_full_run, wait_until
 
 TRAIN = """
 import ctypes, sys, time
@@ -97,6 +97,9 @@ def test_each_ending_is_explained_from_the_jobs_number(cluster, member):
         assert part in report.read_text()
 
 
+@pytest.mark.parametrize(
+    "cluster", ["accounted_slurm", *in_full_run("running_gridengine"), "pbs"], indirect=True
+)
 def test_an_arrays_tasks_are_grouped_and_the_failed_ones_run_again(cluster, member):
     account, first = cluster.login(member), int(not isinstance(cluster, Slurm | Pbs))
     (member.home / "tasks").write_text("key\nfine\nzero\nkey\n")
@@ -124,7 +127,9 @@ def test_an_arrays_tasks_are_grouped_and_the_failed_ones_run_again(cluster, memb
     )
 
 
-@pytest.mark.parametrize("cluster", ["accounted_slurm", "running_gridengine"], indirect=True)
+@pytest.mark.parametrize(
+    "cluster", ["accounted_slurm", *in_full_run("running_gridengine")], indirect=True
+)
 def test_a_job_that_envkit_did_not_submit(cluster, member):
     account = cluster.login(member)
     directives = "#SBATCH -o by-hand.txt\n#$ -cwd -S /bin/sh -N mine\n"

@@ -3,7 +3,7 @@
 import tomllib
 
 from module_systems import write_module
-from schedulers import finished
+from schedulers import finished, with_slurm_in_ci
 
 
 def test_slurm_is_drafted_with_its_partitions_storage_and_modules(slurm, user, module_system):
@@ -41,6 +41,7 @@ def test_grid_engines_own_names_are_found(gridengine, user):
     assert draft["partition"]["gpu"]["gpus"] == [{"model": "Volta", "type": "volta"}]
 
 
+@with_slurm_in_ci
 def test_a_saved_draft_is_used_and_never_overwritten(cluster, user):
     account = cluster.login(user)
     account.envkit("site", "detect", "--save")

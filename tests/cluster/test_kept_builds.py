@@ -3,8 +3,8 @@
 import os
 
 import pytest
-from schedulers import Slurm, finished
-from support import in_full_run, need, wait_until
+from schedulers import Slurm, finished, with_slurm_in_ci
+from support import need, wait_until
 
 WAITING = """\
 import os, sys, time
@@ -54,7 +54,7 @@ def test_a_running_job_keeps_its_build_until_it_has_ended(cluster, user, login):
     assert not old.exists()
 
 
-@pytest.mark.parametrize("cluster", ["slurm", *in_full_run("gridengine"), "pbs"], indirect=True)
+@with_slurm_in_ci
 def test_a_queued_job_gets_the_build_that_is_current_when_it_starts(cluster, user, login):
     hold, release = (
         ("--hold", ["scontrol", "release"]) if isinstance(cluster, Slurm) else ("-h", ["qrls"])

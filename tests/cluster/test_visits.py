@@ -7,7 +7,7 @@ import signal
 
 import pytest
 from pbs_cluster import Pbs
-from schedulers import Slurm
+from schedulers import Slurm, with_slurm_in_ci
 from support import in_full_run, wait_until
 
 QUICK = ("doctor", "tiny", "--quick")
@@ -74,6 +74,7 @@ def test_every_kind_of_gpu_gets_a_row_and_is_remembered(slurm, user):
     assert "470.57.02" in user.envkit("site").stdout
 
 
+@with_slurm_in_ci
 def test_detach_then_collect_once(cluster, user):
     account = cluster.login(user)
     job = detach(account)
@@ -89,7 +90,7 @@ def test_a_rejected_job(cluster, user):
     assert re.search("nowhere|Unknown queue", report["findings"][0]["evidence"])
 
 
-@pytest.mark.parametrize("cluster", ["slurm", *in_full_run("gridengine"), "pbs"], indirect=True)
+@with_slurm_in_ci
 def test_a_held_job_is_kept_until_it_is_released(cluster, user):
     account = cluster.login(user)
     detach(account, f"--directive={'--hold' if isinstance(cluster, Slurm) else '-h'}")
@@ -113,6 +114,7 @@ def test_a_job_that_can_never_start_is_cancelled(cluster, user):
     wait_until(lambda: not cluster.is_busy(job))
 
 
+@with_slurm_in_ci
 def test_a_killed_job(cluster, user):
     account = cluster.login(user)
     job = detach(account, slowly(cluster))
@@ -145,6 +147,7 @@ def test_ctrl_c_cancels_the_job(cluster, user):
     wait_until(lambda: not cluster.is_busy())
 
 
+@pytest.mark.full
 def test_ctrl_c_keeps_the_reports_that_are_in(slurm, user):
     account = slurm.login(user)
     account.envkit("job", "tiny", "--gpu-type=a100", "--gpus=2", "--submit", "--", "sleep", "99")
@@ -162,7 +165,7 @@ def test_the_visit_keeps_to_the_gpu_that_grid_engine_lists(gridengine, user):
     assert re.findall(r"pass  GPU \d", done.stdout) == ["pass  GPU 0"]
 
 
-@pytest.mark.parametrize("cluster", ["slurm", *in_full_run("gridengine"), "pbs"], indirect=True)
+@with_slurm_in_ci
 def test_an_environment_that_envkit_did_not_make_is_sent_to_a_node(cluster, user):
     account, root = cluster.login(user), user.scratch / "by-hand"
     account.run("python3", "-m", "venv", "--without-pip", root)

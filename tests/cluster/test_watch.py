@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from pbs_cluster import Pbs
-from schedulers import Slurm
-from support import in_full_run, wait_until
+from schedulers import Slurm, with_slurm_in_ci
+from support import wait_until
 
 BRIEFLY = ("--count", "2", "--interval", "0.1")
 HOLD_GPU = (
@@ -45,19 +45,20 @@ def test_it_shows_the_jobs_own_processes_over_time(account):
     assert "is in use: 87% busy" in account.envkit("watch", job, *BRIEFLY).stdout
 
 
-@pytest.mark.parametrize("cluster", ["slurm", *in_full_run("gridengine"), "pbs"], indirect=True)
+@with_slurm_in_ci
 def test_a_gpu_that_is_held_and_not_used_is_idle(account):
     job = start(account, *training(0, "waiting"))
     assert "is idle: 0% busy" in account.envkit("watch", job, *BRIEFLY, status=1).stderr
 
 
-@pytest.mark.parametrize("cluster", ["slurm", *in_full_run("gridengine"), "pbs"], indirect=True)
+@with_slurm_in_ci
 def test_a_job_on_the_cpu_is_told_so(account):
     job = start(account, "sh", "-c", "echo on; sleep 99")
     done = account.envkit("watch", job, *BRIEFLY, status=1)
     assert "none of the job's processes is on" in done.stderr
 
 
+@with_slurm_in_ci
 def test_a_task_is_not_taken_for_its_sibling(cluster, account):
     tasks = ("--gpu-type", "v100", "--each", "SIMULATED_GPU_USE=90", "--each", "IDLE=1")
     job = start(account, "sh", "-c", f'env "$1" python -c "{HOLD_GPU}"', "sh", options=tasks)
@@ -79,6 +80,7 @@ def test_the_second_of_two_gpus_is_idle(cluster, account):
     assert [(gpu["gpu"], gpu["idle"]) for gpu in gpus] == [(0, False), (1, True)]
 
 
+@with_slurm_in_ci
 def test_only_a_running_job_can_be_watched(cluster, account):
     hold = "--hold" if isinstance(cluster, Slurm) else "-h"
     job = account.json("job", "tiny", "--submit", f"--directive={hold}", "--", "true")["id"]

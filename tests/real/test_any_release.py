@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import delete_later, faults
+from support import delete_later, faults, in_full_run
 
 from envkit.binaries.library import read_library
 
@@ -12,16 +12,18 @@ pytestmark = pytest.mark.real
 COMPILERS = ("*gcc*", "*g++*", "cc", "c++", "*cpp*", "clang*", "nvcc", "ld*", "as", "make", "ninja")
 
 
-def test_an_exact_release_is_built_purged_repaired_and_run(newcomer, source):
-    account, name = newcomer("exact"), "torch-1.7.0-gpu"
+@pytest.mark.parametrize("is_purged", [False, *in_full_run(True)])
+def test_an_exact_release_is_built_and_run(newcomer, source, is_purged):
+    account, name = newcomer(f"exact-{is_purged}"), "torch-1.7.0-gpu"
     more = ("--with", "torchvision", "--with", "torchaudio", "--conda", "jq")
     made = account.json("create", name, *more, "--prefix", account.scratch)
     assert (made["version"], made["derived"], made["import_faults"]) == ("1.7.0", True, {})
-    for file in (account.scratch / "envkit").rglob("*"):
-        if file.is_file() and not file.is_symlink():
-            file.unlink()
-    assert [each["state"] for each in account.json("list")] == ["purged"]
-    account.envkit("repair", name)
+    if is_purged:
+        for file in (account.scratch / "envkit").rglob("*"):
+            if file.is_file() and not file.is_symlink():
+                file.unlink()
+        assert [each["state"] for each in account.json("list")] == ["purged"]
+        account.envkit("repair", name)
     findings = account.findings(name, "--gpu", "v100")
     assert (faults(findings), findings["training.cpu"]["status"]) == ({}, "pass")
     used = account.envkit("run", name, "--", "python", "-B", source / "tests/probes/companions.py")

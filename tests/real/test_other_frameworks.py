@@ -1,7 +1,7 @@
 """Real PyTorch and JAX. `python -m maintenance verify` does the like for every entry."""
 
 import pytest
-from support import faults, in_full_run
+from support import faults
 
 pytestmark = pytest.mark.real
 
@@ -11,10 +11,17 @@ def account(on_cuda_12):
     return on_cuda_12
 
 
+def test_jax_for_the_cpu_trains(account):
+    account.envkit("create", "jax-cpu", "--name", "plain")
+    findings = account.findings("plain")
+    assert (faults(findings), findings["training.cpu"]["status"]) == ({}, "pass")
+
+
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("short", "steps", "cache"),
     [
-        pytest.param("torch", "LSTM, Keras", "TORCH_HOME", marks=pytest.mark.full),
+        ("torch", "LSTM, Keras", "TORCH_HOME"),
         ("jax", "LSTM, XLA, Keras", "JAX_COMPILATION_CACHE_DIR"),
     ],
 )
@@ -34,7 +41,8 @@ def test_it_trains(account, build_with_keras, source, short, steps, cache):
     assert [each.startswith(str(account.scratch)) for each in where] == [True, True]
 
 
-@pytest.mark.parametrize("short", [*in_full_run("torch"), "jax"])
+@pytest.mark.full
+@pytest.mark.parametrize("short", ["torch", "jax"])
 def test_a_hidden_library_is_caught(account, build_with_keras, short):
     path = build_with_keras(short)
     [cudnn] = path.glob("lib/*/site-packages/nvidia/cudnn/lib/libcudnn.so.9")

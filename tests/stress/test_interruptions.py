@@ -10,7 +10,7 @@ from signal import SIGCONT, SIGINT, SIGKILL
 
 import pytest
 from labs import write_lab
-from support import files_under, is_worked_in, wait_until
+from support import files_under, in_full_run, is_worked_in, wait_until
 
 NAME = "kept"
 PAUSING = Path(__file__).with_name("pausing.py")
@@ -28,6 +28,7 @@ POINTS = {
     "before-the-shell-file": (r"^os\.rename .*/\.bashrc$", 1),
     "before-the-kernel": (r"^os\.rename .*/kernel\.json$", 1),
 }
+IN_CI = ("create", "force", "remove", "repair")
 INTERRUPTIONS = {
     "create": [("half-built", SIGINT), ("before-the-saved-record", SIGKILL)],
     "force": [("before-the-switch", SIGKILL), ("before-the-saved-record", SIGINT)],
@@ -126,7 +127,7 @@ class Scene:
         assert len(list(account.scratch.glob("envkit/builds/*"))) == len(ready)
 
 
-@pytest.mark.parametrize("command", INTERRUPTIONS)
+@pytest.mark.parametrize("command", [*IN_CI, *in_full_run(*sorted(INTERRUPTIONS.keys() - IN_CI))])
 def test_nothing_is_lost_and_a_rerun_succeeds(subject, command):
     scene = Scene(subject)
     for point, signal in INTERRUPTIONS[command]:
