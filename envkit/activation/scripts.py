@@ -12,7 +12,7 @@ from envkit.activation.gpu_guard import GUARD, write_guard
 from envkit.activation.modulefile import MODULEFILE, modulefile_text
 from envkit.activation.shells import CSH, FISH, POSIX
 from envkit.activation.variables import LEASE_HELPER, MODULE_HELPER, activation_of
-from envkit.compat.platforms import ARM, MACHINES, X86, host_platform
+from envkit.compat.platforms import host_platform, other_machine
 from envkit.envs.kinds import site_packages_of
 from envkit.envs.manifest import read_manifest, record_rewritten
 from envkit.envs.record import EnvRecord
@@ -49,7 +49,7 @@ def write_scripts(record: EnvRecord, build: Path) -> None:
         python=POSIX.quote(sys.executable),
         libraries=libraries,
         guard=purge_guard(),
-        other=MACHINES[X86 if host_platform() == ARM else ARM],
+        other=other_machine(host_platform()),
     )
     write_new(build / "bin/envkit", command, executable=True)
     if record.shared:

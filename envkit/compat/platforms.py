@@ -26,6 +26,12 @@ def host_platform() -> Platform:
     return ARM if (platform.system(), platform.machine()) == ("Linux", "aarch64") else X86
 
 
+def other_machine(platform_name: Platform) -> str:
+    """Return what `uname -m` prints on the processor that a platform is not for."""
+    [other] = set(MACHINES.values()) - {MACHINES[platform_name]}
+    return other
+
+
 def parse_platform(text: str) -> Platform:
     """Parse a platform as conda, Docker or `uname -m` spells it."""
     spelling = text.strip().lower().replace("_", "-").removeprefix("linux").lstrip("-/")

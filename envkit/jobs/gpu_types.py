@@ -25,7 +25,7 @@ SURE_MATCHES = (is_called, is_model, is_in_family)
 """From the closest to the loosest."""
 
 
-def could_be(kind: GpuKind, text: str) -> bool:
+def is_usual_card(kind: GpuKind, text: str) -> bool:
     """Tell whether a text names the usual card of a kind that is known only by its generation."""
     facts = kind.gpu.facts
     if facts is None or kind.gpu.model != facts.generation:

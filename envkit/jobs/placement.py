@@ -192,7 +192,7 @@ def _find_gpu_type(
     else:
         offered_names = [name for name in site.partition if not is_gone(site, name)]
         names = sorted(offered_names, key=lambda name: name != default)
-    for matches in (*gpu_types.SURE_MATCHES, gpu_types.could_be):
+    for matches in (*gpu_types.SURE_MATCHES, gpu_types.is_usual_card):
         for name in names:
             offered = partition_named(site, name).gpus
             if kinds := tuple(kind for kind in offered if matches(kind, gpu_type)):

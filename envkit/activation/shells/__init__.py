@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envkit.activation.variables import OWN_BUILD, SHARED_BUILD, XDG_CACHES, Activation
-from envkit.compat.platforms import MACHINES
+from envkit.compat.platforms import MACHINES, other_machine
 from envkit.system.text import fill_template
 
 
@@ -78,8 +78,7 @@ class Shell:
 
     def machine(self, activation: Activation) -> str:
         """Render the lines that refuse a node with the other processor."""
-        own = MACHINES[activation.platform]
-        [other] = set(MACHINES.values()) - {own}
+        own, other = MACHINES[activation.platform], other_machine(activation.platform)
         message = f"envkit: {activation.name} is for {own}, and this machine is {other}."
         return self.template("machine", other=self.quote(other), message=self.quote(message))
 
