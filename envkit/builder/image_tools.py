@@ -39,7 +39,7 @@ def install_tools(installer: Installer) -> Path:
         _link_own_packer(prefix)
     if not prefix.exists():
         packages = read_document(tools_path(), ImageTools, newest=FORMAT_VERSION).conda
-        installer.conda("The tools for images", packages, prefix)
+        installer.conda("squashfs tools", packages, prefix)
     return prefix
 
 
